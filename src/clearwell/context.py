@@ -1,0 +1,64 @@
+"""What a step can know about its run, and tell it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from os import PathLike
+from typing import Any, NamedTuple
+
+from clearwell.events import ON_ERROR_COLLECT, Kind
+
+
+class Report(NamedTuple):
+    """Something that a step said about a row, or about the table if `row` is None."""
+
+    kind: Kind
+    row: Any
+    message: str
+
+
+class Context:
+    """The variables of one run. A step gets it by naming a parameter `context`."""
+
+    def __init__(
+        self,
+        variables: Mapping[str, Any] | None = None,
+        working_dir: str | PathLike[str] | None = None,
+        error_policy: str = ON_ERROR_COLLECT,
+        verbose: bool = False,
+    ) -> None:
+        self.variables = dict(variables or {})
+        self.working_dir = working_dir
+        self.error_policy = error_policy
+        self.verbose = verbose
+        self.run_id: str | None = None
+        self.started_at = datetime.now(UTC)
+        # The engine empties this into the run's events; in a unit test it stays to be read.
+        self.reports: list[Report] = []
+
+    def add_variable(self, name: str, value: Any) -> None:
+        """Make `value` known to every later step of the run."""
+        self.variables[name] = value
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """The variable called `name`, or `default`."""
+        return self.variables.get(name, default)
+
+    def add_warning(self, step: Any, row: Any, message: str) -> None:
+        """Record a warning on `row`, which goes on with the step's edits."""
+        self.reports.append(Report("warning", row, str(message)))
+
+    def add_error(self, step: Any, row: Any, message: str) -> None:
+        """Take `row` out as an error, so that the run fails when the phase ends."""
+        self.reports.append(Report("error", row, str(message)))
+
+    def add_dropped_row(self, step: Any, row: Any, message: str) -> None:
+        """Set `row` aside with this reason."""
+        self.reports.append(Report("dropped", row, str(message)))
+
+    def take_reports(self) -> list[Report]:
+        """Hand over, and forget, what steps have reported so far."""
+        taken = self.reports[:]
+        self.reports.clear()
+        return taken

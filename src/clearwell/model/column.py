@@ -1,0 +1,229 @@
+"""Column: what a phase expects of one column, and how its cells are read."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from clearwell.errors import (
+    DataException,
+    DropRowException,
+    PhaserError,
+    PipelineErrorException,
+    StopNowException,
+    WarningException,
+    suggest,
+)
+from clearwell.model.options import listed, named_options, policy
+
+_EXCEPTIONS: dict[str | None, type[DataException]] = {
+    kind.policy: kind
+    for kind in (
+        DataException,
+        DropRowException,
+        PipelineErrorException,
+        StopNowException,
+        WarningException,
+    )
+}
+_SAFE_BUILTINS = (
+    "abs",
+    "ascii",
+    "bin",
+    "bool",
+    "float",
+    "hex",
+    "int",
+    "len",
+    "oct",
+    "round",
+    "str",
+)
+_LISTED_VALUES = 8
+
+EMPTY = "is empty"
+
+
+class Rule(NamedTuple):
+    """One check on a value that is not null, both for a whole column and for a single value."""
+
+    message: str
+    breaks: Callable[[pl.Expr, pl.DataType], pl.Expr]
+    breaks_one: Callable[[Any], bool]
+
+
+class Cast(NamedTuple):
+    """Cells in their column's type. A cell that failed is null, and has a reason."""
+
+    values: pl.Series
+    reasons: pl.Series | None = None
+
+
+class OtherConvention(Exception):
+    """A cell is written in a way that the column must be told about. It stops any run."""
+
+    def __init__(self, text: str, advice: str) -> None:
+        super().__init__(f"{text!r} {advice}")
+        self.text = text
+        self.advice = advice
+
+
+class Column:
+    """A column of text, or of whatever type its source gave it.
+
+    Each cell goes through: null check, cast, default, fix functions, value checks. Only an empty
+    cell is null, so `NA` and `None` stay text. A null skips the fix functions and passes
+    `allowed_values`. To make a kind of your own, override `cast`, `fix_value` or `check_value`.
+    """
+
+    python_type: type = str
+
+    @named_options
+    def __init__(
+        self,
+        name: str,
+        required: bool = True,
+        null: bool = True,
+        blank: bool = True,
+        default: Any = None,
+        fix_value_fn: Any = None,
+        rename: Any = None,
+        allowed_values: Any = None,
+        save: bool = True,
+        on_error: str | None = None,
+        *,
+        strip: bool = True,
+        null_values: Any = None,
+        sensitive: bool = False,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise PhaserError(f"A column needs a name, not {name!r}.")
+        if default is not None and not null:
+            raise PhaserError(f"Column {name!r} has both null=False and a default. Choose one.")
+        self.name = name.strip()
+        self.required = required
+        self.null = null
+        self.blank = blank
+        self.default = default
+        self.fix_value_fn = listed(fix_value_fn)
+        self.rename = [str(other) for other in listed(rename)]
+        self.allowed_values = listed(allowed_values)
+        self.save = save
+        self.on_error = policy(on_error)
+        self.strip = strip
+        self.null_values = [str(marker) for marker in listed(null_values)]
+        self.sensitive = sensitive
+        # A run works on its own copy of the column, which may note here what it has yet to settle.
+        self.doubt: OtherConvention | None = None
+        self.fix_functions = [self._fix_function(fix) for fix in self.fix_value_fn]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    # What users override. Each takes one value.
+
+    def cast(self, value: Any) -> Any:
+        """`value` in the column's type. It is not called for a null."""
+        return value
+
+    def fix_value(self, value: Any) -> Any:
+        """`value`, or the default for a null, after each of the fix functions."""
+        if value is None:
+            value = self.default
+        for fix in self.fix_functions:
+            if value is not None:
+                value = fix(value)
+        return value
+
+    def check_value(self, value: Any) -> None:
+        """Raise `use_exception` if `value` breaks one of the column's rules."""
+        if value is None:
+            if not (self.null and self.blank):
+                raise self.use_exception(EMPTY)
+            return
+        for rule in self.rules():
+            if rule.breaks_one(value):
+                raise self.use_exception(rule.message)
+
+    @property
+    def use_exception(self) -> type[DataException]:
+        """The exception that gives a row the fate that `on_error` asks for."""
+        return _EXCEPTIONS[self.on_error]
+
+    # What the engine calls, and the built-in kinds override. Each takes a batch.
+
+    def overrides(self, method: str) -> bool:
+        """Whether a user's subclass has its own `method`, which then runs value by value."""
+        return not getattr(type(self), method).__module__.startswith("clearwell.")
+
+    @property
+    def settled(self) -> bool:
+        """Whether later batches are sure to come out in the type that earlier ones had."""
+        return True
+
+    def tidy(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        """`cells` without outer white space, and null where they stand for null."""
+        if dtype != pl.String:
+            return cells
+        text = cells.str.strip_chars() if self.strip else cells
+        missing = cells == ""
+        if self.null_values:
+            missing |= text.is_in(self.null_values)
+        return pl.when(~missing).then(text)
+
+    def quick(self, cells: pl.Expr, raw: pl.Series) -> pl.Expr:
+        """A first, cheap cast of `raw`. It may leave null any cell that `finish` should see."""
+        return self.tidy(cells, raw.dtype)
+
+    def finish(self, raw: pl.Series, quick: pl.Series) -> Cast:
+        """The cast of `raw`, given what `quick` made of it."""
+        return Cast(quick.cast(pl.String) if quick.dtype == pl.Null else quick)
+
+    def rules(self) -> Iterator[Rule]:
+        """The checks on a value, in order. Only the first that it breaks is reported."""
+        if not self.blank:
+            yield Rule("is blank", _is_blank, lambda value: not str(value).strip())
+        if allowed := self.allowed_values:
+            shown = ", ".join(map(str, allowed[:_LISTED_VALUES]))
+            more = f" or {len(allowed) - _LISTED_VALUES} more" if allowed[_LISTED_VALUES:] else ""
+            yield Rule(f"is not one of {shown}{more}", self._is_not_allowed, self._refuses)
+
+    def _refuses(self, value: Any) -> bool:
+        return value not in self.allowed_values
+
+    def _is_not_allowed(self, values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        allowed = [value for value in self.allowed_values if value is not None]
+        if dtype == pl.String:
+            return ~values.is_in([str(value) for value in allowed])
+        return ~values.is_in(pl.Series(allowed, strict=False).cast(dtype, strict=False).implode())
+
+    def _fix_function(self, fix: Any) -> Callable[[Any], Any]:
+        if callable(fix):
+            return fix  # type: ignore[no-any-return]
+        methods = [name for name in dir(self.python_type) if not name.startswith("_")]
+        if fix in _SAFE_BUILTINS:
+            return getattr(builtins, fix)  # type: ignore[no-any-return]
+        # A cast of the user's own may give values of any type, with methods of their own.
+        if fix in methods or (self.overrides("cast") and str(fix)[:1].isalpha()):
+            return lambda value: getattr(value, fix)()
+        raise PhaserError(
+            f"Column {self.name!r}: fix_value_fn {fix!r} is neither a method of "
+            f"{self.python_type.__name__} nor a safe builtin. "
+            + suggest(fix, [*methods, *_SAFE_BUILTINS])
+        )
+
+
+def _is_blank(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    return values.str.strip_chars() == "" if dtype == pl.String else pl.lit(False)
+
+
+def column_name(column: str | Column) -> str:
+    """The name of a column that a step was given by name or by its declaration."""
+    if isinstance(column, Column):
+        return column.name
+    if not isinstance(column, str):
+        raise PhaserError(f"Expected a column or its name, not {column!r}.")
+    return column

@@ -1,0 +1,199 @@
+"""The plan: a pipeline's definition, frozen for one run, with every name resolved."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from clearwell import settings
+from clearwell.errors import PhaserError, suggest
+from clearwell.events import Policy
+from clearwell.model import headers
+from clearwell.model.column import Column
+from clearwell.model.extras import Extra
+from clearwell.model.limits import DropLimit
+from clearwell.model.source import Source
+from clearwell.model.step import Columns, Step
+from clearwell.model.target import Target
+
+MAIN_SOURCE = "source"
+"""The name of a pipeline's source, if it has only one."""
+
+REJECTS = "rejects"
+"""The name under which a target can ask for the rejected rows."""
+
+
+@dataclass(frozen=True)
+class SourceNode:
+    """A named table that is read."""
+
+    name: str
+    source: Source
+    policy: Policy = "collect"
+    """For records that cannot be made into rows: that of the first phase to read the table."""
+
+
+@dataclass(frozen=True)
+class PhaseNode:
+    """A named table that is made from earlier ones."""
+
+    name: str
+    input: str | None
+    """None, until the plan is made, means the table before."""
+    columns: Sequence[Column] = ()
+    steps: Sequence[Step] = ()
+    policy: Policy = "collect"
+    renumber: bool = False
+    max_dropped: DropLimit | None = None
+    needs: Sequence[str] = ()
+    """The other tables that it reads."""
+    outputs: Sequence[str] = ()
+    """The extra outputs that are complete when it ends."""
+
+    def columns_after(self, names: list[str], tables: Mapping[str, Columns]) -> Columns:
+        """The phase's columns, given its input's. Raises `PhaserError` for an unknown one."""
+        current: Columns = headers.after_columns(self.columns, names)
+        for step in self.steps:
+            if current is None:
+                return None
+            current = step.columns_after(current, tables)
+        unsaved = {column.name for column in self.columns if not column.save}
+        return current and [name for name in current if name not in unsaved]
+
+
+Node = SourceNode | PhaseNode
+
+
+@dataclass(frozen=True)
+class TargetNode:
+    """A target, with the table that it takes."""
+
+    position: int
+    target: Target
+    table: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that the engine needs to know. Each node refers only to nodes before it."""
+
+    name: str
+    nodes: Sequence[Node]
+    targets: Sequence[TargetNode]
+    last_table: str
+    extras: Mapping[str, Extra] = field(default_factory=dict)
+    """How Python steps see the tables that were declared as extras."""
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    """What the run's context starts with."""
+    max_dropped: DropLimit | None = None
+    keep_runs: int = settings.KEEP_RUNS
+
+    @property
+    def sources(self) -> list[SourceNode]:
+        """The nodes that are read."""
+        return [node for node in self.nodes if isinstance(node, SourceNode)]
+
+    @property
+    def phases(self) -> list[PhaseNode]:
+        """The nodes that are computed, in order."""
+        return [node for node in self.nodes if isinstance(node, PhaseNode)]
+
+    def root_of(self, table: str) -> str:
+        """The source, or extra output, whose rows flow into `table`."""
+        inputs = {phase.name: str(phase.input) for phase in self.phases}
+        return self.root_of(inputs[table]) if table in inputs else table
+
+    def check_columns(self, known: Mapping[str, list[str]]) -> None:
+        """Follow the `known` tables' columns through the plan, to find a wrong name early."""
+        tables: dict[str, Columns] = dict(known)
+        for phase in self.phases:
+            if phase.name not in tables and (names := tables.get(str(phase.input))):
+                tables[phase.name] = phase.columns_after(names, tables)
+        for node in self.targets:
+            names = tables.get(node.table)
+            for key in node.target.key:
+                if names and key not in names:
+                    raise PhaserError(
+                        f"The key {key!r} of {node.target.label} is not a column of "
+                        f"{node.table!r}. {suggest(key, names)}"
+                    )
+
+
+def arrange(
+    sources: Mapping[str, Source], phases: Sequence[PhaseNode], outputs: Sequence[str]
+) -> list[Node]:
+    """Resolve the names in `phases`, and put each source just before the first that needs it.
+
+    The first source is the first phase's input. `outputs` are the declared extra outputs.
+    """
+    _check_distinct([*sources, *(phase.name for phase in phases), *outputs])
+    last_writer = {name: phase.name for phase in phases for name in _written(phase, outputs)}
+    if unwritten := [name for name in outputs if name not in last_writer]:
+        raise PhaserError(
+            f"No step writes the extra output {unwritten[0]!r}. "
+            "Name it in a step's extra_outputs, or remove it."
+        )
+    known, previous = list(sources), next(iter(sources))
+    unread = dict(sources)
+    nodes: list[Node] = []
+    for phase in phases:
+        headers.owners(phase.columns)
+        source = phase.input or previous
+        # Python steps can read an output that is still being written; it is not a table yet.
+        live = [name for name in _written(phase, outputs) if name not in known]
+        asked = [name for step in phase.steps for name in step.tables_needed(known)]
+        needs = [name for name in dict.fromkeys([*phase.needs, *asked]) if name not in live]
+        for name in (*needs, source):
+            _check_known(f"Phase {phase.name!r}", name, known)
+            if name in unread:
+                nodes.append(SourceNode(name, unread.pop(name), phase.policy))
+        done = [name for name, writer in last_writer.items() if writer == phase.name]
+        nodes.append(replace(phase, input=source, needs=needs, outputs=done))
+        known += [phase.name, *done]
+        previous = phase.name
+    return nodes
+
+
+def place_targets(targets: Sequence[Target], nodes: Sequence[Node], last: str) -> list[TargetNode]:
+    """Give each target its table, and refuse one that would overwrite a source or another."""
+    tables = [REJECTS]
+    taken: dict[Path, str] = {}
+    for node in nodes:
+        tables += [node.name, *(node.outputs if isinstance(node, PhaseNode) else ())]
+        if isinstance(node, SourceNode):
+            taken |= {path.resolve(): "is also a source" for path in node.source.local_paths()}
+    for target in targets:
+        _check_known(f"The target {target.label}", target.input or last, tables)
+        for path in map(Path.resolve, target.local_paths()):
+            if path in taken:
+                raise PhaserError(f"The output {path} {taken[path]}. Write to another path.")
+            taken[path] = "is written twice"
+    return [TargetNode(index, target, target.input or last) for index, target in enumerate(targets)]
+
+
+def _written(phase: PhaseNode, outputs: Sequence[str]) -> list[str]:
+    names = [*phase.outputs, *(name for step in phase.steps for name in step.extra_outputs)]
+    for name in names:
+        if name not in outputs:
+            raise PhaserError(
+                f"Phase {phase.name!r} writes the extra output {name!r}, which is not declared "
+                f"in its extra_outputs or the pipeline's. {suggest(name, outputs)}"
+            )
+    return names
+
+
+def _check_known(who: str, name: str, known: Sequence[str]) -> None:
+    if name not in known:
+        raise PhaserError(
+            f"{who} reads {name!r}, which no earlier table is called. {suggest(name, known)}"
+        )
+
+
+def _check_distinct(names: Sequence[str]) -> None:
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            raise PhaserError(
+                f"Two tables are called {name!r}. Sources, phases and extras share one namespace."
+            )

@@ -1,0 +1,95 @@
+"""Source: anything that rows can be read from."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from clearwell.context import Context
+
+FAULT_SCHEMA = pl.Schema({"line": pl.Int64(), "value": pl.String(), "message": pl.String()})
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some consecutive records of one file, or of whatever else the source reads."""
+
+    rows: pl.DataFrame
+    origin: str
+    """What a message calls the file. It holds no credentials."""
+    lines: pl.Series | None = None
+    """The line on which each row starts. Without it, the records are counted from 1."""
+    faults: pl.DataFrame | None = None
+    """Records that could not be made into rows, in `FAULT_SCHEMA`, with their text as value."""
+    bookmark: Any = None
+    """Anything picklable from which the source could go on after this batch. It is saved together
+    with the rows so far, and comes back as `Reading.bookmark` if the run is resumed."""
+
+    def head(self, count: int) -> Batch:
+        """The first `count` rows, with the faults that come before the last of them."""
+        lines = None if self.lines is None else self.lines.head(count)
+        faults = self.faults
+        if faults is not None and lines is not None:
+            faults = faults.filter(pl.col("line") < lines.max())
+        return Batch(self.rows.head(count), self.origin, lines, faults)
+
+
+@dataclass
+class Reading:
+    """One reading of a source: what the engine tells the source, and what the source tells back."""
+
+    context: Context
+    scratch: Path
+    """A private folder that is removed when the run ends."""
+    progress: Callable[[int, int | None], None] = lambda done, total: None
+    """Takes how much has been read and how much there is, in any one unit."""
+    bookmark: Any = None
+    """Where to go on from, if this reading continues an interrupted one."""
+
+    fixed_schema: bool = False
+    """Set before the first batch if all will share its schema. Phases then start at once, and
+    later batches are asked for from another thread."""
+    checksum: str | None = None
+    """Identifies the input. Without it, a checksum of the rows does."""
+    partial: str | None = None
+    """Why the input is only part of the data, if so. `replace` and `sync` then refuse it."""
+    skipped: int = 0
+    """How many empty rows were passed over."""
+    notes: list[str] = field(default_factory=list)
+    """What was settled about the input, for the summary."""
+    state: Any = None
+    """JSON to be committed with the load, such as a cursor. See `Target.recall`."""
+
+
+class Source(ABC):
+    """A place to read from. It holds no state: each run reads it afresh."""
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """What the summary calls it. It holds no credentials."""
+
+    def resolved(self, variables: Mapping[str, Any]) -> Self:
+        """The source with a run's variables filled in."""
+        return self
+
+    def relocated(self, other: Source) -> Source:
+        """What to read when `--source` names `other`, which may need this source's options."""
+        return other
+
+    def definition(self) -> Any:
+        """All that decides which rows it gives. If this changes, a resumed run reads again."""
+        return self
+
+    def local_paths(self) -> list[Path]:
+        """The files that it reads, which no output may overwrite."""
+        return []
+
+    @abstractmethod
+    def read(self, reading: Reading) -> Iterator[Batch]:
+        """Yield the records in bounded batches. Raises `SourceError` if they cannot be read."""

@@ -1,0 +1,97 @@
+"""The three shapes of step that the engine runs. Every kind of step takes one of them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Final
+
+import polars as pl
+
+from clearwell.errors import PhaserError, suggest
+from clearwell.model.scope import Scope
+from clearwell.tables.values import Row
+from clearwell.tables.whole import WholeTable
+
+Columns = list[str] | None
+"""A table's column names, or None where only running the code before it can tell."""
+
+Outcome = Row | list[Row] | bool | Exception
+"""What a row step made of one row: its replacement, any number of rows, True to keep it as it
+was, False to filter it out, or the exception that the step raised."""
+
+Transform = Callable[[pl.DataFrame], pl.DataFrame]
+RowMapper = Callable[[list[Row]], Iterator[Outcome]]
+
+FILTERED_OUT: Final = "filtered out"
+
+
+class Step:
+    """One thing that a phase does to its rows."""
+
+    name: str
+    extra_sources: Sequence[str] = ()
+    extra_outputs: Sequence[str] = ()
+    runs_python: bool = False
+    """Whether it calls the user's code, which then starts only once earlier steps are done."""
+
+    def __repr__(self) -> str:
+        return f"<step {self.name}>"
+
+    def tables_needed(self, known: Sequence[str]) -> Sequence[str]:
+        """The named tables that it reads, besides its input. `known` are the earlier ones."""
+        return self.extra_sources
+
+    def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
+        """The columns that it gives. Raises `PhaserError` if it names one that is not there."""
+        return None
+
+    def for_schema(self, schema: pl.Schema) -> Step:
+        """The step to run on rows of `schema`, for a step whose shape depends on that."""
+        return self
+
+    def require(self, wanted: Iterable[str], columns: Sequence[str], of: str = "its input") -> None:
+        """Raise `PhaserError` for the first of `wanted` that is not among `columns`."""
+        for name in wanted:
+            if name not in columns:
+                raise PhaserError(
+                    f"Step {self.name}: {of} has no column {name!r}. {suggest(name, columns)}"
+                )
+
+
+class RowStep(Step, ABC):
+    """Takes one row as a dict, and gives any number. The engine applies the error policy."""
+
+    runs_python = True
+
+    @abstractmethod
+    def open(self, scope: Scope) -> AbstractContextManager[RowMapper]:
+        """A function that yields one outcome for each of the rows given to it, in order."""
+
+
+class LocalStep(Step, ABC):
+    """Takes one batch, and gives one, with no need to see the others. Such steps stream."""
+
+    @abstractmethod
+    def open(self, scope: Scope) -> AbstractContextManager[Transform]:
+        """A function from a batch to a batch, which tells `scope` of each row it takes or adds."""
+
+    @property
+    def settled(self) -> bool:
+        """Whether all later batches will have the schema of the last. Until then they wait."""
+        return True
+
+
+class WholeStep(Step, ABC):
+    """Takes the whole table, and gives one."""
+
+    @abstractmethod
+    def apply(self, table: WholeTable, scope: Scope) -> Iterable[pl.DataFrame]:
+        """The new table as batches. The step tells `scope` of each row that it takes or adds."""
+
+
+def name_of(function: Any) -> str:
+    """What to call a step that wraps `function`."""
+    function = getattr(function, "func", function)  # functools.partial
+    return str(getattr(function, "__name__", type(function).__name__))

@@ -1,0 +1,48 @@
+"""Tells the user's code from the libraries', to point at the line that failed."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import sysconfig
+import traceback
+from pathlib import Path
+
+from clearwell.errors import DataException
+
+_LIBRARIES = (
+    *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")),
+    Path(__file__).parents[1],
+)
+
+
+@functools.cache
+def is_users(filename: str) -> bool:
+    """Whether the file is outside Clearwell, the standard library and installed packages."""
+    path = Path(filename)
+    if filename.startswith("<frozen") or "site-packages" in path.parts:
+        return False
+    return not any(path.is_relative_to(library) for library in _LIBRARIES)
+
+
+def explain(error: BaseException) -> str:
+    """A row exception's own message; for any other, what went wrong and on which line of code."""
+    if isinstance(error, DataException):
+        return error.message
+    message = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    return message + where(error)
+
+
+def where(error: BaseException) -> str:
+    """The last line of the user's code that `error` passed through, in brackets, or nothing."""
+    frames = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if is_users(frame.f_code.co_filename)
+    ]
+    return f" ({_code_at(*frames[-1])})" if frames else ""
+
+
+def _code_at(filename: str, line: int) -> str:
+    code = linecache.getline(filename, line).strip()
+    return f"{Path(filename).name}:{line}" + (f": {code}" if code else "")

@@ -1,0 +1,33 @@
+"""Defaults and sizes that more than one layer depends on."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+DEFAULT_HOME = Path(".clearwell")
+
+BATCH_BYTES = 8 << 20
+"""How much of a text file makes one batch."""
+
+BATCH_CELLS = 1_500_000
+"""How many cells make one batch, where the input is not cut by size."""
+
+PYTHON_CELLS = 100_000
+"""How many cells are alive as Python objects at once in a row step."""
+
+SPOOL_BYTES = 128 << 20
+"""How much of a table that waits between two steps stays in memory. The rest waits on disk."""
+
+KEEP_RUNS = 5
+"""How many successful runs of a pipeline keep their checkpoints."""
+
+
+def home(working_dir: str | os.PathLike[str] | None = None) -> Path:
+    """The folder that holds runs and default outputs."""
+    return Path(working_dir or os.environ.get("CLEARWELL_HOME") or DEFAULT_HOME).absolute()
+
+
+def batch_rows(width: int, cells: int | None = None) -> int:
+    """How many rows of `width` columns make a batch of `cells` cells, or of the usual size."""
+    return max(1, (cells or BATCH_CELLS) // max(width, 8))

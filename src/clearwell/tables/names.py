@@ -1,0 +1,42 @@
+"""Column names: how they are compared, kept distinct and referred to."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import polars as pl
+
+from clearwell.tables.identity import IDENTITY
+
+_SEPARATORS = re.compile(r"[\s_\-]+")
+
+
+def fold(name: str) -> str:
+    """`name` with its case, spaces, underscores and hyphens made not to matter."""
+    return _SEPARATORS.sub("", unicodedata.normalize("NFC", name).casefold()) or name
+
+
+def distinct(headers: Iterable[str]) -> list[str]:
+    """Stable names for `headers`: a blank third is `column_3`, and a second `id` is `id_2`."""
+    given = [header.strip() for header in headers]
+    reserved = set(given)
+    taken = set(IDENTITY)
+    names = []
+    for position, header in enumerate(given, start=1):
+        name = stem = header or f"column_{position}"
+        copy = 1
+        while name in taken or (name != header and name in reserved):
+            copy += 1
+            name = f"{stem}_{copy}"
+        taken.add(name)
+        names.append(name)
+    return names
+
+
+def column(name: str) -> pl.Expr:
+    """The column called `name`, even where `pl.col` would read the name as a pattern."""
+    if name == "*" or (name.startswith("^") and name.endswith("$")):
+        return pl.col(f"^{pl.escape_regex(name)}$")
+    return pl.col(name)

@@ -1,0 +1,67 @@
+"""The crossing to pandas and back, on which integers stay exact and dates stay dates."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from clearwell.errors import PhaserError, missing_extra
+from clearwell.tables.json import JSON
+from clearwell.tables.values import to_series, to_values
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def is_pandas_frame(value: object) -> bool:
+    """Whether `value` is a pandas DataFrame, found out without importing pandas."""
+    return any(
+        kind.__name__ == "DataFrame" and kind.__module__.startswith("pandas")
+        for kind in type(value).__mro__
+    )
+
+
+def to_pandas(frame: pl.DataFrame) -> pd.DataFrame:
+    """`frame` in pandas. Integers and booleans with nulls get its nullable types, not floats."""
+    try:
+        import pandas as pd
+        import pyarrow  # noqa: F401
+    except ImportError:
+        raise missing_extra("pandas", "A pandas step") from None
+
+    def convert(values: pl.Series) -> Any:
+        dtype = values.dtype
+        if dtype == JSON or dtype.is_nested():
+            return pd.Series(to_values(values), dtype=object)
+        if dtype == pl.Date:
+            return values.to_pandas(use_pyarrow_extension_array=True)
+        if values.has_nulls() and (dtype.is_integer() or dtype == pl.Boolean):
+            nullable = pd.api.types.pandas_dtype("boolean" if dtype == pl.Boolean else str(dtype))
+            return values.to_arrow().to_pandas(types_mapper=lambda _: nullable)
+        return values.to_pandas()
+
+    columns = {values.name: convert(values) for values in frame.get_columns()}
+    return pd.DataFrame(columns, index=pd.RangeIndex(frame.height))
+
+
+def from_pandas(frame: pd.DataFrame) -> pl.DataFrame:
+    """`frame` in Polars. NaN is null, as pandas means it, and a named index becomes columns."""
+    if named := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(level=named)
+    names = [
+        "_".join(str(part) for part in name if part != "") if isinstance(name, tuple) else str(name)
+        for name in frame.columns
+    ]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise PhaserError(f"The pandas frame has two columns called {repeated[0]!r}. Rename one.")
+    return pl.DataFrame([_column(name, frame.iloc[:, index]) for index, name in enumerate(names)])
+
+
+def _column(name: str, values: pd.Series[Any]) -> pl.Series:
+    if str(values.dtype).startswith(("period", "interval")):
+        values = values.astype("string")
+    if values.dtype == object or values.dtype == "category":
+        cells = values.astype(object)
+        return to_series(name, cells.where(cells.notna(), None).tolist())
+    return pl.from_pandas(values).alias(name)

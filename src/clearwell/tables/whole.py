@@ -1,0 +1,119 @@
+"""A table that is all there, and the spool that makes one out of a stream of batches."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from clearwell import settings
+from clearwell.tables.schema import SchemaUnion, conform
+
+_VIEW_BYTES = 16  # what each text cell takes beyond the size that Polars estimates
+
+
+class WholeTable(ABC):
+    """All the rows of a table, with their identity. It can be read any number of times.
+
+    Like every stream of batches, it yields at least one, and all have the same schema.
+    """
+
+    @property
+    @abstractmethod
+    def height(self) -> int:
+        """The number of rows."""
+
+    @property
+    @abstractmethod
+    def schema(self) -> pl.Schema:
+        """The columns and their types, identity included."""
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        """The rows in order, in bounded batches."""
+
+    @abstractmethod
+    def lazy(self) -> pl.LazyFrame:
+        """The rows in order, for a query that need not hold them all."""
+
+
+class Spool(WholeTable):
+    """Takes batches whose schemas may differ, and gives them back in one schema."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._folder: Path | None = None
+        self._union = SchemaUnion()
+        self._parts: list[pl.DataFrame | Path] = []
+        self._bytes = 0
+        self._height = 0
+
+    def add(self, batch: pl.DataFrame) -> None:
+        """Append `batch`."""
+        self._union.add(batch)
+        if batch.is_empty():
+            return
+        self._height += batch.height
+        texts = batch.dtypes.count(pl.String())
+        self._bytes += int(batch.estimated_size()) + texts * batch.height * _VIEW_BYTES
+        self._parts.append(batch if self._bytes <= settings.SPOOL_BYTES else self._spill(batch))
+
+    def _spill(self, batch: pl.DataFrame) -> Path:
+        self._folder = self._folder or Path(tempfile.mkdtemp(dir=self._scratch))
+        path = self._folder / f"{len(self._parts)}.arrow"
+        batch.write_ipc(path)
+        return path
+
+    @property
+    def height(self) -> int:
+        return self._height
+
+    @property
+    def schema(self) -> pl.Schema:
+        return self._union.schema
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        schema = self.schema
+        if not self._parts:
+            yield pl.DataFrame(schema=schema)
+        for part in self._parts:
+            batch = pl.read_ipc(part.read_bytes()) if isinstance(part, Path) else part
+            yield conform(batch, schema)
+
+    def lazy(self) -> pl.LazyFrame:
+        schema = self.schema
+        held = [conform(part, schema) for part in self._parts if isinstance(part, pl.DataFrame)]
+        files = [part for part in self._parts if isinstance(part, Path)]
+        for path in files:
+            if pl.scan_ipc(path, glob=False).collect_schema() != schema:
+                conform(pl.read_ipc(path.read_bytes()), schema).write_ipc(path)
+        in_memory = pl.concat(held or [pl.DataFrame(schema=schema)]).lazy()
+        return pl.concat([in_memory, pl.scan_ipc(files, glob=False)]) if files else in_memory
+
+    def discard(self) -> None:
+        """Free the memory and the disk that the rows take."""
+        self._parts.clear()
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def slices(frame: pl.DataFrame, cells: int | None = None) -> Iterator[pl.DataFrame]:
+    """`frame` as a stream of bounded batches."""
+    rows = settings.batch_rows(frame.width, cells)
+    for start in range(0, max(frame.height, 1), rows):
+        yield frame.slice(start, rows)
+
+
+def stream(query: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    """The result of `query` as a stream of bounded batches."""
+    schema = query.collect_schema()
+    empty = True
+    for batch in query.collect_batches(chunk_size=settings.batch_rows(len(schema))):
+        empty = False
+        yield batch
+    if empty:
+        yield pl.DataFrame(schema=schema)
