@@ -1,0 +1,56 @@
+"""BooleanColumn."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import polars as pl
+
+from clearwell.columns.typed import TypedColumn, reasoned
+from clearwell.model.column import Cast
+
+
+class BooleanColumn(TypedColumn):
+    """True or false, spelt as in `TRUE_VALUES` and `FALSE_VALUES`, in any case.
+
+    Unlike other columns it refuses nulls, unless it has `null=True` or a default.
+    """
+
+    TRUE_VALUES: tuple[str, ...] = ("t", "true", "1", "yes", "y")
+    FALSE_VALUES: tuple[str, ...] = ("f", "false", "0", "no", "n")
+
+    python_type = bool
+    dtype = pl.Boolean()
+
+    def __init__(
+        self,
+        name: str,
+        required: bool = True,
+        null: bool | None = None,
+        default: Any = None,
+        fix_value_fn: Any = None,
+        rename: Any = None,
+        save: bool = True,
+        on_error: str | None = None,
+        **options: Any,
+    ) -> None:
+        self._meanings = {text.lower(): True for text in self.TRUE_VALUES}
+        self._meanings |= {text.lower(): False for text in self.FALSE_VALUES}
+        null = default is not None if null is None else null
+        options |= {"save": save, "on_error": on_error}
+        super().__init__(name, required, null, default, fix_value_fn, rename, **options)
+
+    def parse_common(self, text: pl.Expr, first: str) -> pl.Expr:
+        lower = text.str.to_lowercase()
+        return lower.replace_strict(self._meanings, default=None, return_dtype=pl.Boolean)
+
+    def parse(self, text: pl.Series, origin: pl.DataType) -> Cast:
+        value = self.parse_common(pl.col("text"), "")
+        return reasoned(text, value, pl.when(value.is_null()).then(pl.lit("is not true or false")))
+
+    def parse_one(self, text: str) -> bool | None:
+        return self._meanings.get(text.lower())
+
+    def spell(self, values: pl.Series) -> pl.Series:
+        text = super().spell(values)
+        return text.str.strip_suffix(".0") if values.dtype.is_float() else text

@@ -1,0 +1,258 @@
+"""IntColumn, FloatColumn and DecimalColumn. None of them guesses at a comma, or rounds."""
+
+from __future__ import annotations
+
+import math
+import re
+from abc import abstractmethod
+from decimal import Decimal
+from typing import Any
+
+import polars as pl
+
+from clearwell.columns.notation import POINT, Notation, places
+from clearwell.columns.typed import TypedColumn, reasoned
+from clearwell.errors import PhaserError
+from clearwell.model.column import Cast, OtherConvention
+from clearwell.model.options import one_of
+from clearwell.tables.json import JSON
+from clearwell.tables.values import DECIMAL_DIGITS, EXACT_IN_FLOAT
+
+TEXT = pl.col("text")
+
+
+class NumberColumn(TypedColumn):
+    """A column of numbers. `decimal` is the mark before their decimals: `"."` or `","`.
+
+    Without it the column reads point decimals, and a cell that points the other way stops the run.
+    """
+
+    not_a_number = "is not a number"
+
+    def __init__(self, name: str, *args: Any, decimal: str | None = None, **options: Any) -> None:
+        self.decimal = None if decimal is None else one_of("decimal", decimal, (".", ","))
+        self.notation = Notation(self.decimal or ".")
+        self._commas_group = self.decimal is not None
+        super().__init__(name, *args, **options)
+
+    @abstractmethod
+    def from_plain(self, plain: pl.Series) -> Cast:
+        """Cast numbers that have a point and no grouping. A null is not a number."""
+
+    def parse(self, text: pl.Series, origin: pl.DataType) -> Cast:
+        plain = text.to_frame("text").select(self.notation.plain(TEXT))["text"]
+        if self.decimal is None:
+            self._watch_convention(text, plain)
+        return self.from_plain(plain)
+
+    def spell(self, values: pl.Series) -> pl.Series:
+        text = super().spell(values)
+        if self.decimal != ",":
+            return text
+        with_comma = text.str.replace(".", ",", literal=True)
+        if values.dtype == JSON:  # only its true numbers were written with a point
+            return text.zip_with(values.ext.storage().str.starts_with('"'), with_comma)
+        return with_comma if values.dtype.is_numeric() else text
+
+    def read_option(self, value: Any) -> Any:
+        return value if type(value) is self.python_type else super().read_option(value)
+
+    def plain_one(self, text: str) -> str | None:
+        """One cell as a plain number, unless it takes the whole column to know how it reads."""
+        if not self._commas_group and "," in text:
+            return None
+        return self.notation.plain_one(text)
+
+    def doubtful(self, text: pl.Series) -> pl.Series:
+        """Which of these cells could as well have a decimal comma."""
+        return text.str.contains(POINT.one_group)
+
+    def foreign(self, text: pl.Series, plain: pl.Series) -> pl.Series:
+        """Which of these cells make sense only with a decimal comma."""
+        return plain.is_null() & text.str.contains(POINT.other.pattern)
+
+    def _watch_convention(self, text: pl.Series, plain: pl.Series) -> None:
+        option = f"to {type(self).__name__}({self.name!r})"
+        if foreign := text.filter(self.foreign(text, plain)).first():
+            raise OtherConvention(
+                str(foreign),
+                f'is written the European way. Add decimal="," {option}, '
+                'or decimal="." to treat such cells as bad rows',
+            )
+        if self._commas_group:
+            return
+        grouped = text.filter(plain.is_not_null() & text.str.contains(",", literal=True))
+        if not self.doubtful(grouped).all():
+            self._commas_group, self.doubt = True, None
+        elif self.doubt is None and len(grouped):
+            self.doubt = OtherConvention(
+                grouped[0],
+                f'reads two ways. Add decimal="." {option} if the comma groups thousands, '
+                'or decimal="," if it marks decimals',
+            )
+
+    def _reason(self, *cases: tuple[pl.Expr, str]) -> pl.Expr:
+        reason = pl.when(TEXT.is_null()).then(pl.lit(self.not_a_number))
+        for fails, message in cases:
+            reason = reason.when(fails).then(pl.lit(message))  # type: ignore[assignment]
+        return reason
+
+
+class IntColumn(NumberColumn):
+    """64-bit integers. `5.0` and `1e3` are integers, `6.7` is not, and none goes through a float.
+
+    A null passes `min_value`, `max_value` and `allowed_values`.
+    """
+
+    python_type = int
+    dtype = pl.Int64()
+
+    def parse_common(self, text: pl.Expr, first: str) -> pl.Expr:
+        zero = f"{self.notation.mark}0"  # as pandas writes an integer column that has gaps
+        return (text.str.strip_suffix(zero) if first.endswith(zero) else text).cast(
+            pl.Int64, strict=False
+        )
+
+    def convert(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        if dtype.is_float():
+            cells = pl.when((cells == cells.floor()) & (cells.abs() <= EXACT_IN_FLOAT)).then(cells)
+        elif not dtype.is_integer():
+            return super().convert(cells, dtype)
+        return cells.cast(pl.Int64, strict=False)
+
+    def from_plain(self, plain: pl.Series) -> Cast:
+        value = TEXT.cast(pl.Decimal(DECIMAL_DIGITS, 0), strict=False).cast(pl.Int64, strict=False)
+        reason = self._reason(
+            (places(TEXT) > 0, "is not a whole number"),
+            (value.is_null(), "is too large for a 64-bit integer"),
+        )
+        return reasoned(plain, value, reason)
+
+    def parse_one(self, text: str) -> int | None:
+        whole = re.fullmatch(r"([-+]?[0-9]{1,18})(?:\.0*)?", self.plain_one(text) or "")
+        return int(whole[1]) if whole else None
+
+    def doubtful(self, text: pl.Series) -> pl.Series:
+        # 12,426 with a decimal comma would not be an integer, so its comma groups.
+        return super().doubtful(text) & text.str.ends_with(",000")
+
+    def foreign(self, text: pl.Series, plain: pl.Series) -> pl.Series:
+        grouped = text.str.contains(POINT.other.one_group) & ~text.str.ends_with(".000")
+        return super().foreign(text, plain) | grouped
+
+    def read_option(self, value: Any) -> Any:
+        return value if isinstance(value, float) and value % 1 else super().read_option(value)
+
+
+class FloatColumn(NumberColumn):
+    """Finite 64-bit floats. `NaN` and `inf` are bad cells, unless listed in `null_values`.
+
+    A null passes `min_value`, `max_value` and `allowed_values`.
+    """
+
+    python_type = float
+    dtype = pl.Float64()
+
+    def parse_common(self, text: pl.Expr, first: str) -> pl.Expr:
+        if self.decimal == ",":
+            text = text.str.replace_many({",": ".", ".": "?"})
+        return self.convert(text.cast(pl.Float64, strict=False), self.dtype)
+
+    def convert(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        if not dtype.is_numeric():
+            return super().convert(cells, dtype)
+        return cells.cast(pl.Float64)
+
+    def finish(self, raw: pl.Series, quick: pl.Series) -> Cast:
+        # One sum is cheaper than a test of each value, and is finite if they all are.
+        if not math.isfinite(quick.sum()):
+            quick = quick.set(~quick.is_finite().fill_null(True), None)
+        return super().finish(raw, quick)
+
+    def from_plain(self, plain: pl.Series) -> Cast:
+        value = TEXT.cast(pl.Float64, strict=False)
+        return reasoned(
+            plain, value, self._reason((~value.is_finite(), "is too large for a float"))
+        )
+
+    def parse_one(self, text: str) -> float | None:
+        value = float(self.plain_one(text) or "nan")
+        return value if math.isfinite(value) else None
+
+    def read_option(self, value: Any) -> Any:
+        return value if type(value) is int else super().read_option(value)
+
+
+class DecimalColumn(NumberColumn):
+    """Exact decimals of up to `precision` digits, `scale` of them after the mark.
+
+    A cell with more places than `scale` is bad, never rounded. Without `scale`, the column has as
+    many places as its longest cell. A null passes `min_value`, `max_value` and `allowed_values`.
+    """
+
+    python_type = Decimal
+    _MOST_PLACES = 18  # without a declared scale, which leaves 20 digits before the mark
+
+    def __init__(
+        self,
+        name: str,
+        *args: Any,
+        precision: int | None = None,
+        scale: int | None = None,
+        **options: Any,
+    ) -> None:
+        if precision is not None and scale is None:
+            raise PhaserError(f"Column {name!r} has a precision, so give it a scale too.")
+        self.precision = precision or DECIMAL_DIGITS
+        self.scale = scale
+        if not 0 <= (scale or 0) <= self.precision <= DECIMAL_DIGITS:
+            raise PhaserError(f"Column {name!r} needs 0 <= scale <= precision <= {DECIMAL_DIGITS}.")
+        self.dtype = pl.Decimal(self.precision, scale or 0)
+        self._places = self._MOST_PLACES if scale is None else scale
+        super().__init__(name, *args, **options)
+
+    @property
+    def settled(self) -> bool:
+        return self.scale is not None
+
+    def quick(self, cells: pl.Expr, raw: pl.Series) -> pl.Expr:
+        if self.scale is None and raw.dtype == pl.String:
+            decimals = raw.str.extract(rf"^[-+]?[0-9]*[{self.notation.mark}]([0-9]{{1,18}})$")
+            self._widen(decimals.str.len_bytes().max())
+        elif self.scale is None and isinstance(raw.dtype, pl.Decimal):
+            self._widen(raw.dtype.scale)
+        return super().quick(cells, raw)
+
+    def parse_common(self, text: pl.Expr, first: str) -> pl.Expr:
+        mark, scale = self.notation.mark, self.dtype.scale  # type: ignore[attr-defined]
+        whole = self.precision - self._places
+        fits = rf"^[-+]?[0-9]{{0,{whole}}}(?:[{mark}][0-9]{{0,{scale}}})?$"
+        plain = text if mark == "." else text.str.replace(",", ".", literal=True)
+        is_number = text.str.contains(fits) & text.str.contains("[0-9]")
+        return pl.when(is_number).then(plain).cast(self.dtype, strict=False)
+
+    def from_plain(self, plain: pl.Series) -> Cast:
+        widest = TEXT.cast(pl.Decimal(self.precision, self._places), strict=False)
+        needed = places(TEXT)
+        if self.scale is None:
+            fitting = needed.filter((needed <= self._places) & widest.is_not_null())
+            self._widen(plain.to_frame("text").select(fitting.max()).item())
+        reason = self._reason(
+            (needed > self._places, f"has more than {self._places} decimal places"),
+            (widest.is_null(), f"has more than {self.precision - self._places} whole digits"),
+        )
+        return reasoned(plain, widest.cast(self.dtype, strict=False), reason)
+
+    def parse_one(self, text: str) -> Decimal | None:
+        whole = self.precision - self._places
+        fits = rf"[-+]?[0-9]{{0,{whole}}}(\.[0-9]{{0,{self._places}}})?"
+        plain = self.plain_one(text)
+        return Decimal(plain) if plain and re.fullmatch(fits, plain) else None
+
+    def read_option(self, value: Any) -> Any:
+        number = isinstance(value, int | float) and not isinstance(value, bool)
+        return Decimal(str(value)) if number else super().read_option(value)
+
+    def _widen(self, scale: Any) -> None:
+        scale = min(max(scale or 0, self.dtype.scale), self._MOST_PLACES)  # type: ignore[attr-defined]
+        self.dtype = pl.Decimal(self.precision, scale)

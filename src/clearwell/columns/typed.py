@@ -1,0 +1,181 @@
+"""What all typed columns share: null markers, bounds, and a cast in two passes.
+
+The first pass is one cheap Polars cast that takes the commonest spelling. Only the distinct cells
+that it leaves go through the second, which knows every spelling and gives reasons.
+"""
+
+from __future__ import annotations
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import polars as pl
+
+from clearwell.errors import DataException, PhaserError
+from clearwell.model.column import Cast, Column, OtherConvention, Rule
+from clearwell.model.options import named_options
+from clearwell.tables.values import to_series, to_text, to_values
+
+NULL_MARKERS = ("", "NULL", "None")
+
+
+class TypedColumn(Column, ABC):
+    """A column with a type. An empty or blank cell, `NULL` and `None` are null."""
+
+    dtype: pl.DataType
+
+    @named_options
+    def __init__(
+        self,
+        name: str,
+        required: bool = True,
+        null: bool = True,
+        default: Any = None,
+        fix_value_fn: Any = None,
+        rename: Any = None,
+        allowed_values: Any = None,
+        save: bool = True,
+        on_error: str | None = None,
+        min_value: Any = None,
+        max_value: Any = None,
+        *,
+        null_values: Any = None,
+        strip: bool = True,
+        sensitive: bool = False,
+    ) -> None:
+        super().__init__(
+            name,
+            required=required,
+            null=null,
+            fix_value_fn=fix_value_fn,
+            default=default,
+            rename=rename,
+            allowed_values=allowed_values,
+            save=save,
+            on_error=on_error,
+            strip=strip,
+            null_values=null_values,
+            sensitive=sensitive,
+        )
+        self.default = self._option("default", default)
+        self.min_value = self._option("min_value", min_value)
+        self.max_value = self._option("max_value", max_value)
+        self.allowed_values = [self._option("allowed_values", each) for each in self.allowed_values]
+
+    # What each kind supplies.
+
+    @abstractmethod
+    def parse_common(self, text: pl.Expr, first: str) -> pl.Expr:
+        """Cast the cells that are spelt the commonest way, or as `first` is. Null the others."""
+
+    @abstractmethod
+    def parse(self, text: pl.Series, origin: pl.DataType) -> Cast:
+        """Cast trimmed cells, spelt from a column of type `origin`. May raise `OtherConvention`."""
+
+    def parse_one(self, text: str) -> Any:
+        """Cast one ordinary cell without Polars' overhead, or return None to leave it to `parse`."""
+        return None
+
+    def spell(self, values: pl.Series) -> pl.Series:
+        """Values of another type as text that `parse` reads."""
+        return to_text(values)
+
+    # How the engine and users' subclasses use that.
+
+    def cast(self, value: Any) -> Any:
+        """`value` in the column's type. Raises `use_exception` if it has no such reading."""
+        if isinstance(value, str):
+            text = value.strip() if self.strip else value
+            if text.strip() in NULL_MARKERS or text in self.null_values:
+                return None
+            if (parsed := self.parse_one(text)) is not None:
+                return parsed
+        raw = to_series(self.name, [value])
+        values, reasons = self.finish(raw, raw.to_frame().select(self.quick(pl.first(), raw))[:, 0])
+        if reasons is not None and reasons[0]:
+            raise self.use_exception(reasons[0])
+        return to_values(values)[0]
+
+    def tidy(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        if dtype != pl.String:
+            return cells
+        text = cells.str.strip_chars()
+        is_null = text.is_in([*NULL_MARKERS, *self.null_values])
+        return pl.when(~is_null).then(text if self.strip else cells)
+
+    def quick(self, cells: pl.Expr, raw: pl.Series) -> pl.Expr:
+        if raw.dtype == pl.String:
+            text = (
+                pl.when(~cells.is_in(self.null_values)).then(cells) if self.null_values else cells
+            )
+            return self.parse_common(text, raw.first(ignore_nulls=True) or "")  # type: ignore[arg-type]
+        if self.null_values:
+            return pl.repeat(None, pl.len(), dtype=self.dtype)
+        return self.convert(cells, raw.dtype)
+
+    def convert(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        """The first pass over values that are not text. What it nulls is read as text next."""
+        return cells if dtype == self.dtype else pl.repeat(None, pl.len(), dtype=self.dtype)
+
+    def finish(self, raw: pl.Series, quick: pl.Series) -> Cast:
+        if quick.null_count() == raw.null_count():
+            return Cast(quick)
+        left = (quick.is_null() & raw.is_not_null()).arg_true()
+        text = raw.gather(left) if raw.dtype == pl.String else self.spell(raw.gather(left))
+        cells = text.to_frame("text").select(self.tidy(pl.col("text"), pl.String()))
+        distinct = cells["text"].drop_nulls().unique(maintain_order=True)
+        if distinct.is_empty():
+            return Cast(quick)
+        values, reasons = self.parse(distinct, raw.dtype)
+        known = pl.DataFrame({"text": distinct}).with_row_index("at")
+        at = cells.join(known, on="text", how="left", maintain_order="left")["at"]
+        # For each cell, its place among the distinct ones; null if the first pass read it.
+        at = at.clear(len(raw)).scatter(left, at)
+        if quick.null_count() < len(quick):
+            values = values.gather(at).zip_with(at.is_not_null(), quick.cast(values.dtype))
+        else:
+            values = values.gather(at)
+        failed = reasons is not None and reasons.null_count() < len(reasons)
+        return Cast(
+            values.alias(raw.name), reasons.gather(at) if reasons is not None and failed else None
+        )
+
+    def rules(self) -> Iterator[Rule]:
+        yield from super().rules()
+        if self.min_value is not None:
+            yield self._bound("below", operator.lt, self.min_value)
+        if self.max_value is not None:
+            yield self._bound("above", operator.gt, self.max_value)
+
+    def comparable(self, bound: Any, like: Any) -> Any:
+        """`bound` in a form that compares with a value, or with a column of a type, like `like`."""
+        return bound
+
+    def _bound(self, side: str, beyond: Callable[[Any, Any], Any], bound: Any) -> Rule:
+        def breaks(value: Any, like: Any = None) -> Any:
+            return beyond(value, self.comparable(bound, value if like is None else like))
+
+        return Rule(f"is {side} {bound}", breaks, breaks)
+
+    def read_option(self, value: Any) -> Any:
+        """A default, bound or allowed value as the column's type."""
+        return TypedColumn.cast(self, value)
+
+    def _option(self, option: str, value: Any) -> Any:
+        if value is None or self.overrides("cast"):
+            return value
+        try:
+            return self.read_option(value)
+        except (DataException, OtherConvention) as error:
+            reason = error.advice if isinstance(error, OtherConvention) else error
+            raise PhaserError(f"Column {self.name!r}: {option} {value!r} {reason}.") from None
+
+
+def reasoned(text: pl.Series, value: pl.Expr, reason: pl.Expr) -> Cast:
+    """The cast of `text`, from expressions over `pl.col("text")`. A reason nulls the value."""
+    frame = text.to_frame("text").select(value=value, reason=reason)
+    return Cast(
+        frame.select(pl.when(pl.col("reason").is_null()).then("value"))[:, 0], frame["reason"]
+    )

@@ -1,0 +1,1 @@
+"""The kinds of step: decorators for the user's functions, and the built-in ones."""

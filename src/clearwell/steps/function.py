@@ -1,0 +1,68 @@
+"""What the decorated steps share: a user's function, and the arguments that it asks for."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from clearwell.context import Context
+from clearwell.errors import PhaserError
+from clearwell.model.options import listed
+from clearwell.model.scope import Scope
+from clearwell.model.step import Step, name_of
+
+
+class FunctionStep(Step):
+    """A step made of a function. Calling the step calls the function, as a unit test would."""
+
+    runs_python = True
+
+    def __init__(
+        self, function: Callable[..., Any], extra_sources: Any = None, extra_outputs: Any = None
+    ) -> None:
+        if not callable(function):
+            raise PhaserError(f"A step needs a function, not {function!r}. Pass options by name.")
+        functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
+        self.function = function
+        self.name = name_of(function)
+        self.extra_sources = [getattr(each, "name", each) for each in listed(extra_sources)]
+        self.extra_outputs = [getattr(each, "name", each) for each in listed(extra_outputs)]
+        signature = inspect.signature(function)
+        self.wants_context = "context" in list(signature.parameters)[1:]
+        if inspect.iscoroutinefunction(function):
+            raise PhaserError(f"Step {self.name} is async. Write it as a Transformer instead.")
+        extras = [*self.extra_sources, *self.extra_outputs]
+        try:
+            signature.bind(None, **dict.fromkeys(extras + ["context"] * self.wants_context))
+        except TypeError as error:
+            raise PhaserError(
+                f"Step {self.name}{signature} cannot be called: {error}. After the first, its "
+                "parameters are `context` and the names in extra_sources and extra_outputs."
+            ) from None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.wants_context and len(args) < 2:
+            kwargs.setdefault("context", Context())
+        return self.function(*args, **kwargs)
+
+    def bound(self, scope: Scope, extras: dict[str, Any] | None = None) -> Callable[[Any], Any]:
+        """The function, with every argument but the first supplied."""
+        names = [*self.extra_sources, *self.extra_outputs]
+        arguments = scope.extras(names) if extras is None else extras
+        if self.wants_context:
+            arguments = {**arguments, "context": scope.context}
+        return functools.partial(self.function, **arguments) if arguments else self.function
+
+    def wrong_result(self, result: Any, expected: str) -> PhaserError:
+        """The error for a function that did not return what its kind of step must."""
+        got = "None" if result is None else f"a {type(result).__name__}"
+        code = getattr(self.function, "__code__", None)
+        where = f" ({code.co_filename}:{code.co_firstlineno})" if code else ""
+        return PhaserError(f"Step {self.name}{where} returned {got}. It must return {expected}.")
+
+
+def decorate(kind: Callable[..., Step], function: Any, **options: Any) -> Any:
+    """Serve a decorator that is used both bare and with options."""
+    return functools.partial(kind, **options) if function is None else kind(function, **options)

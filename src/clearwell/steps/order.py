@@ -1,0 +1,132 @@
+"""Built-in steps that compare rows: `sort_by`, `drop_duplicate_rows` and `check_unique`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from clearwell.model.column import Column, column_name
+from clearwell.model.options import listed, named_options, policy
+from clearwell.model.scope import Scope, findings
+from clearwell.model.step import Columns, Step, WholeStep
+from clearwell.tables import names
+from clearwell.tables.identity import ID, data_columns
+from clearwell.tables.repeats import FIRST, LAST, Marks, find_repeats, id_of, place_of
+from clearwell.tables.values import joined_text
+from clearwell.tables.whole import WholeTable, stream
+
+
+class KeyedStep(WholeStep):
+    """A step over some of the columns, which changes none."""
+
+    def __init__(self, verb: str, columns: Any) -> None:
+        self.key = [column_name(each) for each in listed(columns)]
+        self.name = f"{verb}({', '.join(self.key)})" if self.key else verb
+
+    def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
+        self.require(self.key, columns)
+        return columns
+
+    def findings(self, rows: pl.DataFrame, messages: pl.Series, **more: Any) -> pl.DataFrame:
+        """A finding about the key of each of `rows`."""
+        return findings(
+            rows, messages, ", ".join(self.key) or None, joined_text(rows, self.key), **more
+        )
+
+
+class SortBy(KeyedStep):
+    """A stable sort."""
+
+    def __init__(self, columns: Any, descending: bool | Sequence[bool]) -> None:
+        super().__init__("sort_by", columns)
+        self.descending = descending
+
+    def apply(self, table: WholeTable, scope: Scope) -> Iterator[pl.DataFrame]:
+        by = [names.column(name) for name in self.key]
+        return stream(
+            table.lazy().sort(by, descending=self.descending, nulls_last=True, maintain_order=True)
+        )
+
+
+class DropDuplicates(KeyedStep):
+    """Keeps the last row of each key."""
+
+    def __init__(self, columns: Any) -> None:
+        super().__init__("drop_duplicate_rows", columns)
+
+    def apply(self, table: WholeTable, scope: Scope) -> Iterator[pl.DataFrame]:
+        if not table.height:
+            yield from table
+            return
+        key = [names.column(name) for name in self.key or data_columns(table.schema)]
+        beaten = find_repeats(table, key).filter(pl.col(ID) != id_of(LAST))
+        marks = Marks(beaten, pl.format("is a duplicate of {}, which was kept", place_of(LAST)))
+        for batch in table:
+            marked, messages = marks.take(batch)
+            scope.record(self.findings(batch.filter(marked), messages, kind="filtered"))
+            yield batch.filter(~marked)
+
+
+class CheckUnique(KeyedStep):
+    """Finds fault with each row that repeats an earlier one's value."""
+
+    def __init__(self, columns: Any, strip: bool, ignore_case: bool, on_error: str | None) -> None:
+        super().__init__("check_unique", columns)
+        self.strip = strip
+        self.ignore_case = ignore_case
+        self.policy = policy(on_error)
+
+    def apply(self, table: WholeTable, scope: Scope) -> Iterator[pl.DataFrame]:
+        key = [self._compared(name, table.schema[name]) for name in self.key]
+        # A row with a null is like no other, so its own id joins its key.
+        apart = pl.when(pl.any_horizontal(each.is_null() for each in key)).then(ID)
+        repeats = find_repeats(table, [*key, apart]).filter(pl.col(ID) != id_of(FIRST))
+        marks = Marks(repeats, pl.format("is not unique: {} has it too", place_of(FIRST)))
+        for batch in table:
+            marked, messages = marks.take(batch)
+            taken_out = scope.judge(self.findings(batch.filter(marked), messages), self.policy)
+            yield batch.filter(~marked) if taken_out else batch
+
+    def _compared(self, name: str, dtype: pl.DataType) -> pl.Expr:
+        values = names.column(name)
+        if dtype == pl.String:
+            values = values.str.strip_chars() if self.strip else values
+            values = values.str.to_lowercase() if self.ignore_case else values
+        return values
+
+
+@named_options
+def sort_by(
+    column: str | Column | Sequence[str | Column], *, descending: bool | Sequence[bool] = False
+) -> Step:
+    """Order the rows by one column or several. Equal rows keep their order, and nulls go last."""
+    return SortBy(column, descending)
+
+
+class _DropDuplicateRows:
+    @named_options
+    def drop_duplicate_rows(self, columns: Any = None) -> Step:
+        """Keep only the last of the rows that agree in `columns`, or in every column.
+
+        Nulls agree with each other. The others are `filtered`, and name the row that was kept.
+        """
+        return DropDuplicates(columns)
+
+    __call__ = __getitem__ = drop_duplicate_rows
+
+
+drop_duplicate_rows = _DropDuplicateRows()
+
+
+@named_options
+def check_unique(
+    column: str | Column | Sequence[str | Column],
+    strip: bool = True,
+    ignore_case: bool = False,
+    *,
+    on_error: str | None = None,
+) -> Step:
+    """Put each row that repeats an earlier row's value under the error policy. Nulls never repeat."""
+    return CheckUnique(column, strip, ignore_case, on_error)

@@ -1,0 +1,147 @@
+"""`sql`: a step written as a query, which DuckDB runs over the named tables."""
+
+from __future__ import annotations
+
+import glob
+import json
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from clearwell import settings
+from clearwell.errors import DataError, PhaserError, missing_extra, suggest
+from clearwell.model.column import column_name
+from clearwell.model.options import listed, named_options
+from clearwell.model.scope import Scope
+from clearwell.model.step import Columns, Step, WholeStep
+from clearwell.steps.tracing import by_key
+from clearwell.tables.identity import data_columns, without_identity
+from clearwell.tables.json import JSON
+from clearwell.tables.names import distinct
+from clearwell.tables.whole import WholeTable
+
+THESE_ROWS = "self"
+
+
+class Sql(WholeStep):
+    """One SELECT statement."""
+
+    name = "sql"
+
+    def __init__(self, query: str, key: Sequence[str]) -> None:
+        self.query = query
+        self.key = key
+
+    def tables_needed(self, known: Sequence[str]) -> Sequence[str]:
+        by_case = {name.casefold(): name for name in known}
+        wanted = [name for name in self._table_names() if name.casefold() != THESE_ROWS]
+        for name in wanted:
+            if name.casefold() not in by_case:
+                hint = suggest(name, [THESE_ROWS, *known])
+                raise PhaserError(
+                    f"The query reads {name!r}, which no earlier table is called. {hint}"
+                )
+        self.extra_sources = list(dict.fromkeys(by_case[name.casefold()] for name in wanted))
+        return self.extra_sources
+
+    def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
+        self.require(self.key, columns)
+        return None
+
+    def apply(self, table: WholeTable, scope: Scope) -> Iterator[pl.DataFrame]:
+        yield from by_key(self.name, table, self._run(table, scope), self.key, scope)
+
+    def _run(self, table: WholeTable, scope: Scope) -> Iterator[pl.DataFrame]:
+        duckdb = _duckdb()
+        tables = {name: scope.table(name) for name in self.extra_sources}
+        if THESE_ROWS in map(str.casefold, self._table_names()):
+            tables[THESE_ROWS] = table
+        with tempfile.TemporaryDirectory(dir=scope.scratch) as folder:
+            with duckdb.connect(config={"temp_directory": folder}) as connection:
+                connection.execute("SET TimeZone = 'UTC'")
+                for index, (name, rows) in enumerate(tables.items()):
+                    _expose(connection, name, rows, Path(folder, f"{index}.parquet"))
+                try:
+                    yield from self._fetch(connection, scope.context.variables)
+                except (duckdb.BinderException, duckdb.CatalogException) as error:
+                    raise PhaserError(
+                        f"Phase {scope.phase!r}: the query is wrong. {error}"
+                    ) from None
+                except (duckdb.Error, OSError) as error:
+                    raise DataError(f"Phase {scope.phase!r}: the query failed. {error}") from None
+
+    def _fetch(self, connection: Any, variables: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
+        names = connection.extract_statements(self.query)[0].named_parameters
+        if missing := sorted(set(names) - set(variables)):
+            hint = suggest(missing[0], variables)
+            raise PhaserError(
+                f"The query uses ${missing[0]}, and no variable is called that. {hint}"
+            )
+        result = connection.sql(self.query, params={name: variables[name] for name in names})
+        types = [str(column[1]) for column in result.description]
+        headers = distinct(column[0] for column in result.description)
+        reader = result.to_arrow_reader(settings.batch_rows(len(types)))
+        for batch in chain([reader.schema.empty_table()], reader):
+            frame = pl.DataFrame(batch.rename_columns(headers))
+            yield pl.DataFrame(map(_restore, frame.get_columns(), types))
+
+    def _table_names(self) -> list[str]:
+        with _duckdb().connect() as connection:
+            (text,) = connection.execute("SELECT json_serialize_sql(?)", [self.query]).fetchone()
+        parsed = json.loads(text)
+        if parsed["error"] or len(parsed["statements"]) != 1:
+            problem = parsed.get("error_message", "it must be a single statement")
+            raise PhaserError(f"The query {self.query.strip()[:60]!r} is not one SELECT: {problem}")
+        parts = list(_walk(parsed))
+        own = {
+            cte["key"].casefold()
+            for part in parts
+            for cte in part.get("cte_map", {}).get("map", ())
+        }
+        names = [part["table_name"] for part in parts if part.get("type") == "BASE_TABLE"]
+        return [name for name in names if name.casefold() not in own]
+
+
+def _expose(connection: Any, name: str, rows: WholeTable, path: Path) -> None:
+    """Make `rows` a view. A file, unlike a stream, can be scanned twice and in parallel."""
+    if data_columns(rows.schema):
+        without_identity(rows.lazy()).sink_parquet(path, compression="uncompressed")
+        connection.read_parquet(glob.escape(str(path))).create_view(name)
+
+
+def _restore(values: pl.Series, sql_type: str) -> pl.Series:
+    if sql_type == "JSON" and values.dtype != JSON:
+        return values.ext.to(JSON)
+    return values
+
+
+def _walk(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+        tree = list(tree.values())
+    if isinstance(tree, list):
+        for branch in tree:
+            yield from _walk(branch)
+
+
+def _duckdb() -> Any:
+    try:
+        import duckdb
+    except ImportError:
+        raise missing_extra("duckdb", "A sql step") from None
+    return duckdb
+
+
+@named_options
+def sql(query: str, *, key: Any = None) -> Step:
+    """Replace the rows with the result of a SELECT in DuckDB's dialect.
+
+    `self` is the rows as they reach the step, any earlier table goes by its name, and `$name` is a
+    run's variable, bound as a parameter. The rows are renumbered, unless `key` names the columns
+    to follow them by.
+    """
+    return Sql(query, [column_name(each) for each in listed(key)])
