@@ -1,0 +1,269 @@
+"""Applies a phase's declared columns to each batch, and decides the fate of each faulty row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import polars as pl
+
+from clearwell.engine import cells
+from clearwell.engine.cells import Trouble
+from clearwell.engine.scope import StepScope
+from clearwell.errors import suggest
+from clearwell.events import KIND_OF_POLICY
+from clearwell.model import headers
+from clearwell.model.column import EMPTY, Column, OtherConvention
+from clearwell.model.scope import Scope, findings
+from clearwell.model.step import LocalStep, Transform
+from clearwell.tables import json, names
+from clearwell.tables.identity import IDENTITY, data_columns
+from clearwell.tables.schema import concat
+from clearwell.tables.values import to_series, to_text
+
+_POLICY = pl.col("policy")
+
+
+def uses_python(column: Column) -> bool:
+    """Whether any part of the column runs value by value."""
+    return bool(column.fix_functions) or any(
+        map(column.overrides, ("cast", "fix_value", "check_value"))
+    )
+
+
+@dataclass
+class _Cells:
+    """One declared column of one batch, on its way through."""
+
+    column: Column
+    raw: pl.Series
+    values: pl.Series
+    trouble: Trouble | None = None
+
+    @property
+    def failed(self) -> pl.Series | None:
+        return None if self.trouble is None else self.trouble.reasons.is_not_null()
+
+    def add(self, trouble: Trouble | None) -> None:
+        """Take on more trouble. A cell's first fault silences those that follow from it."""
+        if trouble is None or self.trouble is None:
+            self.trouble = self.trouble or trouble
+            return
+        earlier = self.trouble.reasons.is_not_null()
+        none = self.trouble.reasons.clear(len(earlier))
+        first, second = (
+            none if each.policies is None else each.policies for each in (self.trouble, trouble)
+        )
+        self.trouble = Trouble(
+            self.trouble.reasons.zip_with(earlier, trouble.reasons), first.zip_with(earlier, second)
+        )
+
+
+class DeclaredColumns(LocalStep):
+    """The first step of a phase that declares columns."""
+
+    name = "columns"
+
+    def __init__(self, columns: Sequence[Column], scope: StepScope) -> None:
+        self._columns = columns
+        self._scope = scope
+        self.runs_python = any(map(uses_python, columns))
+        self._renames: dict[str, str] | None = None
+        self._absent: set[str] = set()
+        self._doubts: dict[str, pl.DataFrame] = {}
+
+    @property
+    def settled(self) -> bool:
+        return all(column.settled or column.name in self._absent for column in self._columns)
+
+    @contextmanager
+    def open(self, scope: Scope) -> Iterator[Transform]:
+        yield self._apply
+        for column in self._columns:
+            if column.doubt is not None:
+                self._scope.stop(self._doubts[column.name])
+
+    def _apply(self, batch: pl.DataFrame) -> pl.DataFrame:
+        batch = self._with_declared_names(batch)
+        work = self._cast(batch)
+        for each in work:
+            with self._conventions(each.column, batch):
+                _fix(each, absent=each.column.name in self._absent)
+        self._check([each for each in work if each.column.name not in self._absent])
+        done = {each.column.name: each.values for each in work}
+        order = (*data_columns(batch.columns), *IDENTITY)
+        result = pl.DataFrame([done[name] if name in done else batch[name] for name in order])
+        troubled = [each for each in work if each.trouble is not None]
+        return self._judge(result, troubled) if troubled else result
+
+    def _with_declared_names(self, batch: pl.DataFrame) -> pl.DataFrame:
+        if self._renames is None:
+            given = data_columns(batch.columns)
+            matched = headers.renames(self._columns, given)
+            self._renames = {header: name for header, name in matched.items() if header != name}
+            self._scope.table_record.renames = self._renames
+            for column in self._columns:
+                if column.name not in matched.values():
+                    self._absent.add(column.name)
+                    if column.required and given:
+                        hint = suggest(
+                            column.name, [name for name in given if name not in matched] or given
+                        )
+                        self._scope.fault(
+                            f"is required, and the input has no such column. {hint}",
+                            column.on_error,
+                            column.name,
+                        )
+        absent = [
+            pl.lit(None, pl.String).alias(each.name)
+            for each in self._columns
+            if each.name in self._absent
+        ]
+        batch = batch.rename(self._renames) if self._renames else batch
+        return batch.with_columns(absent) if absent else batch
+
+    def _cast(self, batch: pl.DataFrame) -> list[_Cells]:
+        first_pass = []
+        for column in self._columns:
+            raw, cell = batch[column.name], names.column(column.name)
+            with self._conventions(column, batch):
+                quick = (
+                    column.tidy(cell, raw.dtype)
+                    if column.overrides("cast")
+                    else column.quick(cell, raw)
+                )
+            first_pass.append(quick.alias(column.name))
+        work = []
+        for column, quick in zip(
+            self._columns, batch.select(first_pass).get_columns(), strict=True
+        ):
+            raw = batch[column.name]
+            with self._conventions(column, batch):
+                if column.overrides("cast"):
+                    values, trouble = cells.cast_cells(column, quick)
+                else:
+                    values, reasons = column.finish(raw, quick)
+                    trouble = None if reasons is None else Trouble(reasons)
+            work.append(_Cells(column, raw, values, trouble))
+        return work
+
+    @contextmanager
+    def _conventions(self, column: Column, batch: pl.DataFrame) -> Iterator[None]:
+        """Find the row behind a cell that the column cannot read, or cannot yet be sure of."""
+
+        def finding(cell: OtherConvention) -> pl.DataFrame:
+            text = to_text(batch[column.name])
+            same = text.str.strip_chars() == cell.text
+            found = same if same.any() else text.str.contains(cell.text, literal=True)
+            return findings(
+                batch.filter(found).head(1) if found.any() else batch.head(1),
+                cell.advice,
+                column.name,
+            )
+
+        try:
+            yield
+        except OtherConvention as cell:
+            self._scope.stop(finding(cell))
+        if column.doubt is not None and column.name not in self._doubts:
+            self._doubts[column.name] = finding(column.doubt)
+
+    def _check(self, work: list[_Cells]) -> None:
+        checks: list[tuple[_Cells, pl.Expr, pl.Expr]] = []
+        for each in work:
+            if each.column.overrides("check_value"):
+                each.add(cells.check_cells(each.column, each.values, each.failed))
+            if rules := _rules(each):
+                reason = pl.coalesce(
+                    pl.when(breaks).then(pl.lit(message)) for breaks, message in rules
+                )
+                checks.append(
+                    (each, pl.any_horizontal(breaks for breaks, _ in rules).any(), reason)
+                )
+        if not checks:
+            return
+        frame = pl.DataFrame([each.values for each, _, _ in checks])
+        broken = frame.select(test.alias(str(index)) for index, (_, test, _) in enumerate(checks))
+        for (each, _, reason), is_broken in zip(checks, broken.row(0), strict=True):
+            if is_broken:
+                each.add(Trouble(frame.select(reason)[:, 0]))
+
+    def _judge(self, result: pl.DataFrame, troubled: list[_Cells]) -> pl.DataFrame:
+        """The first column that takes a row out decides its fate. Later ones add detail."""
+        found = pl.concat([self._findings(result, each) for each in troubled])
+        fate = _POLICY
+        if len(troubled) > 1:
+            found = found.sort("at", maintain_order=True)
+        if found["policy"].n_unique() > 1:
+            fate = (
+                pl.when(_POLICY != "warn")
+                .then(_POLICY)
+                .fill_null(strategy="backward")
+                .first()
+                .over("at")
+            )
+            fate = pl.when(_POLICY == "warn").then(_POLICY).otherwise(fate)
+        found = found.with_columns(policy=fate)
+        found = found.with_columns(
+            kind=_POLICY.replace_strict(KIND_OF_POLICY, return_dtype=pl.String)
+        )
+        if (stop_at := found.filter(_POLICY == "stop_now")["at"].first()) is not None:
+            self._scope.record(found.filter(pl.col("at") < stop_at))
+            self._scope.stop(found.filter((pl.col("at") == stop_at) & (_POLICY != "warn")))
+        self._scope.record(found)
+        taken_out = found.filter(_POLICY != "warn")["at"]
+        return result.filter(pl.repeat(True, result.height, eager=True).scatter(taken_out, False))
+
+    def _findings(self, batch: pl.DataFrame, each: _Cells) -> pl.DataFrame:
+        assert each.trouble is not None
+        reasons, chosen = each.trouble
+        at = reasons.is_not_null().arg_true()
+        usual = each.column.on_error or self._scope.policy
+        policy = pl.lit(usual)
+        if chosen is not None:
+            raised = chosen.gather(at).fill_null(usual)
+            policy = pl.lit(raised.replace("collect", usual) if usual == "stop_now" else raised)
+        rows = batch.select(IDENTITY)[at]
+        found = findings(rows, reasons.gather(at), each.column.name, each.raw.gather(at))
+        return found.with_columns(at=at, policy=policy)
+
+
+def _fix(each: _Cells, *, absent: bool) -> None:
+    """Refuse nulls that are not allowed, then apply the default and the fix functions."""
+    column = each.column
+    if column.fix_functions or column.overrides("fix_value"):
+        if not (column.null or absent) and each.values.has_nulls():
+            each.add(Trouble(pl.select(pl.when(each.values.is_null()).then(pl.lit(EMPTY)))[:, 0]))
+        each.values, trouble = cells.fix_cells(column, each.values, each.failed)
+        each.add(trouble)
+    elif column.default is not None:
+        missing = each.values.is_null()
+        missing = missing if (failed := each.failed) is None else missing & ~failed
+        each.values = _with_default(each.values, missing, column)
+
+
+def _with_default(values: pl.Series, missing: pl.Series, column: Column) -> pl.Series:
+    default = to_series(values.name, [column.default])
+    if values.dtype == pl.String:  # in a text column the default is text too
+        default = to_text(default)
+    elif values.dtype == json.JSON:
+        default = json.encode(values.name, [column.default])
+    elif default.cast(values.dtype, strict=False).item() == column.default:
+        default = default.cast(values.dtype)
+    both = concat([values.to_frame(), default.to_frame()])[:, 0]
+    at = pl.when(missing).then(len(values)).otherwise(pl.int_range(len(values)))
+    return both.gather(pl.select(at)[:, 0])
+
+
+def _rules(each: _Cells) -> list[tuple[pl.Expr, str]]:
+    column, values = each.column, names.column(each.column.name)
+    rules = []
+    if not (column.null and column.blank) and each.values.has_nulls():
+        rules.append((values.is_null(), EMPTY))
+    if not column.overrides("check_value") and each.values.null_count() < len(each.values):
+        for rule in column.rules():
+            rules.append(
+                (rule.breaks(values, each.values.dtype) & values.is_not_null(), rule.message)
+            )
+    return rules

@@ -1,0 +1,157 @@
+"""Reads one source into its checkpoint, and gives each row its identity."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import polars as pl
+import xxhash
+
+from clearwell.engine.scope import StepScope
+from clearwell.engine.state import RunState
+from clearwell.errors import ClearwellError, SourceError, StoreError
+from clearwell.model.plan import SourceNode
+from clearwell.model.scope import findings
+from clearwell.model.source import Batch, Reading
+from clearwell.model.user_code import explain
+from clearwell.runs.checkpoint import Checkpoint, CheckpointWriter
+from clearwell.runs.event_log import event_paths
+from clearwell.runs.manifest import TableRecord
+from clearwell.tables.identity import IDENTITY_SCHEMA, data_columns, identify, numbers
+
+log = logging.getLogger(__name__)
+
+_BOOKMARK = "bookmark.sealed"
+
+
+def extract(state: RunState, node: SourceNode) -> Iterator[pl.DataFrame]:
+    """Yield the source's batches: as they are read if its schema is fixed, or else once all are."""
+    record, bookmark = _begin(state, node)
+    scope = StepScope(state, record, "read", node.policy, 0 if record.steps else None)
+    writer = CheckpointWriter(state.folder.folder_of(record), record)
+    share: list[float | None] = [None]
+
+    def progress(done: int, total: int | None) -> None:
+        share[0] = done / total if total else None
+        state.request.watcher.advanced(record.label, scope.counts.rows_in, share[0])
+
+    reading = Reading(state.context, state.folder.scratch, progress, bookmark)
+    streamed = False
+    try:
+        for batch in _batches(state, node, reading, scope):
+            rows = _identified(batch, scope)
+            if reading.fixed_schema:
+                state.learn_columns(node.name, data_columns(rows.columns))
+            writer.add(rows)
+            if batch.bookmark is not None:
+                _save_bookmark(state, scope, batch.bookmark)
+            state.request.watcher.advanced(record.label, scope.counts.rows_in, share[0])
+            record.partial = reading.partial
+            if reading.fixed_schema and bookmark is None:
+                streamed = True
+                yield rows
+    finally:
+        scope.close()
+    writer.add(pl.DataFrame(schema=IDENTITY_SCHEMA))
+    writer.finish()
+    scope.check_balance()
+    _commit(state, record, reading)
+    state.learn_columns(node.name, list(record.columns))
+    if not streamed:
+        yield from state.folder.checkpoint(node.name)
+
+
+def _batches(
+    state: RunState, node: SourceNode, reading: Reading, scope: StepScope
+) -> Iterator[Batch]:
+    """The source's batches, timed, and cut short if the run has a limit."""
+    left = state.request.limit if node.name == state.plan.root_of(state.plan.last_table) else None
+    batches = node.source.read(reading)
+    while True:
+        try:
+            with scope.timed():
+                batch = next(batches, None)
+        except ClearwellError:
+            raise
+        except Exception as error:
+            raise SourceError(f"{node.source.label} could not be read. {explain(error)}") from error
+        if batch is None:
+            return
+        if left is not None and batch.rows.height >= left:
+            scope.note(f"only the first {state.request.limit:,} rows were read")
+            yield batch.head(left)
+            return
+        left = None if left is None else left - batch.rows.height
+        yield batch
+
+
+def _identified(batch: Batch, scope: StepScope) -> pl.DataFrame:
+    counts, height = scope.counts, batch.rows.height
+    lines = numbers(counts.rows_in + 1, height) if batch.lines is None else batch.lines
+    rows = identify(batch.rows, numbers(counts.rows_out + 1, height), batch.origin, lines)
+    counts.rows_in += height
+    counts.rows_out += height
+    if batch.faults is not None and not batch.faults.is_empty():
+        # These never became rows, so they count down from zero and leave no gaps among those that did.
+        ids = -numbers(counts.rows_in - counts.rows_out + 1, batch.faults.height)
+        faults = identify(batch.faults, ids, batch.origin, batch.faults["line"])
+        counts.rows_in += faults.height
+        # There is no row to go on with, so the most that `warn` can do is to drop it.
+        policy = "drop_row" if scope.policy == "warn" else scope.policy
+        scope.judge(findings(faults, faults["message"], value=faults["value"]), policy)
+    return rows
+
+
+def _commit(state: RunState, record: TableRecord, reading: Reading) -> None:
+    of_rows = xxhash.xxh3_128_hexdigest(" ".join(part.checksum for part in record.parts).encode())
+    record.checksum = reading.checksum or of_rows
+    record.partial, record.state = reading.partial, reading.state
+    record.skipped += reading.skipped
+    record.notes += reading.notes
+    record.complete = True
+    state.folder.save()
+    log.info("read %s: %d rows", record.label, record.rows)
+
+
+def _begin(state: RunState, node: SourceNode) -> tuple[TableRecord, Any]:
+    """The source's record and bookmark: those of an interrupted reading, if it can go on."""
+    record = state.new_record(node, "source")
+    record.label = node.source.label
+    folder = state.folder.folder_of(record)
+    if node.name in state.manifest.tables and (found := _load_bookmark(state, folder, record)):
+        state.manifest.tables[node.name] = found[0]
+        return found
+    state.folder.begin(record)
+    return record, None
+
+
+def _save_bookmark(state: RunState, scope: StepScope, bookmark: Any) -> None:
+    """Save, in one file, the source's place and a record of just the rows and events before it."""
+    scope.flush()
+    folder = state.folder.folder_of(scope.table_record)
+    covered = (msgspec.json.encode(scope.table_record), len(event_paths(folder)))
+    unfinished = folder / f"{_BOOKMARK}.tmp"
+    unfinished.write_bytes(state.store.seal.dumps((bookmark, *covered)))
+    if not (folder / _BOOKMARK).exists():
+        state.folder.save()
+    unfinished.replace(folder / _BOOKMARK)
+
+
+def _load_bookmark(
+    state: RunState, folder: Path, fresh: TableRecord
+) -> tuple[TableRecord, Any] | None:
+    try:
+        bookmark, saved, event_files = state.store.seal.loads((folder / _BOOKMARK).read_bytes())
+    except (FileNotFoundError, StoreError):
+        return None
+    record = msgspec.json.decode(saved, type=TableRecord)
+    if record.fingerprint != fresh.fingerprint or not Checkpoint(folder, record).intact():
+        return None
+    for path in event_paths(folder)[event_files:]:
+        path.unlink()
+    record.notes.append(f"went on after {record.rows:,} rows that an earlier attempt had read")
+    return record, bookmark

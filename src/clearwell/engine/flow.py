@@ -1,0 +1,83 @@
+"""Makes the plan's tables in order, each streaming into the next where it can."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+
+import polars as pl
+
+from clearwell.engine import verdict
+from clearwell.engine.ahead import ahead
+from clearwell.engine.extract import extract
+from clearwell.engine.phase import run_phase, starts_streaming
+from clearwell.engine.state import RunState
+from clearwell.engine.steps import Rows
+from clearwell.model.plan import Node, PhaseNode, SourceNode
+
+
+def read_sources(state: RunState) -> None:
+    """Finish every source, and no phase."""
+    for node in state.plan.sources:
+        if not state.is_complete(node.name):
+            drain(extract(state, node))
+
+
+def flow(state: RunState) -> Iterator[pl.DataFrame]:
+    """Make every table that is missing, and yield the batches of the plan's last node.
+
+    It raises, at the latest after the last batch, if the run must not load anything.
+    """
+    for record in state.manifest.of_kind("source", "phase", "output"):
+        if record.complete:
+            state.learn_columns(record.name, list(record.columns))
+    *earlier, last = _chains(state, state.plan.nodes)
+    for chain in earlier:
+        if not state.is_complete(chain[-1].name):
+            drain(_run_chain(state, chain))
+    yield from _run_chain(state, last)
+    verdict.judge_run(state)
+
+
+def drain(batches: Rows) -> None:
+    """Run a stream to its end."""
+    for _ in batches:
+        pass
+
+
+def _chains(state: RunState, nodes: Sequence[Node]) -> list[list[Node]]:
+    """The nodes in runs that can be under way at once."""
+    chains: list[list[Node]] = []
+    for node in nodes:
+        if chains and isinstance(node, PhaseNode) and _can_follow(state, chains[-1], node):
+            chains[-1].append(node)
+        else:
+            chains.append([node])
+    return chains
+
+
+def _can_follow(state: RunState, chain: list[Node], phase: PhaseNode) -> bool:
+    unfinished = {name for node in chain for name in (node.name, *getattr(node, "outputs", ()))}
+    return (
+        phase.input == chain[-1].name
+        and not state.is_complete(chain[-1].name)
+        and not unfinished & set(phase.needs)
+        and starts_streaming(phase)
+    )
+
+
+def _run_chain(state: RunState, chain: list[Node]) -> Iterator[pl.DataFrame]:
+    head = chain[0]
+    if state.is_complete(head.name):
+        yield from state.folder.checkpoint(head.name)
+        return
+    with ExitStack() as stages:  # so that a failure in one stage stops the others
+        rows: Rows
+        if isinstance(head, SourceNode):
+            rows = stages.enter_context(closing(ahead(extract(state, head))))
+        else:
+            rows = state.folder.checkpoint(str(head.input))
+        for node in chain:
+            if isinstance(node, PhaseNode):
+                rows = stages.enter_context(closing(run_phase(state, node, rows)))  # type: ignore[type-var]
+        yield from rows

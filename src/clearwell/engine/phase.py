@@ -1,0 +1,94 @@
+"""Runs one phase: its columns, then its steps, into its checkpoint."""
+
+from __future__ import annotations
+
+import copy
+import logging
+from collections.abc import Iterator
+
+import polars as pl
+
+from clearwell.engine import verdict
+from clearwell.engine.columns import DeclaredColumns, uses_python
+from clearwell.engine.scope import StepScope
+from clearwell.engine.state import RunState
+from clearwell.engine.steps import Rows, run_step
+from clearwell.model.plan import PhaseNode
+from clearwell.model.step import WholeStep
+from clearwell.runs.checkpoint import CheckpointWriter
+from clearwell.runs.manifest import TableRecord
+from clearwell.tables.identity import ID, data_columns, identify, numbers
+from clearwell.tables.values import to_frame
+from clearwell.tables.whole import Spool, slices
+
+log = logging.getLogger(__name__)
+
+
+def starts_streaming(phase: PhaseNode) -> bool:
+    """Whether the phase can begin on its input's first batch."""
+    if phase.columns:
+        return not any(map(uses_python, phase.columns))
+    return not any(step.runs_python or isinstance(step, WholeStep) for step in phase.steps[:1])
+
+
+def run_phase(state: RunState, phase: PhaseNode, rows: Rows) -> Iterator[pl.DataFrame]:
+    """Yield the phase's batches as they are saved. Raises, at the end, if the phase has errors."""
+    record = state.new_record(phase, "phase")
+    record.input = phase.input
+    record.renumbered = phase.renumber
+    record.sensitive = [column.name for column in phase.columns if column.sensitive]
+    writer = CheckpointWriter(state.folder.begin(record), record)
+    scopes: list[StepScope] = []
+
+    def scope_for(step: str) -> StepScope:
+        scopes.append(StepScope(state, record, step, phase.policy))
+        return scopes[-1]
+
+    try:
+        if phase.columns:
+            scope = scope_for(DeclaredColumns.name)
+            rows = run_step(
+                DeclaredColumns(list(map(copy.copy, phase.columns)), scope), rows, scope
+            )
+        for step in phase.steps:
+            rows = run_step(step, rows, scope_for(step.name))
+        for batch in _as_saved(phase, rows):
+            state.learn_columns(phase.name, data_columns(batch.columns))
+            writer.add(batch)
+            yield batch
+    finally:
+        for scope in scopes:
+            scope.close()
+    if isinstance(rows, Spool):
+        rows.discard()
+    writer.finish()
+    _commit(state, phase, record)
+    verdict.judge_phase(state, phase)
+
+
+def _as_saved(phase: PhaseNode, rows: Rows) -> Iterator[pl.DataFrame]:
+    unsaved = {column.name for column in phase.columns if not column.save}
+    count = 0
+    for batch in rows:
+        if unsaved:
+            batch = pl.DataFrame([each for each in batch.get_columns() if each.name not in unsaved])
+        if phase.renumber:
+            batch = batch.with_columns(numbers(count + 1, batch.height).alias(ID))
+        count += batch.height
+        yield batch
+
+
+def _commit(state: RunState, phase: PhaseNode, record: TableRecord) -> None:
+    for name in phase.outputs:
+        output = state.new_record(phase, "output", name)
+        writer = CheckpointWriter(state.folder.begin(output), output)
+        frame = to_frame(state.plan.extras[name].to_records(state.extra(name)))
+        for batch in slices(identify(frame, numbers(1, frame.height))):
+            writer.add(batch)
+        writer.finish()
+        output.complete = True
+    if any(step.runs_python for step in phase.steps):
+        state.save_python_state(record)
+    record.complete = True
+    state.folder.save()
+    log.info("phase %s: %d rows", phase.name, record.rows)

@@ -1,0 +1,42 @@
+"""What a caller asks of one run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+class Watcher:
+    """Is told how a run is getting on, from any thread. This one ignores it."""
+
+    def started(self, run_id: str) -> None:
+        """The run has its id and its folder."""
+
+    def advanced(self, task: str, rows: int, share: float | None) -> None:
+        """A source, step or load has dealt with `rows` rows, which is `share` of them if known."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of one run. `Pipeline.run` takes each as a keyword."""
+
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    run_id: str | None = None
+    from_phase: str | None = None
+    """Start a new run at this phase, on the earlier tables of `from_run` or of the latest run."""
+    from_run: str | None = None
+    dry_run: bool = False
+    limit: int | None = None
+    """Read only this many rows of the main source, in a dry run."""
+    resend: bool = False
+    """Load an `at least once` target again, though an earlier try may have reached it."""
+    append_id: str | None = None
+    """Runs that share this never repeat each other's appends. By default, the run id."""
+    partial: str | None = None
+    """Why this run has only part of the data, if so."""
+    definition: str | None = None
+    """The file that defines the pipeline, for `clearwell resume`."""
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    """Paths or URLs to read in place of the sources with these names."""
+    watcher: Watcher = field(default_factory=Watcher)

@@ -1,0 +1,279 @@
+"""A run from start to end: its id, its folder and lock, and how it is left whatever happens."""
+
+from __future__ import annotations
+
+import logging
+import secrets
+import shutil
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import filelock
+import msgspec
+
+from clearwell.context import Context
+from clearwell.engine import recovery
+from clearwell.engine.flow import read_sources
+from clearwell.engine.load import run_and_load
+from clearwell.engine.request import Request
+from clearwell.engine.state import NothingToDo, RunState
+from clearwell.errors import (
+    ClearwellError,
+    DataError,
+    PhaserError,
+    PlaceError,
+    RunFailed,
+    SourceError,
+    StoreError,
+)
+from clearwell.model.fingerprint import fingerprints
+from clearwell.model.plan import Plan
+from clearwell.redaction import redact
+from clearwell.runs.folder import RunFolder, lock_of
+from clearwell.runs.ledger import variables_key
+from clearwell.runs.manifest import Failure, Manifest
+from clearwell.runs.pruning import prune
+from clearwell.runs.run import Run
+from clearwell.runs.store import Store
+
+log = logging.getLogger(__name__)
+
+_REQUEST = "request.sealed"
+_LONGEST_ID = 250
+
+
+class _SameInput(Exception):
+    """A dead run read this very input, and must be finished in place of the new one."""
+
+    def __init__(self, run_id: str) -> None:
+        self.run_id = run_id
+
+
+def run_plan(
+    store: Store, plan_for: Callable[[Mapping[str, Any]], Plan], name: str, request: Request
+) -> Run:
+    """Run the plan that `plan_for` makes of the variables. Raises `RunFailed` unless it succeeds."""
+    if request.run_id is not None and not 0 < len(request.run_id) <= _LONGEST_ID:
+        raise PhaserError(f"A run id has 1 to {_LONGEST_ID} characters.")
+    parent = None
+    if request.from_phase:
+        request, parent = _with_parent(store, plan_for, name, request)
+    plan = plan_for(request.variables)
+    store.prepare()
+    try:
+        return _run(store, plan, request, parent)
+    except _SameInput as same:
+        return _run(store, plan, replace(request, run_id=same.run_id), reread=True)
+
+
+def stored_request(store: Store, folder: RunFolder) -> dict[str, Any]:
+    """The options that a run was started with, and that its later attempts need again."""
+    path, manifest = folder.path / _REQUEST, folder.manifest
+    if path.exists():
+        return dict(store.seal.loads(path.read_bytes()))
+    return {"variables": manifest.variables, "dry_run": manifest.dry_run}
+
+
+def _with_parent(
+    store: Store, plan_for: Callable[[Mapping[str, Any]], Plan], name: str, request: Request
+) -> tuple[Request, RunFolder]:
+    """The run that `from_phase` builds on. Its variables hold, unless the request has its own."""
+    variables = (
+        request.variables or stored_request(store, store.find(request.from_run, name))["variables"]
+    )
+    wanted = None if request.from_run else variables_key(_shown(variables))
+    parent = recovery.find_parent(
+        store, plan_for(variables), str(request.from_phase), request.from_run, wanted
+    )
+    return replace(request, variables=variables, append_id=parent.manifest.append_id), parent
+
+
+def _run(
+    store: Store,
+    plan: Plan,
+    request: Request,
+    parent: RunFolder | None = None,
+    *,
+    reread: bool = False,
+) -> Run:
+    run_id = request.run_id or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+    with _locked(store.path_of(plan.name, run_id)):
+        folder = store.get(plan.name, run_id) or _new_folder(store, plan, request, run_id)
+        _check_same_request(folder.manifest, request)
+        if folder.manifest.status == "succeeded":
+            run = Run(folder)
+            run.already_done = True
+            return run
+        context = Context({**plan.variables, **request.variables}, store.home)
+        context.run_id, context.started_at = run_id, folder.manifest.started_at
+        state = RunState(plan, request, store, folder, context, fingerprints(plan))
+        with _attempt(state):
+            _prepare(state, parent, reread=reread)
+            run_and_load(state)
+    try:
+        prune(store, plan.name, plan.keep_runs)
+    except Exception as error:  # the run has succeeded, whatever becomes of older ones
+        log.warning("Old checkpoints could not be pruned: %s", error)
+    return Run(folder, context)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    path.parent.mkdir(exist_ok=True)
+    lock = lock_of(path)
+    try:
+        lock.acquire(timeout=1)
+    except filelock.Timeout:
+        log.warning("Another process is working on this run. Waiting for it.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _new_folder(store: Store, plan: Plan, request: Request, run_id: str) -> RunFolder:
+    now = datetime.now(UTC)
+    manifest = Manifest(
+        pipeline=plan.name,
+        run_id=run_id,
+        named=request.run_id is not None,
+        variables=_shown(request.variables),
+        started_at=now,
+        read_at=now,
+        append_id=request.append_id or run_id,
+        dry_run=request.dry_run or request.limit is not None,
+    )
+    folder = RunFolder(store.path_of(plan.name, run_id), manifest)
+    folder.path.mkdir(exist_ok=True)
+    lasting = {
+        name: getattr(request, name)
+        for name in ("variables", "overrides", "dry_run", "limit", "partial")
+    }
+    if any(lasting.values()):
+        with suppress(StoreError):  # such a run can still be resumed from Python
+            (folder.path / _REQUEST).write_bytes(store.seal.dumps(lasting))
+    return folder
+
+
+def _shown(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """`variables` as the manifest has them: as JSON, and without credentials."""
+
+    def described(value: Any) -> str:
+        return type(value).__name__ if " at 0x" in str(value) else str(value)
+
+    plain = msgspec.json.decode(msgspec.json.encode(dict(variables), enc_hook=described))
+    return {
+        name: redact(value) if isinstance(value, str) else value for name, value in plain.items()
+    }
+
+
+def _check_same_request(manifest: Manifest, request: Request) -> None:
+    if manifest.variables != _shown(request.variables):
+        raise PhaserError(
+            f"Run {manifest.run_id} has the variables {manifest.variables}, not "
+            f"{_shown(request.variables)}. Give other variables another run id."
+        )
+    if manifest.dry_run != (request.dry_run or request.limit is not None):
+        raise PhaserError(
+            f"Run {manifest.run_id} was {'' if manifest.dry_run else 'not '}a dry run. Use another id."
+        )
+
+
+def _prepare(state: RunState, parent: RunFolder | None, *, reread: bool) -> None:
+    """Settle what the attempt takes over, and that no other run has done its work."""
+    manifest, store = state.manifest, state.store
+    if manifest.attempts > 1:
+        recovery.keep_what_holds(state)
+    manifest.failure = None
+    if reread or not manifest.tables:
+        manifest.read_at = datetime.now(UTC)
+    if parent is not None and not manifest.tables:
+        manifest.parent, manifest.read_at = parent.manifest.run_id, parent.manifest.read_at
+        recovery.copy_earlier_tables(state, parent)
+    elif reread:
+        manifest.notes.append(
+            f"Run {manifest.run_id} had stopped on this same input, and was finished instead."
+        )
+    elif manifest.dry_run:
+        return
+    elif manifest.attempts > 1 and (reruns := recovery.later_reruns(store, manifest)):
+        read_sources(state)
+        for other in reruns:
+            if recovery.inputs(other) == recovery.inputs(manifest):
+                raise NothingToDo(f"Run {other.run_id} has since loaded this same input.")
+    elif state.request.run_id is None and (dead := recovery.dead_runs(store, manifest)):
+        read_sources(state)
+        for folder in dead:
+            if recovery.inputs(folder.manifest) == recovery.inputs(manifest):
+                raise _SameInput(folder.manifest.run_id)
+
+
+@contextmanager
+def _attempt(state: RunState) -> Iterator[None]:
+    """Mark the run as running, and leave its manifest and the ledger true however it ends."""
+    folder, manifest, request = state.folder, state.manifest, state.request
+    manifest.status, manifest.finished_at = "running", None
+    manifest.attempts += 1
+    manifest.definition = request.definition or manifest.definition
+    manifest.directory = str(Path.cwd())
+    start = time.perf_counter()
+    try:
+        shutil.rmtree(folder.scratch, ignore_errors=True)
+        folder.scratch.mkdir()
+        _save(state)
+        request.watcher.started(manifest.run_id)
+        yield
+        manifest.status = "succeeded"
+    except NothingToDo as reason:
+        manifest.status = "succeeded"
+        manifest.notes.append(str(reason))
+    except _SameInput:
+        state.store.delete(folder)
+        raise
+    except Exception as error:
+        manifest.status, manifest.failure = "failed", _failure(error)
+        log.debug("run %s failed", manifest.run_id, exc_info=True)
+        if isinstance(error, PhaserError):
+            raise
+        cause = error.__cause__ if isinstance(error, ClearwellError) else error
+        raise RunFailed(manifest.failure.message, Run(folder, state.context)) from cause
+    except BaseException:
+        manifest.status = "interrupted"
+        raise
+    finally:
+        manifest.seconds += time.perf_counter() - start
+        manifest.finished_at = datetime.now(UTC)
+        shutil.rmtree(folder.scratch, ignore_errors=True)
+        if folder.path.exists():
+            try:
+                _save(state)
+            except OSError as error:  # the run then reads as interrupted, and can be resumed
+                log.warning("The end of run %s could not be recorded: %s", manifest.run_id, error)
+
+
+def _save(state: RunState) -> None:
+    state.folder.save()
+    state.store.ledger.put(state.manifest)
+
+
+def _failure(error: Exception) -> Failure:
+    message = redact(str(error))
+    match error:
+        case PhaserError():
+            return Failure(stage="definition", message=message)
+        case DataError():
+            return Failure(stage="data", message=message)
+        case PlaceError():
+            stage = "source" if isinstance(error, SourceError) else "load"
+            return Failure(stage=stage, message=message, retryable=error.transient)  # type: ignore[arg-type]
+        case OSError() | StoreError():
+            return Failure(
+                stage="system", message=f"The run's files failed it: {message}", retryable=True
+            )
+    return Failure(stage="system", message=f"An unexpected {type(error).__name__}: {message}")

@@ -1,0 +1,150 @@
+"""The engine's side of a step's scope: it writes the events, and keeps the count of rows."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+
+from clearwell.engine.state import RunState
+from clearwell.errors import DataError
+from clearwell.events import KIND_OF_POLICY, Kind, Policy
+from clearwell.model.scope import Scope, findings
+from clearwell.runs.event_log import EventLog
+from clearwell.runs.manifest import StepRecord, TableRecord
+from clearwell.runs.summary import describe_event
+from clearwell.tables.identity import ID, IDENTITY_SCHEMA, LINE, SOURCE, identify, numbers
+from clearwell.tables.whole import Spool, WholeTable
+
+# Each step numbers the rows that it adds in a range of its own, far above those that were read,
+# so ids do not depend on batch sizes or on which tables a resumed run makes again.
+_IDS_PER_STEP = 10**11
+_STEPS_PER_TABLE = 1000
+
+_COUNTER = {"error": "errors", "dropped": "dropped", "filtered": "filtered"}
+
+
+class StepScope(Scope):
+    """The scope of one step of one table."""
+
+    def __init__(
+        self,
+        state: RunState,
+        table: TableRecord,
+        step: str,
+        policy: Policy,
+        number: int | None = None,
+    ) -> None:
+        """Add a step to `table`, or go on with its step `number`."""
+        if number is None:
+            number = len(table.steps)
+            table.steps.append(StepRecord(name=step))
+        self.state = state
+        self.context = state.context
+        self.policy = policy
+        self.phase = table.name
+        self.scratch = state.folder.scratch
+        self.table_record = table
+        self.counts = table.steps[number]
+        self._log = EventLog(state.folder.folder_of(table), table.name, step, number)
+        position = int(table.folder.partition("-")[0])
+        self._first_id = (position * _STEPS_PER_TABLE + number + 1) * _IDS_PER_STEP
+        self._spools: list[Spool] = []
+
+    def table(self, name: str) -> WholeTable:
+        return self.state.folder.checkpoint(name)
+
+    def extras(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: self.state.extra(name) for name in names}
+
+    def spool(self, batches: Iterable[pl.DataFrame] = ()) -> Spool:
+        self._spools.append(spool := Spool(self.scratch))
+        for batch in batches:
+            spool.add(batch)
+        return spool
+
+    def record(self, findings: pl.DataFrame) -> None:
+        if findings.is_empty():
+            return
+        self._log.add(findings)
+        taken_out = findings.select(ID, "kind").filter(pl.col("kind") != "warning")
+        self.counts.warnings += findings.height - taken_out.height
+        if (taken_out["kind"] == "error").any():  # an error decides the fate of a row with several
+            taken_out = taken_out.sort(pl.col("kind") != "error")
+        for kind, count in taken_out.unique(ID, keep="first")["kind"].value_counts().iter_rows():
+            setattr(self.counts, _COUNTER[kind], getattr(self.counts, _COUNTER[kind]) + count)
+
+    def remark(self, kind: Kind, message: str, column: str | None = None) -> None:
+        self._log.add(
+            findings(pl.DataFrame(schema=IDENTITY_SCHEMA).clear(1), message, column, kind=kind)
+        )
+        if kind == "warning":
+            self.counts.warnings += 1
+        else:
+            self.counts.table_errors += 1
+
+    def judge(self, findings: pl.DataFrame, policy: Policy | None = None) -> bool:
+        policy = policy or self.policy
+        if policy == "stop_now" and not findings.is_empty():
+            self.stop(findings.filter(pl.col(ID) == pl.col(ID).first()))
+        self.record(findings.with_columns(kind=pl.lit(KIND_OF_POLICY[policy])))
+        return policy != "warn"
+
+    def fault(self, message: str, policy: Policy | None = None, column: str | None = None) -> None:
+        policy = policy or self.policy
+        self.remark("warning" if policy == "warn" else "error", message, column)
+        if policy == "stop_now":
+            raise DataError(f"Stopped in {self.phase!r}: {column or self.counts.name}  {message}")
+
+    def stop(self, findings: pl.DataFrame) -> None:
+        """Record one row's `findings` as errors, and fail the run at once."""
+        self.record(findings.with_columns(kind=pl.lit("error")))
+        first = findings.row(0, named=True)
+        event = first | {"source": first[SOURCE], "line": first[LINE], "step": self.counts.name}
+        raise DataError(f"Stopped in {self.phase!r}: {describe_event(event)}")
+
+    def new_ids(self, count: int) -> pl.Series:
+        self.counts.added += count
+        return numbers(self._first_id + self.counts.added - count, count)
+
+    def renumber(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        counts, made = self.counts, 0
+        counts.renumbered = True
+        for batch in batches:
+            yield identify(batch, numbers(made + 1, batch.height))
+            made += batch.height
+        change = made - (counts.rows_in - counts.dropped - counts.errors)
+        counts.added, counts.filtered = max(change, 0), max(-change, 0)
+        self.note(
+            f"{counts.name} renumbered the rows, so they no longer have lines; key= keeps them"
+        )
+
+    def note(self, text: str) -> None:
+        self.table_record.notes.append(text)
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Count the time spent inside as the step's."""
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.counts.seconds += time.perf_counter() - start
+
+    def flush(self) -> None:
+        """Write the events so far."""
+        self._log.flush()
+
+    def close(self) -> None:
+        """Write the events, and free what the step held."""
+        self.flush()
+        for spool in self._spools:
+            spool.discard()
+
+    def check_balance(self) -> None:
+        """Refuse to go on if a row has gone missing, or appeared, without a record."""
+        if not self.counts.balanced:
+            raise RuntimeError(f"the rows of {self.phase!r} do not add up: {self.counts}")

@@ -1,0 +1,135 @@
+"""Runs one step over a stream of batches, and holds it to its count of rows.
+
+Steps stream into each other wherever nobody could tell. A step that calls the user's Python
+starts only once its input is whole, and its output waits until it is whole too, since only then
+are its types known.
+"""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+
+import polars as pl
+
+from clearwell.engine.rows import row_runner
+from clearwell.engine.scope import StepScope
+from clearwell.errors import ClearwellError, DataError
+from clearwell.model.step import LocalStep, RowStep, Step, WholeStep
+from clearwell.model.user_code import explain
+from clearwell.tables.identity import data_columns
+from clearwell.tables.whole import Spool, WholeTable
+
+Rows = Iterable[pl.DataFrame]
+"""At least one batch, and all of one schema. It may be a `WholeTable`."""
+
+
+def run_step(step: Step, rows: Rows, scope: StepScope) -> Rows:
+    """The step's output. Whatever cannot stream is done before this returns."""
+    if isinstance(rows, WholeTable):
+        schema = rows.schema
+    else:
+        batches = iter(rows)
+        first = next(batches)
+        schema, rows = first.schema, chain([first], batches)
+    names = data_columns(schema)
+    if not names:  # an input with no rows and no header: there is nothing to check a step against
+        if not (isinstance(step, WholeStep) and (step.runs_python or step.extra_sources)):
+            return _counted(_pass(rows, scope), scope)
+    else:
+        step.columns_after(
+            names,
+            {
+                name: data_columns(scope.table(name).schema)
+                for name in step.extra_sources
+                if scope.state.is_complete(name)
+            },
+        )
+    step = step.for_schema(schema)
+    scope.counts.ran_as = "python" if step.runs_python else "columns"
+    if isinstance(step, RowStep):
+        step = row_runner(step, schema, scope)
+    if step.runs_python or isinstance(step, WholeStep):
+        rows = rows if isinstance(rows, WholeTable) else _hold(rows, scope)
+    if isinstance(step, LocalStep):
+        output = _counted(_run_local(step, rows, scope), scope, rows)
+    else:
+        assert isinstance(step, WholeStep) and isinstance(rows, WholeTable)
+        output = _counted(_run_whole(step, rows, scope), scope, rows)
+    return _hold(output, scope) if step.runs_python else output
+
+
+def _hold(rows: Rows, scope: StepScope) -> Spool:
+    spool = Spool(scope.scratch)
+    for batch in rows:
+        spool.add(batch)
+    return spool
+
+
+def _pass(rows: Rows, scope: StepScope) -> Iterator[pl.DataFrame]:
+    for batch in rows:
+        scope.counts.rows_in += batch.height
+        yield batch
+
+
+def _run_local(step: LocalStep, rows: Rows, scope: StepScope) -> Iterator[pl.DataFrame]:
+    total = rows.height if isinstance(rows, WholeTable) else None
+    waiting: Spool | None = None
+    with step.open(scope) as transform:
+        for batch in _pass(rows, scope):
+            with scope.timed(), _blamed_on(step, scope):
+                result = transform(batch)
+            if total:
+                done = scope.counts.rows_in
+                scope.state.request.watcher.advanced(
+                    f"{scope.phase}: {step.name}", done, done / total
+                )
+            if step.runs_python or (step.settled and waiting is None):
+                yield result
+                continue
+            waiting = waiting or scope.spool()
+            waiting.add(result)
+            if step.settled:
+                yield from waiting
+                waiting = None
+    yield from waiting or ()
+
+
+def _run_whole(step: WholeStep, table: WholeTable, scope: StepScope) -> Iterator[pl.DataFrame]:
+    scope.counts.rows_in = table.height
+    scope.state.request.watcher.advanced(f"{scope.phase}: {step.name}", table.height, None)
+    batches = None
+    while True:
+        with scope.timed(), _blamed_on(step, scope):
+            batches = batches or iter(step.apply(table, scope))
+            batch = next(batches, None)
+        if batch is None:
+            return
+        yield batch
+
+
+def _counted(output: Rows, scope: StepScope, spent: Rows = ()) -> Iterator[pl.DataFrame]:
+    for batch in output:
+        scope.counts.rows_out += batch.height
+        yield batch
+    scope.close()
+    scope.check_balance()
+    if isinstance(spent, Spool):
+        spent.discard()
+
+
+@contextmanager
+def _blamed_on(step: Step, scope: StepScope) -> Iterator[None]:
+    """Fail the run, with the user's line of code, for an exception that belongs to no one row."""
+    try:
+        yield
+    except ClearwellError:
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            raise
+        message = explain(error)
+        scope.remark("error", message)
+        raise DataError(f"Step {step.name} of phase {scope.phase!r} failed. {message}") from error

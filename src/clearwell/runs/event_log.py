@@ -1,0 +1,72 @@
+"""A table's events, as Parquet files whose names sort in the order of its steps."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import polars as pl
+
+from clearwell.tables.identity import ID, LINE, SOURCE
+
+SCHEMA = pl.Schema(
+    {
+        "kind": pl.String(),
+        "phase": pl.String(),
+        "step": pl.String(),
+        "source": pl.String(),
+        "line": pl.Int64(),
+        "column": pl.String(),
+        "value": pl.String(),
+        "message": pl.String(),
+        "row": pl.Int64(),  # the row's id as it entered the step
+        "step_number": pl.Int32(),  # the step's place in its table's record
+    }
+)
+_BUFFERED_EVENTS = 50_000
+
+
+def event_paths(folder: Path) -> list[Path]:
+    """The files of a table's events, in order."""
+    return sorted(folder.glob("events-*.parquet"))
+
+
+def scan_events(paths: list[Path]) -> pl.LazyFrame:
+    """The events in these files."""
+    if not paths:
+        return pl.LazyFrame(schema=SCHEMA)
+    return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+
+
+class EventLog:
+    """Writes one step's events."""
+
+    def __init__(self, folder: Path, phase: str, step: str, step_number: int) -> None:
+        self._folder = folder
+        self._prefix = f"events-{step_number:04}"
+        self._labels = {"phase": phase, "step": step, "step_number": step_number}
+        self._buffer: list[pl.DataFrame] = []
+        self._buffered = 0
+        self._files = len(list(folder.glob(f"{self._prefix}-*.parquet")))
+
+    def add(self, findings: pl.DataFrame) -> None:
+        """Append an event for each of `findings`."""
+        known = {"source": pl.col(SOURCE), "line": pl.col(LINE), "row": pl.col(ID)}
+        known |= {name: pl.lit(label) for name, label in self._labels.items()}
+        columns = [
+            known.get(name, pl.col(name)).cast(dtype).alias(name) for name, dtype in SCHEMA.items()
+        ]
+        self._buffer.append(findings.select(columns))
+        self._buffered += findings.height
+        if self._buffered >= _BUFFERED_EVENTS:
+            self.flush()
+
+    def flush(self) -> None:
+        """Write what is buffered. A file gets its name only once it is whole."""
+        if not self._buffer:
+            return
+        path = self._folder / f"{self._prefix}-{self._files:06}.parquet"
+        unfinished = path.with_suffix(".tmp")
+        with unfinished.open("wb") as file:
+            pl.concat(self._buffer).write_parquet(file, compression="lz4")
+        unfinished.replace(path)
+        self._buffer, self._buffered, self._files = [], 0, self._files + 1

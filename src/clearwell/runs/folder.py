@@ -1,0 +1,130 @@
+"""A run's folder, which is the truth about the run. Nothing in it counts until the manifest says so."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import threading
+from pathlib import Path
+
+import filelock
+import msgspec
+import polars as pl
+import xxhash
+
+from clearwell.errors import StoreError, suggest
+from clearwell.runs.checkpoint import Checkpoint
+from clearwell.runs.event_log import event_paths, scan_events
+from clearwell.runs.manifest import FORMAT, Manifest, TableRecord
+
+MANIFEST = "manifest.json"
+RAW_ROWS = "raw-rows.parquet"
+"""What is left of a pruned source: the rows that events concern."""
+
+_SAFE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+
+
+def slug(name: str) -> str:
+    """A file name for `name` that is safe, and distinct, on every file system."""
+    if _SAFE_NAME.fullmatch(name):
+        return name
+    readable = re.sub(r"[^a-z0-9_-]+", "_", name.lower())[:48].strip("_")
+    return f"{readable}~{xxhash.xxh3_64_hexdigest(name.encode(errors='replace'))}"
+
+
+def lock_of(path: Path) -> filelock.BaseFileLock:
+    """The lock that the process working on the run at `path` holds. It dies with the process."""
+    return filelock.FileLock(path.with_name(f"{path.name}.lock"), thread_local=False)
+
+
+def read_manifest(path: Path) -> Manifest:
+    """The manifest of the run at `path`."""
+    try:
+        content = msgspec.json.decode((path / MANIFEST).read_bytes(), type=dict)
+        if content.get("format", 0) > FORMAT:
+            raise StoreError(
+                f"The run in {path} was written by a newer Clearwell. Upgrade to read it."
+            )
+        return msgspec.convert(content, Manifest)
+    except (OSError, msgspec.DecodeError) as error:
+        raise StoreError(f"The run in {path} has no readable manifest: {error}") from None
+
+
+class RunFolder:
+    """One run's files."""
+
+    def __init__(self, path: Path, manifest: Manifest | None = None) -> None:
+        self.path = path
+        self.manifest = manifest or read_manifest(path)
+        self._saving = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[Path, Manifest]]:
+        return RunFolder, (self.path, self.manifest)
+
+    @property
+    def scratch(self) -> Path:
+        """For files that last as long as one attempt."""
+        return self.path / "scratch"
+
+    def save(self) -> None:
+        """Write the manifest, by rename."""
+        with self._saving:
+            unfinished = self.path / f"{MANIFEST}.tmp"
+            with unfinished.open("wb") as file:
+                file.write(msgspec.json.format(msgspec.json.encode(self.manifest)))
+                file.flush()
+                os.fsync(file.fileno())
+            unfinished.replace(self.path / MANIFEST)
+
+    def folder_of(self, record: TableRecord) -> Path:
+        """Where a table keeps its rows and events."""
+        return self.path / "tables" / record.folder
+
+    def begin(self, record: TableRecord) -> Path:
+        """Add a table, in place of any earlier try at it, and return its empty folder."""
+        self.discard(record.name)
+        folder = self.folder_of(record)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        self.manifest.tables[record.name] = record
+        return folder
+
+    def discard(self, name: str) -> None:
+        """Remove a table, if the run has it."""
+        if record := self.manifest.tables.pop(name, None):
+            self.save()  # first, so that no manifest ever points at files that are gone
+            shutil.rmtree(self.folder_of(record), ignore_errors=True)
+
+    def record(self, name: str) -> TableRecord:
+        """What the manifest says of a table."""
+        if name not in self.manifest.tables:
+            hint = suggest(
+                name, [each.name for each in self.manifest.of_kind("source", "phase", "output")]
+            )
+            raise StoreError(f"Run {self.manifest.run_id} has no table {name!r}. {hint}")
+        return self.manifest.tables[name]
+
+    def checkpoint(self, name: str) -> Checkpoint:
+        """A table's rows, with their identity."""
+        record, run = self.record(name), self.manifest.run_id
+        if record.pruned:
+            raise StoreError(
+                f"The checkpoints of run {run} have been pruned. Its events and summary are kept. "
+                "Raise keep_runs to keep more."
+            )
+        if not record.complete:
+            raise StoreError(f"Run {run} did not finish the table {name!r}.")
+        return Checkpoint(self.folder_of(record), record)
+
+    def events(self, table: str | None = None) -> pl.LazyFrame:
+        """The events of one table or of all, in the order of the steps, in `event_log.SCHEMA`."""
+        records = [self.record(table)] if table else self.manifest.of_kind()
+        return scan_events([path for each in records for path in event_paths(self.folder_of(each))])
+
+    def raw_rows(self, source: str) -> pl.LazyFrame:
+        """A source's rows as they were read: all, or once it is pruned, those that have events."""
+        record = self.record(source)
+        if record.pruned:
+            return pl.scan_parquet(self.folder_of(record) / RAW_ROWS, glob=False)
+        return Checkpoint(self.folder_of(record), record).lazy()

@@ -1,0 +1,157 @@
+"""The manifest: all that is known about a run, apart from its rows.
+
+This is a stored format. A new field needs a default, and any other change a new `FORMAT`.
+"""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+
+from clearwell.model.target import Loaded
+
+FORMAT = 1
+
+Status = Literal["running", "succeeded", "failed", "interrupted"]
+Stage = Literal["definition", "data", "source", "load", "system"]
+
+
+class StepRecord(msgspec.Struct, kw_only=True):
+    """One step's count of rows: in + added = out + dropped + filtered + errors."""
+
+    name: str
+    rows_in: int = 0
+    added: int = 0
+    rows_out: int = 0
+    dropped: int = 0
+    filtered: int = 0
+    errors: int = 0
+    warnings: int = 0
+    table_errors: int = 0
+    """Errors that concern no one row."""
+    renumbered: bool = False
+    """It could not say which row became which, so only the net change in rows is counted."""
+    seconds: float = 0.0
+    ran_as: str = "columns"
+    """How it ran: `columns` or `python`."""
+    ran_because: str = ""
+
+    @property
+    def balanced(self) -> bool:
+        """Whether every row is accounted for."""
+        return (
+            self.rows_in + self.added == self.rows_out + self.dropped + self.filtered + self.errors
+        )
+
+
+class Part(msgspec.Struct):
+    """One Parquet file of a checkpoint."""
+
+    rows: int
+    checksum: str
+
+
+class TableRecord(msgspec.Struct, kw_only=True):
+    """A named table, or the check of a target's keys, with the steps that made it."""
+
+    name: str
+    kind: Literal["source", "phase", "output", "keys"]
+    folder: str
+    label: str = ""
+    """What a source is called in the summary."""
+    input: str | None = None
+    fingerprint: str = ""
+    complete: bool = False
+    pruned: bool = False
+    columns: dict[str, str] = {}
+    parts: list[Part] = []
+    steps: list[StepRecord] = []
+    renames: dict[str, str] = {}
+    """A phase's declared name for each header that had another."""
+    sensitive: list[str] = []
+    renumbered: bool = False
+    notes: list[str] = []
+    checksum: str | None = None
+    """Identifies a source's input."""
+    partial: str | None = None
+    skipped: int = 0
+    state: Any = None
+    """What a source wants back next time, as JSON."""
+
+    @property
+    def rows(self) -> int:
+        """How many rows the table has."""
+        return sum(part.rows for part in self.parts)
+
+    def total(self, count: str) -> int:
+        """One of a `StepRecord`'s counts, over all the steps."""
+        return sum(getattr(step, count) for step in self.steps)
+
+
+class LoadRecord(msgspec.Struct, kw_only=True):
+    """One target's load."""
+
+    label: str
+    table: str
+    mode: str
+    guarantee: str
+    status: Literal["pending", "started", "done"] = "pending"
+    """While it is `started`, only the target knows whether it landed."""
+    result: Loaded | None = None
+    seconds: float = 0.0
+
+
+class Failure(msgspec.Struct, kw_only=True):
+    """Why a run failed."""
+
+    stage: Stage
+    message: str
+    retryable: bool = False
+    """Whether trying again, with nothing changed, can help."""
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    """One run."""
+
+    format: int = FORMAT
+    pipeline: str
+    run_id: str
+    named: bool = False
+    """Whether the caller chose the id."""
+    status: Status = "running"
+    variables: dict[str, Any] = {}
+    started_at: datetime
+    read_at: datetime
+    """When the sources were last read, or found unchanged."""
+    finished_at: datetime | None = None
+    seconds: float = 0.0
+    attempts: int = 0
+    definition: str | None = None
+    """The file that defines the pipeline, as `resume` needs it."""
+    directory: str = ""
+    """Where the run started, which its relative paths refer to."""
+    parent: str | None = None
+    """The run whose checkpoints it started from."""
+    append_id: str
+    """The id under which appends land, which runs share if they must not repeat each other's."""
+    dry_run: bool = False
+    tables: dict[str, TableRecord] = {}
+    loads: list[LoadRecord] = []
+    notes: list[str] = []
+    failure: Failure | None = None
+
+    def of_kind(self, *kinds: str) -> list[TableRecord]:
+        """The tables of these kinds, in the pipeline's order."""
+        records = sorted(self.tables.values(), key=lambda record: record.folder)
+        return [record for record in records if record.kind in kinds or not kinds]
+
+    def total(self, count: str) -> int:
+        """One of a `StepRecord`'s counts, over the whole run."""
+        return sum(table.total(count) for table in self.tables.values())
+
+    @property
+    def rows_read(self) -> int:
+        """How many records the sources gave."""
+        return sum(table.total("rows_in") for table in self.of_kind("source"))

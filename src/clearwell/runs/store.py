@@ -1,0 +1,105 @@
+"""The store: every run under one working folder."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from clearwell import settings
+from clearwell.errors import StoreError, suggest
+from clearwell.runs.folder import MANIFEST, RunFolder, lock_of, read_manifest, slug
+from clearwell.runs.ledger import Entry, Ledger
+from clearwell.runs.manifest import Manifest
+from clearwell.runs.sealed import Seal
+
+log = logging.getLogger(__name__)
+
+
+class Store:
+    """Finds, lists and makes run folders, at `<home>/runs/<pipeline>/<run>`."""
+
+    def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
+        self.home = settings.home(home)
+        self.root = self.home / "runs"
+        self.ledger = Ledger(self.root / "ledger.sqlite", self._manifests)
+        self.seal = Seal(self.root / "seal.key")
+
+    def prepare(self) -> None:
+        """Make the folders. Runs hold raw data, so only their owner can read them, and git ignores them."""
+        # A working folder that the user chose may be shared, or be a project: it is left as it is.
+        ours = [self.home] if self.home.name == settings.DEFAULT_HOME.name else []
+        for folder in (*ours, self.root):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not (folder / ".gitignore").exists():
+                (folder / ".gitignore").write_text("*\n", encoding="ascii")
+
+    def path_of(self, pipeline: str, run_id: str) -> Path:
+        """Where a run's folder is, or would be."""
+        return self.root / slug(pipeline) / slug(run_id)
+
+    def get(self, pipeline: str, run_id: str) -> RunFolder | None:
+        """A run's folder, if there is one."""
+        path = self.path_of(pipeline, run_id)
+        return RunFolder(path) if (path / MANIFEST).exists() else None
+
+    def find(self, run_id: str | None = None, pipeline: str | None = None) -> RunFolder:
+        """The latest run with this id, or of all. Raises `StoreError` with what there is instead."""
+        for entry in self.entries(limit=1, run_id=run_id, pipeline=pipeline):
+            if folder := self.get(entry.pipeline, entry.run_id):
+                if entry.status == "interrupted":
+                    folder.manifest.status = "interrupted"
+                return folder
+        of = f" of {pipeline!r}" if pipeline else ""
+        if run_id is None:
+            raise StoreError(f"There are no runs{of} in {self.home}.")
+        known = [entry.run_id for entry in self.entries(limit=200, pipeline=pipeline)]
+        raise StoreError(f"There is no run {run_id!r}{of} in {self.home}. {suggest(run_id, known)}")
+
+    def entries(self, limit: int = -1, offset: int = 0, **equal: Any) -> list[Entry]:
+        """The runs whose fields have these values, newest first. A dead run is `interrupted`."""
+        if not self.root.exists():
+            return []
+        for entry in self.ledger.entries(status="running"):
+            self._settle(entry)
+        while True:
+            entries = self.ledger.entries(limit, offset, **equal)
+            gone = [
+                each for each in entries if not self.path_of(each.pipeline, each.run_id).exists()
+            ]
+            if not gone:
+                return entries
+            for entry in gone:
+                self.ledger.remove(entry.pipeline, entry.run_id)
+
+    def delete(self, folder: RunFolder) -> None:
+        """Remove a run."""
+        (folder.path / MANIFEST).unlink(missing_ok=True)
+        shutil.rmtree(folder.path, ignore_errors=True)
+        self.ledger.remove(folder.manifest.pipeline, folder.manifest.run_id)
+
+    def _settle(self, entry: Entry) -> None:
+        """Correct the entry of a run whose process has died."""
+        path = self.path_of(entry.pipeline, entry.run_id)
+        try:
+            with lock_of(path).acquire(blocking=False):
+                manifest = read_manifest(path)
+                if manifest.status == "running":
+                    manifest.status = "interrupted"
+                self.ledger.put(manifest)
+        except filelock.Timeout:
+            return
+        except StoreError:
+            self.ledger.remove(entry.pipeline, entry.run_id)
+
+    def _manifests(self) -> Iterator[Manifest]:
+        for path in self.root.glob(f"*/*/{MANIFEST}"):
+            try:
+                yield read_manifest(path.parent)
+            except StoreError as error:
+                log.warning("%s", error)

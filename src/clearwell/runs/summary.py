@@ -1,0 +1,131 @@
+"""A run in a few lines of plain text."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from clearwell.runs.folder import RunFolder
+from clearwell.runs.manifest import LoadRecord, TableRecord
+
+_EXAMPLES = 5
+_LONGEST_VALUE = 60
+_WORST_FIRST = ("error", "dropped", "warning")
+
+
+def summarize(folder: RunFolder, examples: int = _EXAMPLES) -> str:
+    """What was read, what each phase kept, and what each target took, with the first reasons."""
+    manifest = folder.manifest
+    sections = [
+        (
+            record.label or record.name,
+            _counts(record),
+            [*record.notes, *_examples(folder, record, examples)],
+        )
+        for record in manifest.of_kind()
+        if (record.complete or record.total("errors") + record.total("table_errors"))
+        and (record.kind != "keys" or record.total("rows_in") != record.total("rows_out"))
+    ]
+    sections += [
+        (load.label, _load_counts(load), load.result.notes if load.result else [])
+        for load in manifest.loads
+    ]
+    width = max((len(name) for name, _, _ in sections), default=0)
+    digits = max(
+        (len(counts.split()[0]) for _, counts, _ in sections if counts[0].isdigit()), default=0
+    )
+    lines = []
+    for name, counts, details in sections:
+        number, _, rest = counts.partition(" ")
+        lines.append(f"{name:<{width}}   {number:>{digits}} {rest}")
+        lines += [f"{'':<{min(width, 16)}}     {detail}" for detail in details]
+    return "\n".join(map(printable, [*lines, *manifest.notes]))
+
+
+def describe_event(event: dict[str, Any], with_source: bool = True) -> str:
+    """One event as `file line 4  net  "n/a"  is not a number`."""
+    parts = []
+    if event["line"] is not None:
+        parts.append(
+            f"{event['source']} line {event['line']}" if with_source else f"line {event['line']}"
+        )
+    if event["column"] is not None:
+        parts.append(event["column"])
+    elif event["step"] not in (None, "read", "columns"):
+        parts.append(event["step"])
+    if (value := event["value"]) is not None:
+        short = value if len(value) <= _LONGEST_VALUE else value[: _LONGEST_VALUE - 3] + "..."
+        is_row = event["column"] is None and value.startswith("{")
+        parts.append(short if is_row else json.dumps(short, ensure_ascii=False))
+    return printable("  ".join([*parts, event["message"]]))
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelt out, so that a cell cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def plural(count: int, noun: str) -> str:
+    """Such as `1 row` and `2,000 rows`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _counts(record: TableRecord) -> str:
+    if record.kind == "source":
+        counts = [f"{record.total('rows_in'):,} read"]
+    elif record.kind == "output":
+        counts = [plural(record.rows, "row")]
+    else:
+        counts = [f"{record.steps[-1].rows_out if record.steps else record.rows:,} kept"]
+    words = {"dropped": "dropped", "filtered": "filtered", "errors": "in error", "added": "added"}
+    counts += [
+        f"{record.total(name):,} {word}" for name, word in words.items() if record.total(name)
+    ]
+    if warnings := record.total("warnings"):
+        counts.append(plural(warnings, "warning"))
+    if record.skipped:
+        counts.append(f"{plural(record.skipped, 'empty row')} skipped")
+    return ", ".join(counts) + ("" if record.complete else " when the run stopped")
+
+
+def _examples(folder: RunFolder, record: TableRecord, most: int) -> Iterator[str]:
+    tallies = {
+        "error": record.total("errors") + record.total("table_errors"),
+        "dropped": record.total("dropped"),
+        "warning": record.total("warnings"),
+    }
+    kinds = [kind for kind in _WORST_FIRST if tallies[kind]]
+    if not kinds:
+        return
+    events = folder.events(record.name)
+    shown = pl.concat(
+        [events.filter(pl.col("kind") == kind).head(most + 1) for kind in kinds]
+    ).collect()
+    labels = {each.label for each in folder.manifest.of_kind("source")}
+    with_source = len(labels | set(shown["source"].drop_nulls())) > 1
+    for event in shown.head(most).iter_rows(named=True):
+        kind = f"{event['kind']}: " if len(kinds) > 1 else ""
+        yield kind + describe_event(event, with_source)
+    if shown.height > most:
+        yield "and more: see `clearwell show`"
+
+
+def _load_counts(load: LoadRecord) -> str:
+    if load.status != "done" or load.result is None:
+        return "not loaded"
+    result = load.result
+    first = (
+        "written"
+        if load.mode in ("create", "replace") and load.guarantee != "transactional"
+        else "inserted"
+    )
+    counts = [f"{result.inserted:,} {first}"]
+    for name in ("updated", "unchanged", "deleted"):
+        if getattr(result, name):
+            counts.append(f"{getattr(result, name):,} {name}")
+    return ", ".join(counts) + (" earlier; nothing was loaded again" if result.repeated else "")
