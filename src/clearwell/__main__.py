@@ -1,0 +1,5 @@
+"""`python -m clearwell`."""
+
+from clearwell.cli.main import main
+
+main()

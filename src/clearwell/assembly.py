@@ -1,0 +1,90 @@
+"""From what a user wrote to the plan that the engine runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from clearwell import settings
+from clearwell.connectors.places import as_source
+from clearwell.engine.request import Request
+from clearwell.engine.runner import run_plan
+from clearwell.errors import PhaserError
+from clearwell.events import Policy
+from clearwell.model.extras import Extra
+from clearwell.model.limits import DropLimit
+from clearwell.model.plan import PhaseNode, Plan, SourceNode, arrange, place_targets
+from clearwell.model.source import Source
+from clearwell.model.target import Target
+from clearwell.runs.run import Run
+from clearwell.runs.store import Store
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A pipeline's parts, before a run's variables are filled in and its names are resolved."""
+
+    name: str
+    sources: Mapping[str, Source]
+    """The first is the input of the first phase."""
+    phases: Sequence[PhaseNode]
+    targets: Sequence[Target]
+    extra_sources: Sequence[Extra] = ()
+    extra_outputs: Sequence[Extra] = ()
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    policy: Policy = "collect"
+    max_dropped: DropLimit | None = None
+    keep_runs: int = settings.KEEP_RUNS
+
+    def plan(self, variables: Mapping[str, Any]) -> Plan:
+        """The plan for a run with these variables. Raises `PhaserError` for a mistake."""
+        known = {**self.variables, **variables}
+        sources, extras = self._sources_and_extras()
+        sources = {name: source.resolved(known) for name, source in sources.items()}
+        outputs = list(dict.fromkeys(extra.name for extra in self.extra_outputs))
+        nodes = arrange(sources, self.phases, outputs)
+        targets = [target.resolved(known) for target in self.targets]
+        last = self.phases[-1].name if self.phases else next(iter(sources))
+        loaded = {last, *(target.input for target in targets)} - {node.name for node in nodes}
+        direct = [
+            SourceNode(name, sources[name], self.policy) for name in sources if name in loaded
+        ]
+        nodes = [*reversed(direct), *nodes]
+        return Plan(
+            name=self.name,
+            nodes=nodes,
+            targets=place_targets(targets, nodes, last),
+            last_table=last,
+            extras=extras,
+            variables=dict(self.variables),
+            max_dropped=self.max_dropped,
+            keep_runs=self.keep_runs,
+        )
+
+    def _sources_and_extras(self) -> tuple[dict[str, Source], dict[str, Extra]]:
+        sources = dict(self.sources)
+        extras = {extra.name: extra for extra in self.extra_outputs}
+        made = {*extras, *(phase.name for phase in self.phases)}
+        # Where two declarations share a name, the one with data counts.
+        for extra in sorted(self.extra_sources, key=lambda each: each.data is None):
+            name = extra.name
+            if name in extras:
+                continue
+            if name in sources or name in made:
+                extras[name] = type(extra)(name)
+            elif extra.data is None:
+                raise PhaserError(
+                    f"The extra source {name!r} has no data. Give it data=, call "
+                    f"pipeline.init_source({name!r}, path), or pass --source {name}=PATH."
+                )
+            elif isinstance(extra.data, Mapping | list | tuple):
+                extras[name], sources[name] = extra, as_source(extra.to_records(extra.data), name)
+            else:
+                extras[name], sources[name] = type(extra)(name), as_source(extra.data, name)
+        return sources, extras
+
+
+def run_definition(definition: Definition, store: Store, request: Request) -> Run:
+    """Run it. Raises `RunFailed` unless it succeeds."""
+    return run_plan(store, definition.plan, definition.name, request)

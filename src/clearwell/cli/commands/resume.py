@@ -1,0 +1,55 @@
+"""`clearwell resume`."""
+
+from __future__ import annotations
+
+import contextlib
+
+import click
+
+from clearwell.cli.output import json_option, pipeline_option, working_dir_option
+from clearwell.cli.running import keep_stdout_for, run_and_report
+from clearwell.engine.runner import stored_request
+from clearwell.errors import PhaserError, StoreError
+from clearwell.project.discovery import find_pipeline, split_reference
+from clearwell.runs.folder import RunFolder
+from clearwell.runs.store import Store
+
+
+@click.command("resume")
+@click.argument("run_id", metavar="[RUN]", required=False)
+@click.option("--resend", is_flag=True, help="Send again to a target that keeps no receipt.")
+@pipeline_option
+@working_dir_option
+@json_option
+def command(
+    run_id: str | None, resend: bool, pipeline: str | None, working_dir: str | None, as_json: bool
+) -> None:
+    """Continue an unfinished run: by default, the latest."""
+    store = Store(working_dir)
+    folder = store.find(run_id, pipeline) if run_id else _latest_unfinished(store, pipeline)
+    manifest = folder.manifest
+    if manifest.definition is None:
+        raise PhaserError(
+            f"Run {manifest.run_id} was not defined in a file. Call run(run_id={manifest.run_id!r}) on its pipeline."
+        )
+    path, name = split_reference(manifest.definition)
+    with contextlib.chdir(manifest.directory):
+        with keep_stdout_for(as_json):
+            found = find_pipeline(path, name or manifest.pipeline)
+        found.working_dir = store.home
+        run_and_report(
+            found, as_json, run_id=manifest.run_id, resend=resend, **stored_request(store, folder)
+        )
+
+
+def _latest_unfinished(store: Store, pipeline: str | None) -> RunFolder:
+    """The newest run that stopped, and that no later run with its variables has made up for."""
+    done = set()
+    for entry in store.entries(pipeline=pipeline, dry_run=False):
+        if entry.status == "succeeded":
+            done.add((entry.pipeline, entry.variables))
+        elif entry.status != "running" and (entry.pipeline, entry.variables) not in done:
+            return store.find(entry.run_id, entry.pipeline)
+    raise StoreError(
+        f"There is no unfinished run in {store.home}. `clearwell runs` lists them all."
+    )

@@ -1,0 +1,68 @@
+"""`clearwell run`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from clearwell.cli.output import json_option, working_dir_option
+from clearwell.cli.running import keep_stdout_for, pairs, run_and_report
+from clearwell.model.plan import MAIN_SOURCE
+from clearwell.project.discovery import find_pipeline, split_reference
+
+
+@click.command("run")
+@click.argument("reference", metavar="FILE[:NAME]")
+@click.option(
+    "--var", "variables", multiple=True, metavar="NAME=VALUE", help="A variable, as text."
+)
+@click.option(
+    "--source",
+    "sources",
+    multiple=True,
+    metavar="[NAME=]PATH",
+    help="Read this in place of a source.",
+)
+@click.option(
+    "--run-id", metavar="ID", help="Continue this run, or do nothing if it has succeeded."
+)
+@click.option(
+    "--from", "from_phase", metavar="PHASE", help="Start here, on an earlier run's checkpoints."
+)
+@click.option("--run", "from_run", metavar="RUN", help="That earlier run.  [default: the latest]")
+@click.option(
+    "--dry-run", is_flag=True, help="Report what each target would take, and change none."
+)
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="A dry run on the first N rows.")
+@working_dir_option
+@json_option
+def command(
+    reference: str,
+    variables: tuple[str, ...],
+    sources: tuple[str, ...],
+    working_dir: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Run a pipeline."""
+    if options["from_run"] and not options["from_phase"]:
+        raise click.UsageError(
+            "--run goes with --from. To continue a run, use --run-id or `clearwell resume`."
+        )
+    path, name = split_reference(reference)
+    with keep_stdout_for(as_json):
+        pipeline = find_pipeline(path, name)
+    pipeline.working_dir = working_dir or pipeline.working_dir
+    named = (
+        each if "=" in each and each.partition("=")[0].isidentifier() else f"{MAIN_SOURCE}={each}"
+        for each in sources
+    )
+    run_and_report(
+        pipeline,
+        as_json,
+        variables=pairs("--var", variables),
+        overrides=pairs("--source", named),
+        definition=str(path.resolve()) + (f":{name}" if name else ""),
+        **options,
+    )

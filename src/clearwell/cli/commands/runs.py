@@ -1,0 +1,55 @@
+"""`clearwell runs`."""
+
+from __future__ import annotations
+
+import json
+from datetime import datetime
+from typing import get_args
+
+import click
+
+from clearwell.cli.output import (
+    json_option,
+    pipeline_option,
+    print_json,
+    print_table,
+    working_dir_option,
+)
+from clearwell.runs.manifest import Status
+from clearwell.runs.store import Store
+
+
+@click.command("runs")
+@click.option("--status", type=click.Choice(get_args(Status)), help="Only runs in this state.")
+@click.option("--limit", type=click.IntRange(1), default=20, show_default=True, help="How many.")
+@pipeline_option
+@working_dir_option
+@json_option
+def command(
+    status: str | None, limit: int, pipeline: str | None, working_dir: str | None, as_json: bool
+) -> None:
+    """List runs, newest first."""
+    store = Store(working_dir)
+    entries = store.entries(limit, pipeline=pipeline, status=status)
+    if as_json:
+        print_json([each._asdict() | {"variables": json.loads(each.variables)} for each in entries])
+    elif not entries:
+        click.echo(f"There are no such runs in {store.home}.")
+    else:
+        rows = [
+            (
+                each.run_id,
+                each.pipeline,
+                each.status + (" (dry run)" if each.dry_run else ""),
+                f"{datetime.fromisoformat(each.started_at).astimezone():%Y-%m-%d %H:%M:%S}",
+                each.seconds,
+                each.rows_read,
+                each.rejected,
+                " ".join(f"{name}={value}" for name, value in json.loads(each.variables).items()),
+            )
+            for each in entries
+        ]
+        print_table(
+            ("run", "pipeline", "status", "started", "seconds", "read", "rejected", "variables"),
+            rows,
+        )

@@ -1,0 +1,53 @@
+"""The entry point: finds a command, and turns errors into messages and exit statuses."""
+
+from __future__ import annotations
+
+import logging
+import pkgutil
+import signal
+from importlib import import_module
+from typing import Any
+
+import click
+
+import clearwell
+from clearwell.cli import commands
+from clearwell.cli.output import FAILED, WRONG_CALL, complain
+from clearwell.errors import ClearwellError, PhaserError, StoreError, suggest
+
+
+class _Commands(click.Group):
+    """Imports only the command that is called."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in (known := self.list_commands(ctx)):
+            ctx.fail(f"There is no command {cmd_name!r}. {suggest(cmd_name, known)}")
+        command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ClearwellError as error:
+            logging.getLogger(__name__).debug("in detail:", exc_info=True)
+            complain(str(error))
+            ctx.exit(WRONG_CALL if isinstance(error, PhaserError | StoreError) else FAILED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(clearwell.__version__, prog_name="clearwell")
+@click.option("-v", "--verbose", count=True, help="Log each stage; twice, tracebacks too.")
+def main(verbose: int) -> None:
+    """Clean messy tables in phases, and load them whole, once."""
+    logger = logging.getLogger(clearwell.__name__)
+    logger.setLevel(max(logging.WARNING - 10 * verbose, logging.DEBUG))
+    logger.handlers, logger.propagate = [_Handler()], False
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        complain(self.format(record), prefix="")

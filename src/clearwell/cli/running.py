@@ -1,0 +1,62 @@
+"""Runs a pipeline for a command, and reports how it went."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from contextlib import nullcontext, redirect_stdout
+from typing import Any
+
+import click
+
+from clearwell.cli.output import FAILED, complain, print_json
+from clearwell.cli.progress import watching
+from clearwell.errors import RunFailed
+from clearwell.pipeline import Pipeline
+from clearwell.runs.run import Run
+
+INTERRUPTED = 130
+
+
+def pairs(option: str, values: Iterable[str]) -> dict[str, str]:
+    """The values of an option that is given as `NAME=VALUE`, any number of times."""
+    found = {}
+    for text in values:
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise click.BadParameter(f"{text!r} is not NAME=VALUE.", param_hint=option)
+        found[name] = value
+    return found
+
+
+def keep_stdout_for(as_json: bool) -> Any:
+    """While inside, what the user's code prints cannot spoil the JSON."""
+    return redirect_stdout(sys.stderr) if as_json else nullcontext()
+
+
+def run_and_report(pipeline: Pipeline, as_json: bool, **options: Any) -> Run:
+    """Run `pipeline` with these options of `Pipeline.run`. Exits unless it succeeds."""
+    try:
+        with watching() as watcher, keep_stdout_for(as_json):
+            run = pipeline.run(watcher=watcher, **options)
+    except RunFailed as failure:
+        _report(failure.run, as_json)
+        complain(str(failure))
+        sys.exit(FAILED)
+    except KeyboardInterrupt:
+        complain(f"Interrupted. To go on: clearwell resume {watcher.run_id or ''}", prefix="")
+        sys.exit(INTERRUPTED)
+    _report(run, as_json)
+    return run
+
+
+def _report(run: Run, as_json: bool) -> None:
+    if as_json:
+        print_json(run.to_dict())
+        return
+    if summary := run.summary():
+        click.echo(summary)
+    if run.already_done:
+        click.echo(f"Run {run.id} had already succeeded, so nothing was done.")
+    else:
+        click.echo(f"Run {run.id} {run.status} in {run.manifest.seconds:.1f} s.")

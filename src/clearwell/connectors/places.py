@@ -1,0 +1,39 @@
+"""What a plain value means where a source or a target is expected."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import polars as pl
+
+from clearwell.connectors.files.file import File
+from clearwell.connectors.memory import InMemory
+from clearwell.errors import PhaserError
+from clearwell.model.source import Source
+from clearwell.model.target import Target
+
+
+def as_source(value: Any, name: str) -> Source:
+    """A string or path is a `File`. A function, an iterable of dicts or a frame is read as it is."""
+    if isinstance(value, Source):
+        return value
+    if isinstance(value, str | os.PathLike):
+        return File(value)
+    if callable(value) or (
+        isinstance(value, Iterable | pl.LazyFrame) and not isinstance(value, Mapping | bytes)
+    ):
+        return InMemory(value, name)
+    raise PhaserError(
+        f"A source is a path, a URL, a place such as File, a frame or rows, not {value!r}."
+    )
+
+
+def as_target(value: Any) -> Target:
+    """A string or path is a `File`."""
+    if isinstance(value, Target):
+        return value
+    if isinstance(value, str | os.PathLike):
+        return File(value)
+    raise PhaserError(f"A target is a path, or a place such as Table or File, not {value!r}.")

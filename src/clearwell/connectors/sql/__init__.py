@@ -1,0 +1,1 @@
+"""SQL databases: one load protocol, and a thin file for each dialect."""

@@ -1,0 +1,88 @@
+"""A pipeline's own files: what it leaves if it has no target, and its `load` and `save` overrides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from clearwell.connectors.files.file import File
+from clearwell.connectors.places import as_source
+from clearwell.model.source import Batch, Reading, Source
+from clearwell.model.target import Load, Loaded
+from clearwell.runs.run import Run
+from clearwell.runs.summary import describe_event
+from clearwell.tables.values import Row, to_rows
+
+EVENTS_FILE = "errors_and_warnings.txt"
+
+Save = Callable[[list[Row], Path], Any]
+
+
+class LoadedBy(Source):
+    """A file that a function of the user's reads."""
+
+    def __init__(self, load: Callable[[Any], Any], file: File) -> None:
+        self._load = load
+        self._file = file
+
+    @property
+    def label(self) -> str:
+        return self._file.label
+
+    def resolved(self, variables: Any) -> LoadedBy:
+        return LoadedBy(self._load, self._file.resolved(variables))
+
+    def definition(self) -> Any:
+        return [getattr(self._load, "__func__", self._load), self._file]
+
+    def local_paths(self) -> list[Path]:
+        return self._file.local_paths()
+
+    def read(self, reading: Reading) -> Iterator[Batch]:
+        yield from as_source(self._load(self._file.path), self.label).read(reading)
+
+
+class OutputFile(File):
+    """A CSV file, or whatever `save` writes. The file that was there moves to `previous/`."""
+
+    streams = False
+
+    def __init__(self, path: Path, table: str | None, save: Save | None) -> None:
+        super().__init__(path, input=table)
+        self.mode = "create"  # it takes nothing away, so it needs no guard against a partial input
+        self._save = save
+
+    def resolved(self, variables: Any) -> OutputFile:
+        return self
+
+    def load(self, load: Load) -> Loaded:
+        path = Path(self.path)
+        if not load.dry_run:
+            keep_previous(path)
+        if self._save is None or load.dry_run:
+            return super().load(load)
+        rows = [row for batch in load.batches for row in to_rows(batch)]
+        self._save(rows, path)
+        return Loaded(inserted=len(rows))
+
+
+def keep_previous(path: Path) -> None:
+    """Move the file at `path`, if any, to `previous/`, under the time at which it was written."""
+    if path.exists():
+        written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+        (path.parent / "previous").mkdir(exist_ok=True)
+        path.replace(path.parent / "previous" / f"{written:%Y%m%d-%H%M%S.%f}-{path.name}")
+
+
+def write_events(run: Run, folder: Path) -> None:
+    """List the run's errors, warnings and dropped rows, one to a line."""
+    keep_previous(folder / EVENTS_FILE)
+    events = run.folder.events().filter(pl.col("kind") != "filtered")
+    with (folder / EVENTS_FILE).open("w", encoding="utf-8") as file:
+        for batch in events.collect_batches():
+            for event in batch.iter_rows(named=True):
+                file.write(f"{event['kind']} in {event['phase']}: {describe_event(event)}\n")

@@ -1,0 +1,155 @@
+"""Phase: declared columns and a list of steps, which make one named table."""
+
+from __future__ import annotations
+
+import copy
+import os
+import tempfile
+import weakref
+from collections.abc import Sequence
+from dataclasses import replace
+from shutil import rmtree
+from typing import Any
+
+from clearwell.assembly import Definition, run_definition
+from clearwell.connectors.places import as_source, as_target
+from clearwell.context import Context
+from clearwell.engine.request import Request
+from clearwell.errors import PhaserError
+from clearwell.events import Policy
+from clearwell.model.column import Column
+from clearwell.model.extras import Extra, ExtraRecords
+from clearwell.model.limits import DropLimit
+from clearwell.model.options import listed, named_options, policy
+from clearwell.model.plan import MAIN_SOURCE, PhaseNode
+from clearwell.model.step import Step, name_of
+from clearwell.runs.store import Store
+from clearwell.tables.values import Row, to_rows
+
+
+class Phase:
+    """Types and checks `columns`, then runs `steps` in order.
+
+    It reads the table before it, or the one that `input` names. In a subclass, a class attribute
+    is the default for the argument of its name, and the name defaults to the class's.
+    """
+
+    name: str = ""
+    steps: Sequence[Step] = ()
+    columns: Sequence[Column] = ()
+    extra_sources: Sequence[Extra | str] = ()
+    extra_outputs: Sequence[Extra | str] = ()
+    renumber: bool = False
+    error_policy: str | None = None
+    input: str | None = None
+    max_dropped: float | str | None = None
+
+    @named_options
+    def __init__(
+        self,
+        name: str | None = None,
+        steps: Sequence[Step] | None = None,
+        columns: Sequence[Column] | None = None,
+        context: Context | None = None,
+        renumber: bool | None = None,
+        extra_sources: Sequence[Extra | str] | None = None,
+        extra_outputs: Sequence[Extra | str] | None = None,
+        error_policy: str | None = None,
+        *,
+        input: str | None = None,
+        max_dropped: float | str | None = None,
+    ) -> None:
+        self.name = name or self.name or type(self).__name__
+        self.steps = listed(self.steps if steps is None else steps)
+        self.columns = listed(self.columns if columns is None else columns)
+        self.extra_sources = listed(self.extra_sources if extra_sources is None else extra_sources)
+        self.extra_outputs = listed(self.extra_outputs if extra_outputs is None else extra_outputs)
+        self.renumber = self.renumber if renumber is None else renumber
+        self.error_policy = error_policy or self.error_policy
+        self.input = input or self.input
+        self.max_dropped = self.max_dropped if max_dropped is None else max_dropped
+        self.context = context or Context()
+        self.headers: list[str] | None = None
+        self.row_data: Any = None
+        if not isinstance(self.name, str):
+            raise PhaserError(f"A phase's first argument is its name, not {self.name!r}.")
+        self.node()
+
+    def __repr__(self) -> str:
+        return f"Phase({self.name!r})"
+
+    def load(self, source: Any) -> None:
+        """Get the input of a phase that runs on its own. An override sets `row_data` and `headers`."""
+        self.load_data(source)
+
+    def load_data(self, data: Any) -> None:
+        """Take rows, or any other source, as the input of the next `run()`."""
+        self.row_data = data
+        rows = data if isinstance(data, list) else []
+        self.headers = (
+            list(dict.fromkeys(key for row in rows if isinstance(row, dict) for key in row)) or None
+        )
+
+    def run(
+        self, source: Any = None, destination: str | os.PathLike[str] | None = None
+    ) -> list[Row]:
+        """Run the phase on its own, and return its rows. Raises `RunFailed` as a pipeline does.
+
+        The input is `source`, or what `load_data` was given. The run, with its events, is then
+        `last_run`, and lasts as long as that object does.
+        """
+        if source is not None:
+            self.load(source)
+        if self.row_data is None:
+            raise PhaserError(f"{self!r} has no input. Pass a source, or call load_data first.")
+        definition = Definition(
+            name=self.name,
+            sources={MAIN_SOURCE: as_source(self.row_data, MAIN_SOURCE)},
+            phases=[replace(self.node(policy(self.context.error_policy)), input=None)],
+            targets=[] if destination is None else [as_target(destination)],
+            extra_sources=[each for each in self.extra_sources if isinstance(each, Extra)],
+            extra_outputs=self.outputs(),
+            variables=self.context.variables,
+        )
+        store = Store(tempfile.mkdtemp(prefix="clearwell-"))
+        weakref.finalize(store, rmtree, store.home, ignore_errors=True)
+        self._store = store
+        self.last_run = run_definition(definition, store, Request())
+        self.context.variables.update(self.last_run.context.variables)
+        return to_rows(self.last_run.folder.checkpoint(self.name).lazy().collect())
+
+    def outputs(self) -> list[Extra]:
+        """The extra outputs that it declares. A bare name means records."""
+        return [
+            each if isinstance(each, Extra) else ExtraRecords(each) for each in self.extra_outputs
+        ]
+
+    def node(self, default_policy: Policy | None = None) -> PhaseNode:
+        """A frozen copy of the definition, for a plan."""
+        for column in self.columns:
+            if not isinstance(column, Column):
+                raise PhaserError(
+                    f"{self!r}: columns holds {column!r}. Write Column('name'), or a typed column."
+                )
+        return PhaseNode(
+            name=self.name,
+            input=getattr(self.input, "name", self.input),
+            columns=tuple(map(copy.copy, self.columns)),
+            steps=tuple(map(self._step, self.steps)),
+            policy=policy(self.error_policy) or default_policy or "collect",
+            renumber=self.renumber,
+            max_dropped=DropLimit.parse(self.max_dropped),
+            needs=tuple(getattr(each, "name", str(each)) for each in self.extra_sources),
+            outputs=tuple(each.name for each in self.outputs()),
+        )
+
+    def _step(self, step: Any) -> Step:
+        if isinstance(step, Step):
+            return copy.copy(step)
+        built_in = getattr(step, "__module__", "").startswith("clearwell.")
+        advice = (
+            "Call it, with its arguments."
+            if built_in
+            else "Decorate it with @row_step or another kind of step."
+        )
+        raise PhaserError(f"{self!r}: {name_of(step)} is not a step. {advice}")

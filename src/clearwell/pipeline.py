@@ -1,0 +1,281 @@
+"""Pipeline: sources, phases and targets, ready to run."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import logging
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from clearwell import outputs, settings
+from clearwell.assembly import Definition, run_definition
+from clearwell.connectors.files.file import File
+from clearwell.connectors.places import as_source, as_target
+from clearwell.context import Context
+from clearwell.engine.request import Request
+from clearwell.errors import PhaserError, RunFailed, suggest
+from clearwell.model.extras import Extra, ExtraRecords
+from clearwell.model.limits import DropLimit
+from clearwell.model.options import listed, named_options, policy
+from clearwell.model.plan import MAIN_SOURCE
+from clearwell.model.source import Source
+from clearwell.model.target import Target
+from clearwell.model.user_code import is_users
+from clearwell.phase import Phase
+from clearwell.runs.run import Run
+from clearwell.runs.store import Store
+from clearwell.tables.values import Row
+
+log = logging.getLogger(__name__)
+
+intercept_run: ContextVar[Callable[[Pipeline], Any] | None] = ContextVar(
+    "intercept_run", default=None
+)
+"""Set while a command imports a pipeline's file, so that a `run()` in that file does not run."""
+
+
+class Pipeline:
+    """Reads `source`, runs `phases` in order, and loads `target`.
+
+    `source` is one source, or a dict of named ones. `target` is one or a list; with none, the last
+    table is saved as CSV in the working folder. In a subclass, a class attribute is the default
+    for the argument of its name. Making a pipeline does no I/O.
+    """
+
+    name: str = "pipeline"
+    source: Any = None
+    phases: Sequence[Phase | type[Phase]] = ()
+    target: Any = None
+    working_dir: str | os.PathLike[str] | None = None
+    error_policy: str | None = None
+    extra_sources: Sequence[Extra] = ()
+    extra_outputs: Sequence[Extra | str] = ()
+    variables: Mapping[str, Any] | None = None
+    max_dropped: float | str | None = None
+    keep_runs: int = settings.KEEP_RUNS
+    verbose: bool = False
+
+    @named_options
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        source: Any = None,
+        phases: Sequence[Phase | type[Phase]] | None = None,
+        target: Any = None,
+        working_dir: str | os.PathLike[str] | None = None,
+        error_policy: str | None = None,
+        extra_sources: Sequence[Extra] | None = None,
+        extra_outputs: Sequence[Extra | str] | None = None,
+        variables: Mapping[str, Any] | None = None,
+        max_dropped: float | str | None = None,
+        keep_runs: int | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        for option, value in list(locals().items()):
+            if value is not None and option != "self":
+                setattr(self, option, value)
+        if not isinstance(self.name, str) or not self.name:
+            raise PhaserError(f"A pipeline's first argument is its name, not {self.name!r}.")
+        self.context = Context(
+            self.variables, self.working_dir, policy(self.error_policy) or "collect", self.verbose
+        )
+        self.phases = [_phase(each) for each in listed(self.phases)]
+        DropLimit.parse(self.max_dropped)
+        self._given = self.source
+        self._sources = _named_sources(self.source)
+        self._file = _defining_file()
+
+    def __repr__(self) -> str:
+        return f"Pipeline({self.name!r})"
+
+    def run(
+        self, variables: Mapping[str, Any] | None = None, run_id: str | None = None, **options: Any
+    ) -> Run:
+        """Run the pipeline. Raises `RunFailed`, which carries the run, unless it succeeds.
+
+        The same `run_id` again continues an unfinished run, and does nothing for a finished one.
+        `from_phase="name"` starts a new run there, on the latest run's earlier tables. `Request`
+        lists the other options.
+        """
+        if intercept := intercept_run.get():
+            return intercept(self)  # type: ignore[no-any-return]
+        known = [each.name for each in fields(Request)]
+        if unknown := next((name for name in options if name not in known), None):
+            raise PhaserError(f"run has no option {unknown!r}. {suggest(unknown, known)}")
+        options.setdefault("definition", self._file)
+        request = Request(dict(variables or {}), None if run_id is None else str(run_id), **options)
+        try:
+            run = run_definition(
+                self.definition(request.overrides), Store(self.working_dir), request
+            )
+        except RunFailed as failure:
+            self._report(failure.run)
+            raise
+        self._report(run)
+        return run
+
+    def definition(self, overrides: Mapping[str, str] | None = None) -> Definition:
+        """A frozen copy of the pipeline, with these sources read from other places."""
+        default_policy = policy(self.error_policy) or "collect"
+        phases = self._named_phases()
+        extra_sources = [
+            *self.extra_sources,
+            *(each for phase in phases for each in phase.extra_sources),
+        ]
+        extras = [each for each in extra_sources if isinstance(each, Extra)]
+        return Definition(
+            name=self.name,
+            sources=self._all_sources(overrides or {}, [each.name for each in extras]),
+            phases=[phase.node(default_policy) for phase in phases],
+            targets=[as_target(each) for each in listed(self.target)] or self._default_targets(),
+            extra_sources=extras,
+            extra_outputs=self._outputs(),
+            variables={
+                name: value
+                for context in (*(phase.context for phase in phases), self.context)
+                for name, value in context.variables.items()
+            },
+            policy=default_policy,
+            max_dropped=DropLimit.parse(self.max_dropped),
+            keep_runs=self.keep_runs,
+        )
+
+    def init_source(self, name: str | Extra, source_path: Any) -> None:
+        """Say where an extra source is read from."""
+        if isinstance(name, Extra):
+            self.extra_sources, name = [*self.extra_sources, name], name.name
+        self._sources[name] = as_source(source_path, name)
+
+    def expected_outputs(self) -> list[Path]:
+        """The files that a run writes, apart from its own folder."""
+        targets = [as_target(each) for each in listed(self.target)]
+        paths = [
+            path for target in targets or self._default_targets() for path in target.local_paths()
+        ]
+        return paths if targets else [*paths, settings.home(self.working_dir) / outputs.EVENTS_FILE]
+
+    @classmethod
+    def phase_save_filename(cls, phase: Phase | type[Phase]) -> str:
+        """The name of the file that a pipeline with no target saves its last phase in."""
+        return f"{phase.name or getattr(phase, '__name__', '')}_output.csv"
+
+    @classmethod
+    def load(cls, source: Any) -> list[Row]:
+        """The records of a file. Override it to read the pipeline's files in your own way."""
+        return Phase("load").run(source)
+
+    def save(self, results: list[Row], destination: str | os.PathLike[str]) -> None:
+        """Write records to a file. Override it to save the outputs of a pipeline with no target."""
+        Phase("save").run(results, destination)
+
+    def _all_sources(self, overrides: Mapping[str, str], extras: list[str]) -> dict[str, Source]:
+        if self.source is not self._given:
+            self._sources, self._given = self._sources | _named_sources(self.source), self.source
+        main = (
+            next(iter(self.source), MAIN_SOURCE)
+            if isinstance(self.source, Mapping)
+            else MAIN_SOURCE
+        )
+        sources = dict(self._sources)
+        for name, place in overrides.items():
+            name = main if name == MAIN_SOURCE else name
+            if name not in (valid := [main, *sources, *extras]):
+                raise PhaserError(f"There is no source {name!r}. {suggest(name, valid)}")
+            sources[name] = (
+                as_source(place, name)
+                if name not in sources
+                else sources[name].relocated(as_source(place, name))
+            )
+        if main not in sources:
+            raise PhaserError(f"{self!r} has no source. Give it source=, or pass --source PATH.")
+        sources = {main: sources[main], **sources}
+        return {name: self._through_load(source, name == main) for name, source in sources.items()}
+
+    def _through_load(self, source: Source, is_main: bool) -> Source:
+        """`source`, read by the user's own `load` if the pipeline or its first phase has one."""
+        first = next(iter(self._named_phases()), None)
+        if not isinstance(source, File):
+            return source
+        if is_main and first is not None and _overrides(first, Phase, "load"):
+
+            def by_phase(path: str) -> Any:
+                phase = copy.copy(first)
+                phase.load(path)
+                return phase.row_data
+
+            return outputs.LoadedBy(by_phase, source)
+        return outputs.LoadedBy(self.load, source) if _overrides(self, Pipeline, "load") else source
+
+    def _named_phases(self) -> list[Phase]:
+        """The phases, where a second one that has only its class's name gets a number."""
+        phases: list[Phase] = []
+        for phase in map(_phase, self.phases):
+            twins = sum(type(other) is type(phase) for other in phases)
+            if phase.name == type(phase).__name__ and any(
+                other.name == phase.name for other in phases
+            ):
+                phase = copy.copy(phase)
+                phase.name = f"{phase.name}_{twins + 1}"
+            phases.append(phase)
+        return phases
+
+    def _outputs(self) -> list[Extra]:
+        own = [
+            each if isinstance(each, Extra) else ExtraRecords(each) for each in self.extra_outputs
+        ]
+        return [*(each for phase in self._named_phases() for each in phase.outputs()), *own]
+
+    def _default_targets(self) -> list[Target]:
+        home, phases = settings.home(self.working_dir), self._named_phases()
+        save = self.save if _overrides(self, Pipeline, "save") else None
+        files: dict[str | None, str] = {
+            None: self.phase_save_filename(phases[-1]) if phases else "source_output.csv"
+        }
+        files |= {extra.name: f"{extra.name}.csv" for extra in self._outputs()}
+        return [
+            outputs.OutputFile(home / file.replace(os.sep, "_"), table, save)
+            for table, file in files.items()
+        ]
+
+    def _report(self, run: Run) -> None:
+        if not (listed(self.target) or run.already_done or run.manifest.dry_run):
+            outputs.write_events(run, settings.home(self.working_dir))
+        if self.verbose:
+            log.warning("%s", run.summary())
+
+
+def _phase(phase: Any) -> Phase:
+    phase = phase() if isinstance(phase, type) and issubclass(phase, Phase) else phase
+    if not isinstance(phase, Phase):
+        raise PhaserError(
+            f"phases holds {phase!r}, which is not a Phase. Write Phase(name, steps=[...])."
+        )
+    return phase
+
+
+def _named_sources(source: Any) -> dict[str, Source]:
+    named = (
+        source if isinstance(source, Mapping) else {} if source is None else {MAIN_SOURCE: source}
+    )
+    return {name: as_source(each, name) for name, each in named.items()}
+
+
+def _overrides(instance: object, base: type, method: str) -> bool:
+    return inspect.getattr_static(instance, method) is not inspect.getattr_static(base, method)
+
+
+def _defining_file() -> str | None:
+    """The user's file in which the pipeline is being made."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        file = frame.f_globals.get("__file__")
+        if frame.f_code.co_name == "<module>" and file and is_users(file):
+            return os.path.abspath(file)
+        frame = frame.f_back
+    return None

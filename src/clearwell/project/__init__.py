@@ -1,0 +1,1 @@
+"""A project on disk: how its pipelines are found."""

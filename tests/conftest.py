@@ -1,0 +1,37 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import clearwell.settings
+
+# These clients would otherwise probe cloud metadata addresses, or send telemetry.
+os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("CLEARWELL_HOME", raising=False)
+
+
+@pytest.fixture(params=["one batch", "tiny batches"])
+def any_batch_size(request, monkeypatch):
+    """Runs a test again with batches of a few rows that spill to disk: no result may differ."""
+    if request.param == "tiny batches":
+        monkeypatch.setattr(clearwell.settings, "BATCH_BYTES", 24)
+        monkeypatch.setattr(clearwell.settings, "BATCH_CELLS", 16)
+        monkeypatch.setattr(clearwell.settings, "PYTHON_CELLS", 8)
+        monkeypatch.setattr(clearwell.settings, "SPOOL_BYTES", 200)
