@@ -1,0 +1,1 @@
+"""Clearwell against its peers, as whole processes. Run `python -m benchmarks --help`."""

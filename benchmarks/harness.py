@@ -1,0 +1,133 @@
+"""Times whole processes in turn, checks that they agree, and prints ratios against targets."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+PROGRAMS = Path(__file__).parent / "programs"
+"""The pipelines and the peers' scripts that are timed."""
+
+CLEARWELL = (sys.executable, "-m", "clearwell")
+CACHE = Path(os.environ.get("CLEARWELL_PEERS") or Path.home() / ".cache" / "clearwell-benchmarks")
+
+_KNOWN_PEERS = {
+    "dlt": (
+        "dlt[duckdb,parquet,postgres,sqlalchemy]==1.31.0",
+        *("adbc-driver-postgresql", "pandas", "polars", "pymysql"),
+    ),
+    "phaser": ("phaser==0.3", "pandas"),
+}
+_NO_TELEMETRY = {
+    "RUNTIME__DLTHUB_TELEMETRY": "false",
+    "SNOWFLAKE_DISABLE_PLATFORM_DETECTION": "true",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+# A child starts with its parent's peak memory, so a small process in between does the measuring.
+_STOPWATCH = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(time.perf_counter() - start, peak / (1 << (20 if sys.platform == "darwin" else 10)))
+sys.exit(status)
+"""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The median time of a command, and the most memory that it took."""
+
+    seconds: float
+    peak_mb: float = 0.0
+
+
+def peer(name: str, *requirements: str) -> str:
+    """The Python of a peer's own environment, which is installed on first use."""
+    folder = CACHE / name
+    python = str(folder / "bin" / "python")
+    if not (folder / "complete").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        uv = ["uv", "pip", "install", "-q", "--compile-bytecode", "-p", python]
+        install = uv if shutil.which("uv") else [python, "-m", "pip", "install", "-q"]
+        subprocess.run([*install, *(requirements or _KNOWN_PEERS[name])], check=True)
+        (folder / "complete").touch()
+    return python
+
+
+@dataclass
+class Bench:
+    """What a job is given. Its commands run in `folder`, which is emptied before each job."""
+
+    folder: Path
+    scale: float = 1.0
+    repeat: int = 3
+    missed: list[str] = field(default_factory=list)
+
+    def size(self, rows: int) -> int:
+        """`rows`, or fewer in a trial run."""
+        return max(100, int(rows * self.scale))
+
+    def time(
+        self,
+        *command: object,
+        repeat: int | None = None,
+        before: Callable[[], object] | None = None,
+        env: dict[str, str] | None = None,
+    ) -> Timing:
+        """Run `command` a few times, each after `before`, with a new store of runs."""
+        results = []
+        for _ in range(min(repeat or self.repeat, self.repeat)):
+            shutil.rmtree(self.folder / ".clearwell", ignore_errors=True)
+            if before:
+                before()
+            done = subprocess.run(
+                [sys.executable, "-S", "-c", _STOPWATCH, *map(str, command)],
+                cwd=self.folder,
+                env={**os.environ, **_NO_TELEMETRY, **(env or {})},
+                capture_output=True,
+                text=True,
+            )
+            if done.returncode:
+                raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
+            results.append(tuple(map(float, done.stdout.split())))
+        seconds, peaks = zip(*results, strict=True)
+        return Timing(statistics.median(seconds), max(peaks))
+
+    def agree(self, *results: object) -> None:
+        """Stop unless every program got the same result."""
+        if any(result != results[0] for result in results):
+            raise SystemExit(f"The results differ: {results}")
+
+    def faster(self, what: str, ours: Timing, theirs: Timing, target: float) -> None:
+        """Report a target of being so many times faster than a peer."""
+        ratio = theirs.seconds / ours.seconds
+        figures = f"{ratio:.2f}x faster ({ours.seconds:.2f} s against {theirs.seconds:.2f} s)"
+        self._report(what, figures, f"{target:g}x", ratio >= target)
+
+    def within(self, what: str, ours: Timing, baseline: Timing, target: float) -> None:
+        """Report a target of taking at most so many times a baseline's time."""
+        ratio = ours.seconds / baseline.seconds
+        figures = f"{ratio:.2f}x the time ({ours.seconds:.2f} s against {baseline.seconds:.2f} s)"
+        self._report(what, figures, f"at most {target:g}x", ratio <= target)
+
+    def under(self, what: str, value: float, limit: float, unit: str) -> None:
+        """Report a target on a figure of its own, such as memory."""
+        self._report(what, f"{value:,.2f} {unit}", f"under {limit:,g} {unit}", value <= limit)
+
+    def _report(self, what: str, figures: str, target: str, met: bool) -> None:
+        print(f"| {what} | {figures} | {target} | {'met' if met else 'MISSED'} |", flush=True)
+        if not met:
+            self.missed.append(what)
+
+
+def remove(folder: Path, patterns: Sequence[str]) -> None:
+    """Delete what an earlier run of a program left."""
+    for path in (path for pattern in patterns for path in folder.glob(pattern)):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
