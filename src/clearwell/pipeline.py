@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import fields
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,16 @@ class Pipeline:
     max_dropped: float | str | None = None
     keep_runs: int = settings.KEEP_RUNS
     verbose: bool = False
+    # How it runs unattended.
+    schedule: str | timedelta | None = None
+    timezone: str | None = None
+    catch_up: bool = False
+    retries: int = 0
+    retry_delay: str | float | timedelta | None = None
+    timeout: str | float | timedelta | None = None
+    after: Any = ()
+    max_concurrent: int | None = None
+    on_failure: str | Sequence[str] = ()
 
     @named_options
     def __init__(
@@ -76,6 +87,15 @@ class Pipeline:
         max_dropped: float | str | None = None,
         keep_runs: int | None = None,
         verbose: bool | None = None,
+        schedule: str | timedelta | None = None,
+        timezone: str | None = None,
+        catch_up: bool | None = None,
+        retries: int | None = None,
+        retry_delay: str | float | timedelta | None = None,
+        timeout: str | float | timedelta | None = None,
+        after: Any = None,
+        max_concurrent: int | None = None,
+        on_failure: str | Sequence[str] | None = None,
     ) -> None:
         for option, value in list(locals().items()):
             if value is not None and option != "self":
@@ -276,6 +296,6 @@ def _defining_file() -> str | None:
     while frame is not None:
         file = frame.f_globals.get("__file__")
         if frame.f_code.co_name == "<module>" and file and is_users(file):
-            return os.path.abspath(file)
+            return os.path.abspath(str(file))
         frame = frame.f_back
     return None
