@@ -1,0 +1,149 @@
+"""Connection profiles: named sets of flat, upper-case settings in `io_config.yaml`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from clearwell.errors import PhaserError, suggest
+from clearwell.redaction import conceal
+
+FILE = "io_config.yaml"
+PREFIX = "profile:"
+
+_ENV_VAR = re.compile(
+    r"""\{\{\s*env_var\(\s*(['"]{1,2})(?P<name>\w+)\1\s*"""
+    r"""(?:,\s*(?:default\s*=\s*)?(['"]{0,2})(?P<default>.*?)\3\s*)?\)\s*\}\}"""
+)
+_MARK = re.compile("\ue000(\\d+)\ue001")
+_SECRET = re.compile("PASS|SECRET|TOKEN|PWD|API_KEY")
+
+
+class Profile:
+    """One profile's settings, all as text. An `env_var` is looked up only when it is used."""
+
+    def __init__(self, name: str = "default", path: str | os.PathLike[str] | None = None) -> None:
+        """Read the profile from `path`, or else from the file that `find_file` finds."""
+        self.name = name
+        self.path = Path(path) if path else find_file()
+        profiles, self._references = _parse(self.path)
+        if name not in profiles:
+            raise PhaserError(f"{self.path} has no profile {name!r}. {suggest(name, profiles)}")
+        self._settings = profiles[name]
+
+    def __repr__(self) -> str:
+        return f"profile {self.name!r} of {self.path}"
+
+    def keys(self) -> list[str]:
+        """The names of the settings that are written in the profile."""
+        return list(self._settings)
+
+    def has(self, key: str) -> bool:
+        """Whether the setting has a value, with all the variables that it names."""
+        return key in self._settings and not self._unset(key) and self.get(key) is not None
+
+    def get(self, key: str, default: str | None = None) -> str | None:
+        """A setting, or `default` if it is absent or empty. An unset variable is an error."""
+        if key not in self._settings:
+            return default
+        if unset := self._unset(key):
+            raise PhaserError(
+                f"{key} in {self!r} needs the environment variable {unset[0]}. "
+                "Set it, or put it in a .env file beside that one."
+            )
+        value = _MARK.sub(lambda mark: self._value_of(mark) or "", self._settings[key])
+        if _SECRET.search(key):
+            conceal(value)
+        return value or default
+
+    def require(self, key: str) -> str:
+        """A setting that must have a value."""
+        if (value := self.get(key)) is None:
+            raise PhaserError(f"{key} is not set in {self!r}. Add it there.")
+        return value
+
+    def _unset(self, key: str) -> list[str]:
+        marks = _MARK.finditer(self._settings[key])
+        return [
+            self._references[int(mark[1])]["name"] for mark in marks if self._value_of(mark) is None
+        ]
+
+    def _value_of(self, mark: re.Match[str]) -> str | None:
+        reference = self._references[int(mark[1])]
+        return env_var(reference["name"], reference["default"], self.path.parent)
+
+
+def profile_of(url: str) -> Profile | None:
+    """The profile that `profile:NAME` names, or None for any other text.
+
+    What follows a slash, as in `profile:NAME/postgres`, is left to the caller.
+    """
+    return Profile(url.removeprefix(PREFIX).partition("/")[0]) if url.startswith(PREFIX) else None
+
+
+def env_var(name: str, default: str | None = None, folder: Path | None = None) -> str | None:
+    """A variable from the environment, or else from `.env` in `folder` or the current folder."""
+    if name in os.environ:
+        return os.environ[name]
+    from dotenv import dotenv_values
+
+    for each in filter(None, (folder, Path.cwd())):
+        # Without interpolation, so that a password may hold `${`.
+        values = dotenv_values(each / ".env", interpolate=False, encoding="utf-8-sig")
+        if values.get(name) is not None:
+            return values[name]
+    return default
+
+
+def find_file() -> Path:
+    """The file that `CLEARWELL_IO_CONFIG` names, or the nearest from the current folder up."""
+    if named := os.environ.get("CLEARWELL_IO_CONFIG"):
+        return Path(named)
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if (folder / FILE).is_file():
+            return folder / FILE
+    raise PhaserError(
+        f"A profile needs {FILE}, which is not in {here} or above it. "
+        "Write it, or set CLEARWELL_IO_CONFIG to its path."
+    )
+
+
+def _parse(path: Path) -> tuple[dict[str, dict[str, str]], list[re.Match[str]]]:
+    """The file's profiles, with a numbered mark in place of each `env_var`, and those references.
+
+    So a variable's value is never read as YAML, and a reference needs no quotes around it.
+    """
+    import yaml
+
+    references: list[re.Match[str]] = []
+
+    def mark(reference: re.Match[str]) -> str:
+        references.append(reference)
+        return f"\ue000{len(references) - 1}\ue001"
+
+    class TextLoader(yaml.SafeLoader):
+        """Leaves a password such as `0123` or `no` as it is written."""
+
+    for kind in ("int", "float", "bool", "timestamp"):
+        TextLoader.add_constructor(f"tag:yaml.org,2002:{kind}", yaml.SafeLoader.construct_yaml_str)
+    try:
+        content = yaml.load(_ENV_VAR.sub(mark, path.read_text("utf-8-sig")), TextLoader)
+    except OSError as error:
+        raise PhaserError(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise PhaserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except yaml.YAMLError as error:  # its own message would quote the line, which may be a secret
+        place = getattr(error, "problem_mark", None)
+        raise PhaserError(
+            f"{path}{f' line {place.line + 1}' if place else ''} is not valid YAML. Indent with "
+            "spaces, and put quotes around a value that has special characters."
+        ) from None
+    profiles = content if isinstance(content, Mapping) else {}
+    return {
+        str(name): {str(key): value for key, value in settings.items() if isinstance(value, str)}
+        for name, settings in profiles.items()
+        if isinstance(settings, Mapping)
+    }, references

@@ -1,0 +1,271 @@
+"""Throwaway PostgreSQL, MariaDB and Snowflake (emulated) servers on loopback.
+
+In a conftest.py: `from support.databases import *`. Then `database` runs a test on each kind, and
+`postgres`, `mysql`, `sqlite`, `duck` and `snowflake` give an empty `Db` of one kind.
+"""
+
+import getpass
+import os
+import secrets
+import shutil
+import socket
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+__all__ = [
+    "database",
+    "duck",
+    "mysql",
+    "mysql_server",
+    "postgres",
+    "postgres_server",
+    "snowflake",
+    "snowflake_server",
+    "sqlite",
+]
+
+KINDS = ["sqlite", "duck", "postgres", "mysql", "snowflake"]
+PASSWORD = "s3cret-pw"
+_START_SECONDS = 120
+
+
+def on(*kinds):
+    """Run a test that takes `database` on these kinds only."""
+    return pytest.mark.parametrize("database", kinds, indirect=True)
+
+
+@dataclass
+class Db:
+    """An empty database, and a way into it that does not go through Clearwell."""
+
+    kind: str
+    url: str
+    connect: object
+
+    def sql(self, *statements):
+        """Run statements, and return the rows of the last. Names may be in double quotes."""
+        with closing(self.connect()) as connection:
+            cursor = connection.cursor()
+            for statement in statements:
+                cursor.execute(statement)
+            return [tuple(row) for row in cursor.fetchall()] if cursor.description else []
+
+    def tables(self):
+        """The names of its tables, in lower case."""
+        query = "SELECT table_name FROM information_schema.tables WHERE table_schema = "
+        query = {
+            "sqlite": "SELECT name FROM sqlite_master WHERE type = 'table'",
+            "mysql": query + "database()",
+            "snowflake": query + "'PUBLIC'",
+        }.get(self.kind, query + "current_schema()")
+        return sorted(name.lower() for (name,) in self.sql(query))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def _serving(command, connect, log, **options):
+    """Run a server until the block ends, which begins once `connect` works."""
+    with log.open("ab") as output:
+        server = subprocess.Popen(command, stdout=output, stderr=output, **options)
+    try:
+        deadline = time.monotonic() + _START_SECONDS
+        while True:
+            with suppress(Exception):
+                connect().close()
+                break
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()}")
+            time.sleep(0.1)
+        yield server
+    finally:
+        # For PostgreSQL, this is the signal that does not wait for clients.
+        server.send_signal(2 if "postgres" in str(command[0]) else 15)
+        server.wait(_START_SECONDS)
+
+
+@contextmanager
+def run_postgres(*settings):
+    """A new server's port. Its superuser is `etl`, with `PASSWORD`."""
+    import psycopg
+
+    found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
+    if not any(found):
+        pytest.skip("PostgreSQL's server is not installed")
+    programs, port = Path([each for each in found if each][-1]).resolve().parent, free_port()
+    with tempfile.TemporaryDirectory(prefix="clearwell-postgres-") as name:
+        folder, owner = Path(name), {"cwd": name}
+        if os.geteuid() == 0:  # it refuses to run as root
+            shutil.chown(folder, "postgres")
+            owner["user"] = "postgres"
+        (folder / "password").write_text(PASSWORD)
+        setup = "-D data -U etl --pwfile password -A password -E UTF8 --locale C --no-sync".split()
+        subprocess.run([programs / "initdb", *setup], check=True, capture_output=True, **owner)
+        command = [programs / "postgres", *f"-D data -h 127.0.0.1 -p {port} -k {name}".split()]
+        command += [f"--{setting}" for setting in settings]
+        url = postgres_url(port, "postgres")
+        with _serving(command, lambda: psycopg.connect(url), folder / "log", **owner):
+            yield port
+
+
+def postgres_url(port, name):
+    return f"postgresql://etl:{PASSWORD}@127.0.0.1:{port}/{name}"
+
+
+@contextmanager
+def run_mysql(*settings):
+    """A new MariaDB's port. It defaults to latin1, and `etl` may do anything, with `PASSWORD`."""
+    server = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not server:
+        pytest.skip("MariaDB's server is not installed")
+    port = free_port()
+    with tempfile.TemporaryDirectory(prefix="clearwell-mysql-") as name:
+        folder = Path(name)
+        options = ["--no-defaults", f"--datadir={name}/data", f"--user={getpass.getuser()}"]
+        options += [f"--tmpdir={name}", *(f"--{setting}" for setting in settings)]
+        subprocess.run(
+            ["mariadb-install-db", *options, "--skip-test-db"], check=True, capture_output=True
+        )
+        (folder / "init.sql").write_text(
+            f"CREATE USER etl@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';\n"
+            "GRANT ALL ON *.* TO etl@'127.0.0.1' WITH GRANT OPTION;\n"
+        )
+        options += ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={name}/socket"]
+        options += [f"--init-file={name}/init.sql", "--skip-name-resolve"]
+        with _serving([server, *options], lambda: _mysql(port, None), folder / "log"):
+            yield port
+
+
+def mysql_url(port, name):
+    return f"mysql://etl:{PASSWORD}@127.0.0.1:{port}/{name}"
+
+
+def _mysql(port, name):
+    import pymysql
+
+    return pymysql.connect(
+        host="127.0.0.1",
+        port=port,
+        user="etl",
+        password=PASSWORD,
+        database=name,
+        autocommit=True,
+        sql_mode="ANSI_QUOTES,STRICT_ALL_TABLES",
+        ssl_disabled=True,
+    )
+
+
+@pytest.fixture(scope="session")
+def postgres_server(request):
+    return _once(request, "postgres", lambda: run_postgres("fsync=off"))
+
+
+@pytest.fixture(scope="session")
+def mysql_server(request):
+    quick = ["innodb-flush-log-at-trx-commit=0", "innodb-log-file-size=16M", "debug-no-sync"]
+    return _once(request, "mysql", lambda: run_mysql(*quick, "innodb-flush-method=nosync"))
+
+
+@pytest.fixture(scope="session")
+def snowflake_server(request):
+    return _once(request, "snowflake", _run_snowflake)
+
+
+def _once(request, kind, start):
+    """One server for the session, however many conftest files import its fixture."""
+    started = vars(request.config).setdefault("clearwell_servers", {})
+    if kind not in started:
+        server = start()
+        started[kind] = server.__enter__()
+        request.config.add_cleanup(lambda: server.__exit__(None, None, None))
+    return started[kind]
+
+
+@contextmanager
+def _run_snowflake():
+    pytest.importorskip("fakesnow")
+    port = free_port()
+    with tempfile.TemporaryDirectory(prefix="clearwell-snowflake-") as name:
+        command = [sys.executable, "-m", "uvicorn", "fakesnow.server:app", "--host", "127.0.0.1"]
+        command += ["--port", str(port), "--log-level", "warning"]
+
+        def connect():
+            return socket.create_connection(("127.0.0.1", port))
+
+        with _serving(command, connect, Path(name, "log"), cwd=name):
+            yield port
+
+
+def _new_name():
+    return f"db_{secrets.token_hex(4)}"
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    import psycopg
+
+    def db(name):
+        url = postgres_url(postgres_server, name)
+        return Db("postgres", url, lambda: psycopg.connect(url, autocommit=True))
+
+    db("postgres").sql(f"CREATE DATABASE {(name := _new_name())}")
+    yield db(name)
+    db("postgres").sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def mysql(mysql_server):
+    name = _new_name()
+    Db("mysql", "", lambda: _mysql(mysql_server, None)).sql(f"CREATE DATABASE {name}")
+    return Db("mysql", mysql_url(mysql_server, name), lambda: _mysql(mysql_server, name))
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    path = tmp_path / "test.db"
+    return Db(
+        "sqlite", f"sqlite:///{path}", lambda: sqlite3.connect(path, 120, isolation_level=None)
+    )
+
+
+@pytest.fixture
+def duck(tmp_path):
+    import duckdb
+
+    path = tmp_path / "test.duckdb"
+    return Db("duck", f"duckdb:///{path}", lambda: duckdb.connect(path))
+
+
+@pytest.fixture
+def snowflake(snowflake_server):
+    from snowflake import connector
+
+    name = _new_name().upper()
+    where = {"host": "127.0.0.1", "port": snowflake_server, "protocol": "http"}
+    login = {"user": "etl", "password": PASSWORD, "account": "test"}
+    quiet = {"CLIENT_OUT_OF_BAND_TELEMETRY_ENABLED": False, "CLIENT_TELEMETRY_ENABLED": False}
+    query = "&".join(f"{option}={value}" for option, value in where.items())
+    return Db(
+        "snowflake",
+        f"snowflake://etl:{PASSWORD}@test/{name}/PUBLIC?{query}",
+        lambda: connector.connect(
+            **where, **login, database=name, schema="PUBLIC", session_parameters=quiet
+        ),
+    )
+
+
+@pytest.fixture(params=KINDS)
+def database(request):
+    return request.getfixturevalue(request.param)
