@@ -6,17 +6,19 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Collection, Mapping
+from datetime import datetime
 from typing import Any, ParamSpec, TypeVar
 
 from clearwell.errors import PhaserError, suggest
 from clearwell.events import KIND_OF_POLICY, Policy
+from clearwell.model.untrusted import check_placement
 from clearwell.redaction import redact
 
 P = ParamSpec("P")
 R = TypeVar("R")
 Choice = TypeVar("Choice", bound=str)
 
-_PLACEHOLDER = re.compile(r"\{\{([A-Za-z_]\w*)\}\}|\{([A-Za-z_]\w*)\}")
+_PLACEHOLDER = re.compile(r"\{\{([A-Za-z_]\w*)\}\}|\{([A-Za-z_]\w*)(?::(%[^{}]+))?\}")
 
 
 def named_options(function: Callable[P, R]) -> Callable[P, R]:
@@ -72,18 +74,34 @@ def listed(value: Any) -> list[Any]:
 
 
 def fill(template: str, variables: Mapping[str, Any]) -> str:
-    """`template` with each `{name}` replaced by that variable. `{{name}}` gives `{name}`."""
+    """A path, URL or name with each `{name}` replaced by that variable.
 
-    def value(match: re.Match[str]) -> str:
-        escaped, name = match.groups()
+    `{name:%Y-%m}` formats a date, or the ISO text of one. `{{name}}` gives `{name}`.
+    """
+    filled, position = "", 0
+    for match in _PLACEHOLDER.finditer(template):
+        filled += template[position : match.start()]
+        position = match.end()
+        escaped, name, date_format = match.groups()
         if escaped:
-            return f"{{{escaped}}}"
+            filled += f"{{{escaped}}}"
+            continue
         if name not in variables:
             hint = f" {suggest(name, variables)}" if variables else ""
             raise PhaserError(
                 f"{redact(template)} needs the variable {name!r}: "
                 f"pass --var {name}=... or run(variables=...).{hint}"
             )
-        return str(variables[name])
+        value = str(variables[name])
+        check_placement(name, value, filled, template[position:])
+        filled += _as_date(name, value, date_format) if date_format else value
+    return filled + template[position:]
 
-    return _PLACEHOLDER.sub(value, template)
+
+def _as_date(name: str, value: str, date_format: str) -> str:
+    try:
+        return datetime.fromisoformat(value).strftime(date_format)
+    except ValueError:
+        raise PhaserError(
+            f"{{{name}:{date_format}}} needs a date such as 2024-01-31, not {value!r}."
+        ) from None

@@ -1,0 +1,107 @@
+"""How a pipeline runs unattended: when, how many times, and whom to tell if it fails."""
+
+from __future__ import annotations
+
+import re
+from datetime import timedelta
+from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
+
+import msgspec
+
+from clearwell.errors import PhaserError, suggest
+from clearwell.model.options import listed
+from clearwell.model.schedule import Schedule, duration, schedule_text
+from clearwell.redaction import redact
+
+_ALERT_ADDRESS = re.compile(r"https?://[^\s/]+\S*|mailto:[^\s@]+@\S+|env:\w+")
+
+
+class Operation(msgspec.Struct, frozen=True, kw_only=True):
+    """A pipeline's options for running unattended, checked. Times are in seconds."""
+
+    schedule: str | None = None
+    timezone: str = "UTC"
+    catch_up: bool = False
+    retries: int = 0
+    retry_delay: float = 60.0
+    timeout: float | None = None
+    after: tuple[str, ...] = ()
+    max_concurrent: int | None = None
+    on_failure: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, pipeline: Any) -> Operation:
+        """The options that `pipeline` has as attributes. Raises `PhaserError` for a wrong one."""
+        checked = {
+            option: check(option, value)
+            for option, check in _CHECKS.items()
+            if (value := getattr(pipeline, option, None)) is not None
+        }
+        operation = cls(**checked)
+        if pipeline.name in operation.after:
+            raise PhaserError(f"Pipeline {pipeline.name!r} cannot run after itself.")
+        return operation
+
+    @property
+    def slots(self) -> Schedule | None:
+        """The schedule, in its time zone."""
+        return Schedule(self.schedule, self.timezone) if self.schedule else None
+
+
+def _timezone(option: str, value: Any) -> str:
+    try:
+        return ZoneInfo(str(value)).key
+    except (KeyError, ValueError, OSError):
+        hint = suggest(value, sorted(available_timezones()))
+        raise PhaserError(f"{option} cannot be {value!r}. {hint}") from None
+
+
+def _flag(option: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise PhaserError(f"{option} is True or False, not {value!r}.")
+    return value
+
+
+def _count(option: str, value: Any) -> int:
+    least = 0 if option == "retries" else 1
+    if type(value) is not int or value < least:
+        raise PhaserError(f"{option} is a whole number from {least} up, not {value!r}.")
+    return value
+
+
+def _seconds(option: str, value: Any) -> float:
+    length = duration(option, value)
+    if option == "timeout" and length == timedelta():
+        raise PhaserError("timeout cannot be 0. Leave it out for no limit.")
+    return length.total_seconds()
+
+
+def _names(option: str, value: Any) -> tuple[str, ...]:
+    names = [getattr(each, "name", each) for each in listed(value)]
+    if not all(isinstance(name, str) and name for name in names):
+        raise PhaserError(f"{option} takes pipelines or their names, not {value!r}.")
+    return tuple(dict.fromkeys(names))
+
+
+def _addresses(option: str, value: Any) -> tuple[str, ...]:
+    for each in listed(value):
+        if not (isinstance(each, str) and _ALERT_ADDRESS.fullmatch(each)):
+            raise PhaserError(
+                f"{option} cannot be {redact(repr(each))}. Give a webhook's URL, "
+                "mailto:ADDRESS, or env:NAME for an environment variable that holds one."
+            )
+    return tuple(listed(value))
+
+
+_CHECKS: dict[str, Any] = {
+    "schedule": schedule_text,
+    "timezone": _timezone,
+    "catch_up": _flag,
+    "retries": _count,
+    "retry_delay": _seconds,
+    "timeout": _seconds,
+    "after": _names,
+    "max_concurrent": _count,
+    "on_failure": _addresses,
+}

@@ -1,0 +1,47 @@
+"""Keeps a variable that came from outside, by API, from steering a path or a URL."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from clearwell.errors import PhaserError
+
+_names: ContextVar[Collection[str]] = ContextVar("untrusted", default=())
+
+_IN_HOST = re.compile(r"[\w+.-]+://[^/?#]*|[\w+.-]+:/?|(//|\\\\)[^/\\]*|profile:.*")
+_IN_CONNECTION_OPTIONS = re.compile(r"(?!https?:)[\w+.-]+://[^?]*\?.*")
+_STEERS = re.compile(r"[/\\?#&%*\[\]{}$\x00-\x1f\x7f]|\.\.|^[.~]|^$")
+
+
+@contextmanager
+def distrusting(names: Collection[str]) -> Iterator[None]:
+    """While inside, the variables with these names are held to `check_placement`."""
+    token = _names.set(names)
+    try:
+        yield
+    finally:
+        _names.reset(token)
+
+
+def check_placement(name: str, value: str, before: str, after: str) -> None:
+    """Refuse an untrusted `value` that would be more than a name between these two texts."""
+    if name not in _names.get():
+        return
+    if (
+        _IN_HOST.fullmatch(before)
+        or _IN_CONNECTION_OPTIONS.fullmatch(before)
+        or re.match(r"[\w+.-]*://", after)
+        or (":" in value and "/" not in before)
+    ):
+        raise PhaserError(
+            f"The variable {name!r} came by API, so it cannot choose a host or a connection. "
+            "Write that part in the pipeline."
+        )
+    if _STEERS.search(value):
+        raise PhaserError(
+            f"The variable {name!r} came by API and goes into a path or URL, so it cannot be "
+            f"{value!r}. Send one name, without a leading dot, '..', or any of /\\?#&%*[]{{}}$."
+        )
