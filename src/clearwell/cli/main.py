@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import logging
 import pkgutil
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -16,6 +20,18 @@ from clearwell.cli.output import FAILED, WRONG_CALL, complain
 from clearwell.errors import ClearwellError, PhaserError, StoreError, suggest
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Imports make objects that last, so searching them for garbage, now or at exit, is wasted."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.freeze)
+
+
 class _Commands(click.Group):
     """Imports only the command that is called."""
 
@@ -25,7 +41,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in (known := self.list_commands(ctx)):
             ctx.fail(f"There is no command {cmd_name!r}. {suggest(cmd_name, known)}")
-        command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
+        with _no_collection():
+            command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

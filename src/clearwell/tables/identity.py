@@ -42,7 +42,11 @@ def with_identity(rows: pl.DataFrame, identity: pl.DataFrame) -> pl.DataFrame:
 
 def without_identity(rows: Frame) -> Frame:
     """`rows` as a user or a target sees them."""
-    return rows.drop(IDENTITY, strict=False)
+    if isinstance(rows, pl.LazyFrame):
+        return rows.drop(IDENTITY, strict=False)
+    # Not `drop`, which would queue for Polars' threads behind other stages' work.
+    data = [values for values in rows.get_columns() if values.name not in IDENTITY]
+    return pl.DataFrame(data, height=rows.height)
 
 
 def data_columns(names: Iterable[str]) -> list[str]:

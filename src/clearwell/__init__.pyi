@@ -1,0 +1,84 @@
+# The public names. Each is imported from here on first use.
+
+from .columns.boolean import BooleanColumn
+from .columns.json import JsonColumn
+from .columns.numbers import DecimalColumn, FloatColumn, IntColumn
+from .columns.temporal import DateColumn, DateTimeColumn, TimeColumn
+from .connectors.files.file import File
+from .connectors.sql.table import Table
+from .context import Context
+from .errors import (
+    ClearwellError,
+    DataErrorException,
+    DataException,
+    DropRowException,
+    PhaserError,
+    PipelineErrorException,
+    RunFailed,
+    WarningException,
+)
+from .events import ON_ERROR_COLLECT, ON_ERROR_DROP_ROW, ON_ERROR_STOP_NOW, ON_ERROR_WARN
+from .model.column import Column
+from .model.extras import ExtraMapping, ExtraRecords
+from .phase import Phase
+from .pipeline import Pipeline
+from .runs.run import Run
+from .steps.expressions import check, derive
+from .steps.flatten import flatten_all, flatten_column
+from .steps.frames import frame_step
+from .steps.in_memory import batch_step, context_step, dataframe_step
+from .steps.lookup import lookup
+from .steps.order import check_unique, drop_duplicate_rows, sort_by
+from .steps.rows import filter_rows, row_step
+from .steps.sql import sql
+from .tables.identity import PHASER_ROW_NUM
+
+__version__: str
+
+__all__ = [
+    "ON_ERROR_COLLECT",
+    "ON_ERROR_DROP_ROW",
+    "ON_ERROR_STOP_NOW",
+    "ON_ERROR_WARN",
+    "PHASER_ROW_NUM",
+    "BooleanColumn",
+    "ClearwellError",
+    "Column",
+    "Context",
+    "DataErrorException",
+    "DataException",
+    "DateColumn",
+    "DateTimeColumn",
+    "DecimalColumn",
+    "DropRowException",
+    "ExtraMapping",
+    "ExtraRecords",
+    "File",
+    "FloatColumn",
+    "IntColumn",
+    "JsonColumn",
+    "Phase",
+    "PhaserError",
+    "Pipeline",
+    "PipelineErrorException",
+    "Run",
+    "RunFailed",
+    "Table",
+    "TimeColumn",
+    "WarningException",
+    "batch_step",
+    "check",
+    "check_unique",
+    "context_step",
+    "dataframe_step",
+    "derive",
+    "drop_duplicate_rows",
+    "filter_rows",
+    "flatten_all",
+    "flatten_column",
+    "frame_step",
+    "lookup",
+    "row_step",
+    "sort_by",
+    "sql",
+]
