@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from clearwell.connectors.extractor import Extractor, ExtractorSource
 from clearwell.connectors.files.file import File
 from clearwell.connectors.memory import InMemory
 from clearwell.errors import PhaserError
@@ -21,6 +22,10 @@ def as_source(value: Any, name: str) -> Source:
         return value
     if isinstance(value, str | os.PathLike):
         return File(value)
+    if isinstance(value, Extractor):
+        return ExtractorSource(value)
+    if isinstance(value, type) and issubclass(value, Extractor):
+        raise PhaserError(f"The source is the class {value.__name__}. Call it, with its arguments.")
     if callable(value) or (
         isinstance(value, Iterable | pl.LazyFrame) and not isinstance(value, Mapping | bytes)
     ):

@@ -1,0 +1,229 @@
+"""Extractor: a source that is an async generator of records, and may be able to resume."""
+
+from __future__ import annotations
+
+import inspect
+import pickle
+import time
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import AsyncGenerator, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+import xxhash
+
+from clearwell import settings
+from clearwell.connectors.records import records_batch
+from clearwell.errors import PhaserError, SourceError
+from clearwell.model.awaiting import resolved, wait_for
+from clearwell.model.source import Batch, Reading, Source
+from clearwell.model.user_code import explain
+from clearwell.model.worker import Worker, own_copy, snapshot, started
+
+_FEWEST_BETWEEN_SAVES = 1000
+_MOST_SECONDS_BETWEEN_SAVES = 2.0
+
+
+class Extractor(Worker, ABC):
+    """A source of records. With `make_checkpoint`, a run that is resumed goes on where it stopped."""
+
+    CHECKPOINT_INTERVAL: int | None = None
+    """Records between checkpoints. By default 1,000, or a tenth of those read if that is more.
+    Either way, one is also due every two seconds."""
+
+    @abstractmethod
+    def extract_records(self) -> Any:
+        """Yield the records as dicts. It may be plain or async."""
+
+    def make_checkpoint(self) -> Any:
+        """Anything picklable that says how far it has come, or None. It may be plain or async."""
+        return None
+
+    async def resume_from_checkpoint(self, checkpoint: Any) -> None:
+        """Called before `extract_records` when a run is resumed. It may be plain or async."""
+        raise NotImplementedError
+
+
+class ExtractorSource(Source):
+    """Reads a fresh copy of an `Extractor`."""
+
+    def __init__(self, extractor: Extractor) -> None:
+        self._extractor = extractor
+        if _has(extractor, "make_checkpoint") and not _has(extractor, "resume_from_checkpoint"):
+            raise PhaserError(
+                f"{self.label} has make_checkpoint, so it needs resume_from_checkpoint too."
+            )
+
+    @property
+    def label(self) -> str:
+        return type(self._extractor).__name__
+
+    def definition(self) -> Any:
+        state = vars(self._extractor)
+        return type(self._extractor), {name: _in_brief(value) for name, value in state.items()}
+
+    def read(self, reading: Reading) -> Iterator[Batch]:
+        extractor = own_copy(self._extractor)
+        for name, value in vars(extractor).items():
+            if inspect.isgenerator(value) and inspect.getgeneratorstate(value) == "GEN_CLOSED":
+                raise SourceError(
+                    f"{self.label}.{name} is an iterator that has been read already. "
+                    "Give it a list, or make the iterator in extract_records."
+                )
+        with started(extractor, reading.context.variables):
+            batches = _Extraction(extractor, self.label, reading.bookmark).batches()
+            try:
+                while batch := wait_for(resolved(anext(batches, None))):
+                    yield batch
+            except (ConnectionError, TimeoutError) as error:
+                message = f"{self.label} could not be read. {explain(error)}"
+                raise SourceError(message, transient=True) from error
+            finally:
+                wait_for(batches.aclose())
+
+
+@dataclass(frozen=True)
+class _Bookmark:
+    """A place between two records at which the extractor's checkpoint changed.
+
+    Only there is it safe to cut: inside a page, the checkpoint may already name the next page. An
+    extractor that moves on before it yields resumes exactly. One that moves on afterwards gives the
+    last record or page again, under the same checkpoint, and `last` tells those from new ones.
+    """
+
+    checkpoint: bytes
+    last: list[int]
+    """Digests of the records that came under this checkpoint."""
+    count: int
+
+
+class _Extraction:
+    """One pass over an extractor's records, which cuts them into batches."""
+
+    def __init__(self, extractor: Extractor, label: str, bookmark: _Bookmark | None) -> None:
+        self._extractor = extractor
+        self._label = label
+        self._resumed = bookmark
+        self._count = bookmark.count if bookmark else 0
+        self._records: list[Any] = []
+        self._checkpoint: bytes | None = None
+        self._under_checkpoint: list[int] | None = None
+        self._schedule_save()
+
+    async def batches(self) -> AsyncGenerator[Batch, None]:
+        """The batches, some of which carry a bookmark."""
+        can_resume, size = _has(self._extractor, "make_checkpoint"), 0
+        source = self._after(self._resumed) if self._resumed else self._all()
+        try:
+            async for record in source:
+                record = snapshot(record)
+                due = can_resume and (
+                    self._count + len(self._records) >= self._save_at
+                    or time.monotonic() >= self._save_by
+                )
+                if due and (bookmark := await self._watch(record)):
+                    yield self._batch(bookmark)
+                    self._schedule_save()
+                self._records.append(record)
+                size = size or settings.batch_rows(
+                    len(record) if type(record) is dict else 1, settings.BATCH_CELLS // 4
+                )
+                if len(self._records) >= size:
+                    yield self._batch()
+        finally:
+            await source.aclose()
+        if self._records:
+            yield self._batch()
+
+    def _all(self) -> AsyncGenerator[Any, None]:
+        records = self._extractor.extract_records()
+        return records if inspect.isasyncgen(records) else _as_generator(records)
+
+    async def _after(self, bookmark: _Bookmark) -> AsyncGenerator[Any, None]:
+        """The records from the bookmark on, without those that the extractor gives again."""
+        # The engine has checked the signature of the bookmark that these bytes are part of.
+        saved = pickle.dumps(pickle.loads(bookmark.checkpoint))
+        await resolved(self._extractor.resume_from_checkpoint(pickle.loads(saved)))
+        known, source = Counter(bookmark.last), self._all()
+        repeating = True
+        # A lone record is the same one even if it has changed, as with a time of fetching.
+        lone = len(bookmark.last) == 1
+        try:
+            async for record in source:
+                repeating = repeating and _same(await self._take_checkpoint(), saved)
+                if repeating and lone:
+                    repeating = False
+                elif repeating and known[digest := _digest(snapshot(record))]:
+                    known[digest] -= 1
+                else:
+                    yield record
+        finally:
+            await source.aclose()
+
+    async def _watch(self, record: Any) -> _Bookmark | None:
+        """Follow the checkpoint until it has changed twice, so as to know all of one's records."""
+        before, self._checkpoint = self._checkpoint, await self._take_checkpoint()
+        if before is None or self._checkpoint is None:
+            self._under_checkpoint = None
+        elif not _same(before, self._checkpoint):
+            if self._under_checkpoint:
+                return _Bookmark(before, self._under_checkpoint, self._count + len(self._records))
+            self._under_checkpoint = []
+        if self._under_checkpoint is not None:
+            self._under_checkpoint.append(_digest(record))
+        return None
+
+    async def _take_checkpoint(self) -> bytes | None:
+        checkpoint = await resolved(self._extractor.make_checkpoint())
+        try:
+            return None if checkpoint is None else pickle.dumps(checkpoint)
+        except Exception as error:  # pickle raises whatever the object's own methods do
+            raise PhaserError(
+                f"{self._label}.make_checkpoint gave a value that cannot be pickled: {error}"
+            ) from None
+
+    def _schedule_save(self) -> None:
+        interval = self._extractor.CHECKPOINT_INTERVAL
+        self._save_at = self._count + (interval or max(_FEWEST_BETWEEN_SAVES, self._count // 10))
+        self._save_by = time.monotonic() + _MOST_SECONDS_BETWEEN_SAVES
+        self._checkpoint = self._under_checkpoint = None
+
+    def _batch(self, bookmark: _Bookmark | None = None) -> Batch:
+        records, first = self._records, self._count + 1
+        self._records, self._count = [], self._count + len(records)
+        batch = records_batch(records, range(first, self._count + 1), self._label)
+        return replace(batch, bookmark=bookmark)
+
+
+async def _as_generator(records: Any) -> AsyncGenerator[Any, None]:
+    records = await resolved(records)
+    if hasattr(records, "__aiter__"):
+        async for record in records:
+            yield record
+    else:
+        for record in records:
+            yield record
+
+
+def _has(extractor: Extractor, method: str) -> bool:
+    return getattr(type(extractor), method) is not getattr(Extractor, method)
+
+
+def _same(one: bytes | None, other: bytes) -> bool:
+    """Whether two pickled checkpoints are equal, which their bytes need not be."""
+    return one == other or (one is not None and (pickle.loads(one) == pickle.loads(other)) is True)
+
+
+def _digest(record: Any) -> int:
+    return xxhash.xxh3_64_intdigest(repr(record).encode(errors="backslashreplace"))
+
+
+def _in_brief(value: Any) -> Any:
+    """A digest in place of a list of plain records, which would be slow to fingerprint."""
+    try:
+        plain = isinstance(value, list | tuple)
+        return xxhash.xxh3_128_hexdigest(msgspec.json.encode(value)) if plain else value
+    except (TypeError, ValueError):
+        return value

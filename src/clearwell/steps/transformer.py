@@ -1,0 +1,178 @@
+"""Row steps that are classes, and may be async: `Transformer` and `Filter`."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from clearwell.errors import PhaserError, StopNowException
+from clearwell.model.awaiting import resolved, wait_for
+from clearwell.model.scope import Scope
+from clearwell.model.step import Columns, Outcome, RowMapper, RowStep
+from clearwell.model.worker import Worker, own_copy, snapshot, started
+from clearwell.tables.values import Row
+
+_Call = Callable[[Row], Awaitable[Any]]
+
+
+class Transformer(Worker, ABC):
+    """A step that makes any number of records of each one.
+
+    With `concurrency` above 1, that many records wait on I/O at once. Their order is kept.
+    """
+
+    concurrency: int = 1
+
+    @abstractmethod
+    def transform_record(self, record: Row) -> Any:
+        """Return the new record, or yield any number of them. It may be plain or async."""
+
+    def as_step(self) -> RowStep:
+        """The step that a phase runs."""
+        return TransformerStep(self)
+
+
+class ConcurrentTransformer(Transformer, ABC):
+    """A transformer whose I/O blocks, so it runs in `thread_pool_size` threads. Order is kept."""
+
+    thread_pool_size: int = 8
+
+    def __init__(self, thread_pool_size: int | None = None) -> None:
+        if thread_pool_size is not None:
+            self.thread_pool_size = thread_pool_size
+
+    def on_worker_thread_start(self) -> None:
+        """Called once in each thread, before its first record."""
+
+
+class Filter(Worker, ABC):
+    """A step that says which records to keep. It takes `concurrency` as a transformer does."""
+
+    concurrency: int = 1
+
+    @abstractmethod
+    def filter_record(self, record: Row) -> Any:
+        """True keeps the record. It may be plain or async."""
+
+    def as_step(self) -> RowStep:
+        """The step that a phase runs."""
+        return FilterStep(self)
+
+
+class WorkerStep(RowStep, ABC):
+    """Runs a method of `worker` over the rows, on a copy of it that belongs to the run."""
+
+    method: str
+
+    def __init__(self, worker: Transformer | Filter) -> None:
+        self.worker = worker
+        self.name = type(worker).__name__
+        option = "thread_pool_size" if isinstance(worker, ConcurrentTransformer) else "concurrency"
+        self.lanes = getattr(worker, option)
+        if type(self.lanes) is not int or self.lanes < 1:
+            raise PhaserError(
+                f"{self.name}: {option} is a whole number from 1, not {self.lanes!r}."
+            )
+
+    @abstractmethod
+    def outcome(self, result: Any) -> Outcome:
+        """What the method's result means."""
+
+    @contextmanager
+    def open(self, scope: Scope) -> Iterator[RowMapper]:
+        worker = own_copy(self.worker)
+        call = awaitable(getattr(worker, self.method))
+        with ExitStack() as stack:
+            stack.enter_context(started(worker, scope.context.variables))
+            if isinstance(worker, ConcurrentTransformer):
+                threads = ThreadPoolExecutor(self.lanes, self.name, worker.on_worker_thread_start)
+                call = _in_threads(call, stack.enter_context(threads))
+
+            def outcomes(rows: list[Row]) -> Iterator[Outcome]:
+                left = iter(rows)
+                while done := wait_for(self._until_fatal(call, left, scope.policy == "stop_now")):
+                    yield from done
+
+            yield outcomes
+
+    async def _until_fatal(self, call: _Call, rows: Iterator[Row], strict: bool) -> list[Outcome]:
+        """The rows' outcomes, in order. No row is begun after an error that may end the run."""
+        import asyncio
+
+        done: list[Any] = []
+        halted = False
+
+        async def lane() -> None:
+            nonlocal halted
+            for row in rows:
+                at = len(done)
+                done.append(None)
+                try:
+                    done[at] = self.outcome(await call(row))
+                except Exception as error:
+                    done[at] = error
+                    halted = halted or strict or isinstance(error, PhaserError | StopNowException)
+                if halted:
+                    return
+
+        await (lane() if self.lanes == 1 else asyncio.gather(*(lane() for _ in range(self.lanes))))
+        return done
+
+
+class TransformerStep(WorkerStep):
+    """Runs a `Transformer`."""
+
+    method = "transform_record"
+
+    def outcome(self, result: Any) -> Outcome:
+        if type(result) is dict:
+            return result
+        return list(map(self._record, result)) if type(result) is list else self._record(result)
+
+    def _record(self, result: Any) -> Row:
+        if not isinstance(result, Mapping):
+            got = "None" if result is None else f"a {type(result).__name__}"
+            raise PhaserError(
+                f"{self.name}.transform_record gave {got}. It must return the record as a dict, "
+                "or yield dicts. To drop a record, yield nothing or raise DropRowException."
+            )
+        return dict(result)
+
+
+class FilterStep(WorkerStep):
+    """Runs a `Filter`."""
+
+    method = "filter_record"
+
+    def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
+        return columns
+
+    def outcome(self, result: Any) -> Outcome:
+        return bool(result)
+
+
+def awaitable(method: Callable[[Row], Any]) -> _Call:
+    """`method` as a coroutine function, however it is written. What it yields comes as a list."""
+    if inspect.iscoroutinefunction(method):
+        return method
+
+    async def call(record: Row) -> Any:
+        result = method(record)
+        # Each is copied as it comes, since a generator may edit one dict and yield it again.
+        if isinstance(result, AsyncIterator):
+            return [snapshot(each) async for each in result]
+        if isinstance(result, Iterator):
+            return list(map(snapshot, result))
+        return await resolved(result)
+
+    return call
+
+
+def _in_threads(call: _Call, threads: ThreadPoolExecutor) -> _Call:
+    import asyncio
+
+    return lambda record: asyncio.wrap_future(threads.submit(wait_for, resolved(call(record))))
