@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Final
+from typing import Any, Final, Literal, NamedTuple
 
 import polars as pl
 
@@ -60,6 +60,16 @@ class Step:
                 )
 
 
+class Callee(NamedTuple):
+    """The one call of the user's code that a row step makes: `function(row, **keywords)`."""
+
+    function: Callable[..., Any]
+    keywords: Mapping[str, Any]
+    gives: Literal["row", "rows", "verdict"]
+    """`row`: it returns the row. `rows`: it yields any number, or returns one, or None for none.
+    `verdict`: what it returns is true for a row to keep. An `async` function is awaited."""
+
+
 class RowStep(Step, ABC):
     """Takes one row as a dict, and gives any number. The engine applies the error policy."""
 
@@ -68,6 +78,13 @@ class RowStep(Step, ABC):
     @abstractmethod
     def open(self, scope: Scope) -> AbstractContextManager[RowMapper]:
         """A function that yields one outcome for each of the rows given to it, in order."""
+
+    def callee(self, scope: Scope) -> Callee | None:
+        """The call that gives each outcome, if there is no more to the step than that.
+
+        The engine reads its source, to run it as expressions or to hand it fewer columns.
+        """
+        return None
 
 
 class LocalStep(Step, ABC):

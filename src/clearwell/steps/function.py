@@ -49,11 +49,14 @@ class FunctionStep(Step):
 
     def bound(self, scope: Scope, extras: dict[str, Any] | None = None) -> Callable[[Any], Any]:
         """The function, with every argument but the first supplied."""
+        arguments = self.keywords(scope, extras)
+        return functools.partial(self.function, **arguments) if arguments else self.function
+
+    def keywords(self, scope: Scope, extras: dict[str, Any] | None = None) -> dict[str, Any]:
+        """Every argument of the function but the first."""
         names = [*self.extra_sources, *self.extra_outputs]
         arguments = scope.extras(names) if extras is None else extras
-        if self.wants_context:
-            arguments = {**arguments, "context": scope.context}
-        return functools.partial(self.function, **arguments) if arguments else self.function
+        return {**arguments, "context": scope.context} if self.wants_context else arguments
 
     def wrong_result(self, result: Any, expected: str) -> PhaserError:
         """The error for a function that did not return what its kind of step must."""

@@ -10,7 +10,7 @@ import polars as pl
 
 from clearwell.model.options import named_options
 from clearwell.model.scope import Scope
-from clearwell.model.step import Columns, Outcome, RowMapper, RowStep, Step
+from clearwell.model.step import Callee, Columns, Outcome, RowMapper, RowStep, Step
 from clearwell.steps.expressions import FilterByExpression
 from clearwell.steps.function import FunctionStep, decorate
 from clearwell.tables.values import Row
@@ -34,6 +34,9 @@ class RowFunction(FunctionStep, RowStep):
 
         yield outcomes
 
+    def callee(self, scope: Scope) -> Callee:
+        return Callee(self.function, self.keywords(scope), "row")
+
     def _as_row(self, result: Any) -> Row:
         if not isinstance(result, Mapping):
             raise self.wrong_result(result, "the row, or raise DropRowException to drop it")
@@ -49,6 +52,9 @@ class RowFilter(FunctionStep, RowStep):
 
     def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
         return columns
+
+    def callee(self, scope: Scope) -> Callee:
+        return Callee(self.function, self.keywords(scope), "verdict")
 
     @contextmanager
     def open(self, scope: Scope) -> Iterator[RowMapper]:

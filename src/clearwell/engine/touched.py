@@ -1,0 +1,85 @@
+"""Which columns a row function can touch, so that the others need not become Python values."""
+
+from __future__ import annotations
+
+import ast
+from types import FunctionType, MethodType
+
+from clearwell.model.step import Callee
+from clearwell.model.syntax import Definition, definition
+
+_SEE_EVERYTHING = {"locals", "vars", "eval", "exec", "breakpoint"}
+_SEE_FRAMES = {"f_locals", "set_trace"}
+_REPORTS = {"add_warning", "add_error", "add_dropped_row"}
+_METHODS = {"get": "read", "setdefault": "set", "pop": "delete"}
+_ACCESS = {ast.Load: "read", ast.Store: "set", ast.Del: "delete"}
+
+
+def touched_columns(callee: Callee) -> frozenset[str] | None:
+    """The only keys that the function uses of its row, or None if it may use any."""
+    function, place = callee.function, 0
+    if isinstance(function, MethodType):
+        function, place = function.__func__, 1
+    tree = definition(function) if isinstance(function, FunctionType) else None
+    if tree is None or len(parameters := [*tree.args.posonlyargs, *tree.args.args]) <= place:
+        return None
+    row = parameters[place].arg
+    nodes = list(ast.walk(tree))[1:]
+    if any(map(_sees_more, nodes)):
+        return None
+    harmless = _reported(nodes) if "context" in callee.keywords else []
+    if callee.gives != "verdict":
+        results = _results(tree, nodes)
+        # The other columns are put back beside whatever comes out, so that must be the row.
+        if not all(isinstance(each, ast.Name) and each.id == row for each in results):
+            return None
+        harmless += results
+    uses = {id(use[0]): use[1:] for use in map(_use, nodes) if use}
+    keys: dict[str, set[str]] = {"read": set(), "set": set(), "delete": set()}
+    for node in nodes:
+        if isinstance(node, ast.Name) and node.id == row and node not in harmless:
+            if id(node) not in uses:
+                return None
+            access, key = uses[id(node)]
+            keys[access].add(key)
+    if keys["set"] & keys["delete"]:  # a key that comes back moves to the end of the whole row
+        return None
+    return frozenset().union(*keys.values())
+
+
+def _sees_more(node: ast.AST) -> bool:
+    if isinstance(node, ast.Name):
+        return node.id in _SEE_EVERYTHING
+    if isinstance(node, ast.Attribute):
+        return node.attr in _SEE_FRAMES
+    return isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.YieldFrom | ast.Match)
+
+
+def _results(tree: Definition, nodes: list[ast.AST]) -> list[ast.expr]:
+    """Whatever the function returns or yields, other than None."""
+    given = [node.value for node in nodes if isinstance(node, ast.Return | ast.Yield)]
+    if isinstance(tree, ast.Lambda):
+        given.append(tree.body)
+    return [each for each in given if each and ast.unparse(each) != "None"]
+
+
+def _reported(nodes: list[ast.AST]) -> list[ast.expr]:
+    """The rows named in calls such as `context.add_warning(step, row, message)`."""
+    found = []
+    for node in nodes:
+        match node:
+            case ast.Call(ast.Attribute(ast.Name("context"), name), [_, row, _]) if name in _REPORTS:
+                found.append(row)
+    return found
+
+
+def _use(node: ast.AST) -> tuple[ast.expr, str, str] | None:
+    """If `node` uses one fixed key of a dict: the dict, the kind of access, and the key."""
+    match node:
+        case ast.Subscript(holder, ast.Constant(str(key)), context):
+            return holder, _ACCESS[type(context)], key
+        case ast.Call(ast.Attribute(holder, name), [ast.Constant(str(key)), *_]) if name in _METHODS:
+            return holder, _METHODS[name], key
+        case ast.Compare(ast.Constant(str(key)), [ast.In() | ast.NotIn()], [holder]):
+            return holder, "read", key
+    return None
