@@ -22,6 +22,10 @@ SCHEMA = pl.Schema(
         "step_number": pl.Int32(),  # the step's place in its table's record
     }
 )
+UNMASKED = "unmasked"
+"""One more stored column, for the export of rejects only: the value before it was masked."""
+
+_STORED = pl.Schema({**SCHEMA, UNMASKED: pl.String()})
 _BUFFERED_EVENTS = 50_000
 
 
@@ -30,11 +34,12 @@ def event_paths(folder: Path) -> list[Path]:
     return sorted(folder.glob("events-*.parquet"))
 
 
-def scan_events(paths: list[Path]) -> pl.LazyFrame:
+def scan_events(paths: list[Path], *, unmasked: bool = False) -> pl.LazyFrame:
     """The events in these files."""
-    if not paths:
-        return pl.LazyFrame(schema=SCHEMA)
-    return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+    events = pl.LazyFrame(schema=_STORED)
+    if paths:
+        events = pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+    return events if unmasked else events.drop(UNMASKED)
 
 
 class EventLog:
@@ -52,8 +57,10 @@ class EventLog:
         """Append an event for each of `findings`."""
         known = {"source": pl.col(SOURCE), "line": pl.col(LINE), "row": pl.col(ID)}
         known |= {name: pl.lit(label) for name, label in self._labels.items()}
+        if UNMASKED not in findings.columns:
+            known[UNMASKED] = pl.lit(None)
         columns = [
-            known.get(name, pl.col(name)).cast(dtype).alias(name) for name, dtype in SCHEMA.items()
+            known.get(name, pl.col(name)).cast(dtype).alias(name) for name, dtype in _STORED.items()
         ]
         self._buffer.append(findings.select(columns))
         self._buffered += findings.height

@@ -1,0 +1,1 @@
+"""Answers about a run, as plain values with sensitive cells masked."""
