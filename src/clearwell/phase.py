@@ -15,7 +15,7 @@ from clearwell.assembly import Definition, run_definition
 from clearwell.connectors.places import as_source, as_target
 from clearwell.context import Context
 from clearwell.engine.request import Request
-from clearwell.errors import PhaserError
+from clearwell.errors import PhaserError, RunFailed
 from clearwell.events import Policy
 from clearwell.model.column import Column
 from clearwell.model.extras import Extra, ExtraRecords
@@ -23,6 +23,8 @@ from clearwell.model.limits import DropLimit
 from clearwell.model.options import listed, named_options, policy
 from clearwell.model.plan import MAIN_SOURCE, PhaseNode
 from clearwell.model.step import Step, name_of
+from clearwell.model.user_code import overrides
+from clearwell.runs.run import Run
 from clearwell.runs.store import Store
 from clearwell.tables.values import Row, to_rows
 
@@ -71,6 +73,7 @@ class Phase:
         self.context = context or Context()
         self.headers: list[str] | None = None
         self.row_data: Any = None
+        self.last_run: Run | None = None
         if not isinstance(self.name, str):
             raise PhaserError(f"A phase's first argument is its name, not {self.name!r}.")
         self.node()
@@ -79,8 +82,8 @@ class Phase:
         return f"Phase({self.name!r})"
 
     def load(self, source: Any) -> None:
-        """Get the input of a phase that runs on its own. An override sets `row_data` and `headers`."""
-        self.load_data(source)
+        """Read the phase's input into `row_data` and `headers`. Override it to read your own way."""
+        self.load_data(Phase("load").run(source))
 
     def load_data(self, data: Any) -> None:
         """Take rows, or any other source, as the input of the next `run()`."""
@@ -99,7 +102,7 @@ class Phase:
         `last_run`, and lasts as long as that object does.
         """
         if source is not None:
-            self.load(source)
+            (self.load if overrides(self, Phase, "load") else self.load_data)(source)
         if self.row_data is None:
             raise PhaserError(f"{self!r} has no input. Pass a source, or call load_data first.")
         definition = Definition(
@@ -112,9 +115,14 @@ class Phase:
             variables=self.context.variables,
         )
         store = Store(tempfile.mkdtemp(prefix="clearwell-"))
-        weakref.finalize(store, rmtree, store.home, ignore_errors=True)
-        self._store = store
-        self.last_run = run_definition(definition, store, Request())
+        self.last_run = None
+        try:
+            self.last_run = run_definition(definition, store, Request())
+        except RunFailed as failure:
+            self.last_run = failure.run
+            raise
+        finally:
+            weakref.finalize(self.last_run or store, rmtree, store.home, ignore_errors=True)
         self.context.variables.update(self.last_run.context.variables)
         return to_rows(self.last_run.folder.checkpoint(self.name).lazy().collect())
 

@@ -26,7 +26,7 @@ from clearwell.model.options import listed, named_options, policy
 from clearwell.model.plan import MAIN_SOURCE
 from clearwell.model.source import Source
 from clearwell.model.target import Target
-from clearwell.model.user_code import is_users
+from clearwell.model.user_code import is_users, overrides
 from clearwell.phase import Phase
 from clearwell.runs.run import Run
 from clearwell.runs.store import Store
@@ -140,7 +140,7 @@ class Pipeline:
         self._report(run)
         return run
 
-    def definition(self, overrides: Mapping[str, str] | None = None) -> Definition:
+    def definition(self, moved: Mapping[str, str] | None = None) -> Definition:
         """A frozen copy of the pipeline, with these sources read from other places."""
         default_policy = policy(self.error_policy) or "collect"
         phases = self._named_phases()
@@ -151,7 +151,7 @@ class Pipeline:
         extras = [each for each in extra_sources if isinstance(each, Extra)]
         return Definition(
             name=self.name,
-            sources=self._all_sources(overrides or {}, [each.name for each in extras]),
+            sources=self._all_sources(moved or {}, [each.name for each in extras]),
             phases=[phase.node(default_policy) for phase in phases],
             targets=[as_target(each) for each in listed(self.target)] or self._default_targets(),
             extra_sources=extras,
@@ -194,7 +194,7 @@ class Pipeline:
         """Write records to a file. Override it to save the outputs of a pipeline with no target."""
         Phase("save").run(results, destination)
 
-    def _all_sources(self, overrides: Mapping[str, str], extras: list[str]) -> dict[str, Source]:
+    def _all_sources(self, moved: Mapping[str, str], extras: list[str]) -> dict[str, Source]:
         if self.source is not self._given:
             self._sources, self._given = self._sources | _named_sources(self.source), self.source
         main = (
@@ -203,7 +203,7 @@ class Pipeline:
             else MAIN_SOURCE
         )
         sources = dict(self._sources)
-        for name, place in overrides.items():
+        for name, place in moved.items():
             name = main if name == MAIN_SOURCE else name
             if name not in (valid := [main, *sources, *extras]):
                 raise PhaserError(f"There is no source {name!r}. {suggest(name, valid)}")
@@ -222,7 +222,7 @@ class Pipeline:
         first = next(iter(self._named_phases()), None)
         if not isinstance(source, File):
             return source
-        if is_main and first is not None and _overrides(first, Phase, "load"):
+        if is_main and first is not None and overrides(first, Phase, "load"):
 
             def by_phase(path: str) -> Any:
                 phase = copy.copy(first)
@@ -230,7 +230,7 @@ class Pipeline:
                 return phase.row_data
 
             return outputs.LoadedBy(by_phase, source)
-        return outputs.LoadedBy(self.load, source) if _overrides(self, Pipeline, "load") else source
+        return outputs.LoadedBy(self.load, source) if overrides(self, Pipeline, "load") else source
 
     def _named_phases(self) -> list[Phase]:
         """The phases, where a second one that has only its class's name gets a number."""
@@ -253,7 +253,7 @@ class Pipeline:
 
     def _default_targets(self) -> list[Target]:
         home, phases = settings.home(self.working_dir), self._named_phases()
-        save = self.save if _overrides(self, Pipeline, "save") else None
+        save = self.save if overrides(self, Pipeline, "save") else None
         files: dict[str | None, str] = {
             None: self.phase_save_filename(phases[-1]) if phases else "source_output.csv"
         }
@@ -284,10 +284,6 @@ def _named_sources(source: Any) -> dict[str, Source]:
         source if isinstance(source, Mapping) else {} if source is None else {MAIN_SOURCE: source}
     )
     return {name: as_source(each, name) for name, each in named.items()}
-
-
-def _overrides(instance: object, base: type, method: str) -> bool:
-    return inspect.getattr_static(instance, method) is not inspect.getattr_static(base, method)
 
 
 def _defining_file() -> str | None:

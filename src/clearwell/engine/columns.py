@@ -128,12 +128,12 @@ class DeclaredColumns(LocalStep):
         for column in self._columns:
             raw, cell = batch[column.name], names.column(column.name)
             with self._conventions(column, batch):
-                quick = (
+                cheap = (
                     column.tidy(cell, raw.dtype)
                     if column.overrides("cast")
                     else column.quick(cell, raw)
                 )
-            first_pass.append(quick.alias(column.name))
+            first_pass.append(cheap.alias(column.name))
         work = []
         for column, quick in zip(
             self._columns, batch.select(first_pass).get_columns(), strict=True

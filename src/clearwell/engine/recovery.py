@@ -20,10 +20,9 @@ _RUNS_SEARCHED = 50
 def keep_what_holds(state: RunState) -> None:
     """Discard the tables of an earlier attempt that must be made again."""
     folder, manifest = state.folder, state.manifest
-    failed_on_data = manifest.failure and manifest.failure.stage in ("data", "definition")
     kept: set[str] = set()
     unbroken = True  # phases share variables, so one that is made again takes all later ones along
-    for node in () if failed_on_data else state.plan.nodes:
+    for node in () if _failed_on_data(manifest) else state.plan.nodes:
         record = manifest.tables.get(node.name)
         same_code = record is not None and record.fingerprint == state.fingerprints[node.name]
         if isinstance(node, PhaseNode):
@@ -70,7 +69,7 @@ def find_parent(
     start = next(each for each in plan.phases if each.name == phase)
     earlier = plan.phases[: names.index(phase)]
     read = {name for each in (*earlier, start) for name in (each.input, *each.needs)}
-    needed = [*earlier, *(source for source in plan.sources if source.name in read)]
+    needed: list[Node] = [*earlier, *(source for source in plan.sources if source.name in read)]
     if run_id:
         store.find(run_id, plan.name)
     for entry in store.entries(
@@ -85,36 +84,39 @@ def find_parent(
     )
 
 
-def dead_runs(store: Store, manifest: Manifest) -> list[RunFolder]:
-    """Unfinished runs like this one that got as far as a load, which may therefore have landed."""
-    variables = variables_key(manifest.variables)
-    found = []
-    for status in ("interrupted", "failed"):
-        for entry in store.entries(
-            _RUNS_SEARCHED,
-            pipeline=manifest.pipeline,
-            variables=variables,
-            status=status,
-            dry_run=False,
-        ):
-            folder = store.get(entry.pipeline, entry.run_id)
-            if (
-                folder
-                and inputs(folder.manifest)
-                and any(load.status != "pending" for load in folder.manifest.loads)
-            ):
-                found.append(folder)
-    return sorted(found, key=lambda folder: folder.manifest.started_at, reverse=True)
+def dead_runs(store: Store, manifest: Manifest) -> list[Manifest]:
+    """Unfinished runs like this one whose load may have landed, newest first."""
+    found = [*_runs_like(store, manifest, "interrupted"), *_runs_like(store, manifest, "failed")]
+    return sorted(filter(_may_have_landed, found), key=lambda each: each.started_at, reverse=True)
 
 
 def later_reruns(store: Store, manifest: Manifest) -> list[Manifest]:
     """Plain reruns that have succeeded since this run stopped, and may have done its work."""
-    like = {"pipeline": manifest.pipeline, "variables": variables_key(manifest.variables)}
-    entries = store.entries(_RUNS_SEARCHED, status="succeeded", dry_run=False, **like)
-    others = [
+    others = _runs_like(store, manifest, "succeeded")
+    return [other for other in others if not other.named and other.read_at > manifest.started_at]
+
+
+def _runs_like(store: Store, manifest: Manifest, status: str) -> list[Manifest]:
+    entries = store.entries(
+        _RUNS_SEARCHED,
+        pipeline=manifest.pipeline,
+        variables=variables_key(manifest.variables),
+        status=status,
+        dry_run=False,
+    )
+    return [
         folder.manifest for each in entries if (folder := store.get(each.pipeline, each.run_id))
     ]
-    return [other for other in others if not other.named and other.read_at > manifest.started_at]
+
+
+def _may_have_landed(manifest: Manifest) -> bool:
+    # A load that was under way when the data failed the run has been rolled back.
+    landed = ("done",) if _failed_on_data(manifest) else ("done", "started")
+    return bool(inputs(manifest)) and any(load.status in landed for load in manifest.loads)
+
+
+def _failed_on_data(manifest: Manifest) -> bool:
+    return manifest.failure is not None and manifest.failure.stage in ("data", "definition")
 
 
 def inputs(manifest: Manifest) -> dict[str, str | None]:

@@ -34,6 +34,7 @@ from clearwell.errors import (
 from clearwell.model.fingerprint import fingerprints
 from clearwell.model.plan import Plan
 from clearwell.redaction import redact
+from clearwell.runs.attachments import Attachments
 from clearwell.runs.folder import RunFolder, lock_of
 from clearwell.runs.ledger import variables_key
 from clearwell.runs.manifest import Failure, Manifest
@@ -111,6 +112,7 @@ def _run(
             return run
         context = Context({**plan.variables, **request.variables}, store.home)
         context.run_id, context.started_at = run_id, folder.manifest.started_at
+        context.attachments = Attachments(folder, store.seal, request.partial)
         state = RunState(plan, request, store, folder, context, fingerprints(plan))
         with _attempt(state):
             _prepare(state, parent, reread=reread)
@@ -209,9 +211,9 @@ def _prepare(state: RunState, parent: RunFolder | None, *, reread: bool) -> None
                 raise NothingToDo(f"Run {other.run_id} has since loaded this same input.")
     elif state.request.run_id is None and (dead := recovery.dead_runs(store, manifest)):
         read_sources(state)
-        for folder in dead:
-            if recovery.inputs(folder.manifest) == recovery.inputs(manifest):
-                raise _SameInput(folder.manifest.run_id)
+        for other in dead:
+            if recovery.inputs(other) == recovery.inputs(manifest):
+                raise _SameInput(other.run_id)
 
 
 @contextmanager

@@ -28,40 +28,41 @@ Rows = Iterable[pl.DataFrame]
 
 def run_step(step: Step, rows: Rows, scope: StepScope) -> Rows:
     """The step's output. Whatever cannot stream is done before this returns."""
-    if isinstance(rows, WholeTable):
-        schema = rows.schema
-    else:
-        batches = iter(rows)
-        first = next(batches)
-        schema, rows = first.schema, chain([first], batches)
-    names = data_columns(schema)
-    if not names:  # an input with no rows and no header: there is nothing to check a step against
-        if not (isinstance(step, WholeStep) and (step.runs_python or step.extra_sources)):
-            return _counted(_pass(rows, scope), scope)
-    else:
+    schema, rows = _peek(rows)
+    if names := data_columns(schema):
+        finished = filter(scope.state.is_complete, step.extra_sources)
         step.columns_after(
-            names,
-            {
-                name: data_columns(scope.table(name).schema)
-                for name in step.extra_sources
-                if scope.state.is_complete(name)
-            },
+            names, {each: data_columns(scope.table(each).schema) for each in finished}
         )
+    elif not (isinstance(step, WholeStep) and (step.runs_python or step.extra_sources)):
+        # An input with no rows and no header: there is nothing to check such a step against.
+        return _counted(_pass(rows, scope), scope)
     step = step.for_schema(schema)
     scope.counts.ran_as = "python" if step.runs_python else "columns"
     if isinstance(step, RowStep):
         step = row_runner(step, schema, scope)
-    if step.runs_python or isinstance(step, WholeStep):
-        rows = rows if isinstance(rows, WholeTable) else _hold(rows, scope)
-    if isinstance(step, LocalStep):
-        output = _counted(_run_local(step, rows, scope), scope, rows)
+    if isinstance(step, WholeStep):
+        rows = _hold(rows, scope)
+        output = _run_whole(step, rows, scope)
     else:
-        assert isinstance(step, WholeStep) and isinstance(rows, WholeTable)
-        output = _counted(_run_whole(step, rows, scope), scope, rows)
+        assert isinstance(step, LocalStep)
+        rows = _hold(rows, scope) if step.runs_python else rows
+        output = _run_local(step, rows, scope)
+    output = _counted(output, scope, rows)
     return _hold(output, scope) if step.runs_python else output
 
 
-def _hold(rows: Rows, scope: StepScope) -> Spool:
+def _peek(rows: Rows) -> tuple[pl.Schema, Rows]:
+    if isinstance(rows, WholeTable):
+        return rows.schema, rows
+    batches = iter(rows)
+    first = next(batches)
+    return first.schema, chain([first], batches)
+
+
+def _hold(rows: Rows, scope: StepScope) -> WholeTable:
+    if isinstance(rows, WholeTable):
+        return rows
     spool = Spool(scope.scratch)
     for batch in rows:
         spool.add(batch)

@@ -25,7 +25,7 @@ _DEEPEST = 40
 def fingerprints(plan: Plan) -> dict[str, str]:
     """A fingerprint for each table, of its own definition and of all that ran before it."""
     digest = xxhash.xxh3_128()
-    found = {}
+    found: dict[str, str] = {}
     for node in plan.nodes:
         if isinstance(node, PhaseNode):
             extras = [plan.extras.get(name) for name in (*node.needs, *node.outputs)]
@@ -63,6 +63,11 @@ def _parts(value: Any) -> list[Any]:
             return [_expression(value)]
         case pl.DataFrame():
             return [value.columns, value.hash_rows().implode().hash().item() if value.width else 0]
+    return _code_parts(value)
+
+
+def _code_parts(value: Any) -> list[Any]:
+    match value:
         case CodeType():
             return [value.co_code, value.co_names, value.co_consts]
         case FunctionType():

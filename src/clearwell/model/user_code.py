@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import linecache
 import sysconfig
 import traceback
@@ -46,3 +47,8 @@ def where(error: BaseException) -> str:
 def _code_at(filename: str, line: int) -> str:
     code = linecache.getline(filename, line).strip()
     return f"{Path(filename).name}:{line}" + (f": {code}" if code else "")
+
+
+def overrides(instance: object, base: type, method: str) -> bool:
+    """Whether `instance` has a `method` of its own, in place of the one in `base`."""
+    return inspect.getattr_static(instance, method) is not inspect.getattr_static(base, method)

@@ -65,12 +65,12 @@ class Lookup(LocalStep):
         def transform(batch: pl.DataFrame) -> pl.DataFrame:
             nonlocal other
             other = self._other(batch.schema, scope) if other is None else other
-            return self._join(batch, other, scope)
+            return self._join(batch, self._candidates(batch, other), scope)
 
         yield transform
 
     def _other(self, ours: pl.Schema, scope: Scope) -> pl.DataFrame:
-        """The other table, with its keys named and typed as ours are."""
+        """The other table, with its keys named and typed as ours are, in the order of their hashes."""
         table = scope.table(self.table)
         added = self._added(data_columns(table.schema))
         keys = [
@@ -83,7 +83,19 @@ class Lookup(LocalStep):
         if not self.many and other.select(list(self.on)).is_duplicated().any():
             other = other.unique([*self.on, *added.values()], keep="first", maintain_order=True)
             self._refuse_repeats(other)
-        return other.drop(SOURCE, LINE).with_columns(pl.lit(True).alias(_MATCH))
+        other = other.drop(SOURCE, LINE).with_columns(self._hashes(other).alias(_MATCH))
+        return other.sort(_MATCH, maintain_order=True)
+
+    def _hashes(self, rows: pl.DataFrame) -> pl.Series:
+        return pl.DataFrame([rows[name] for name in self.on]).hash_rows()
+
+    def _candidates(self, batch: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
+        """The rows that could match, so that a large table is not hashed again for each batch."""
+        if other.height <= batch.height:
+            return other
+        wanted = self._hashes(batch).unique()
+        start, end = (other[_MATCH].search_sorted(wanted, side) for side in ("left", "right"))
+        return other[pl.int_ranges(start, end, eager=True).explode().drop_nulls()]
 
     def _key(self, name: str, ours: pl.DataType, theirs: pl.DataType) -> pl.Expr:
         key = column(self.on[name])

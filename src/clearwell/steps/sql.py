@@ -60,19 +60,19 @@ class Sql(WholeStep):
         tables = {name: scope.table(name) for name in self.extra_sources}
         if THESE_ROWS in map(str.casefold, self._table_names()):
             tables[THESE_ROWS] = table
-        with tempfile.TemporaryDirectory(dir=scope.scratch) as folder:
-            with duckdb.connect(config={"temp_directory": folder}) as connection:
-                connection.execute("SET TimeZone = 'UTC'")
-                for index, (name, rows) in enumerate(tables.items()):
-                    _expose(connection, name, rows, Path(folder, f"{index}.parquet"))
-                try:
-                    yield from self._fetch(connection, scope.context.variables)
-                except (duckdb.BinderException, duckdb.CatalogException) as error:
-                    raise PhaserError(
-                        f"Phase {scope.phase!r}: the query is wrong. {error}"
-                    ) from None
-                except (duckdb.Error, OSError) as error:
-                    raise DataError(f"Phase {scope.phase!r}: the query failed. {error}") from None
+        with (
+            tempfile.TemporaryDirectory(dir=scope.scratch) as folder,
+            duckdb.connect(config={"temp_directory": folder}) as connection,
+        ):
+            connection.execute("SET TimeZone = 'UTC'")
+            for index, (name, rows) in enumerate(tables.items()):
+                _expose(connection, name, rows, Path(folder, f"{index}.parquet"))
+            try:
+                yield from self._fetch(connection, scope.context.variables)
+            except (duckdb.BinderException, duckdb.CatalogException) as error:
+                raise PhaserError(f"Phase {scope.phase!r}: the query is wrong. {error}") from None
+            except (duckdb.Error, OSError) as error:
+                raise DataError(f"Phase {scope.phase!r}: the query failed. {error}") from None
 
     def _fetch(self, connection: Any, variables: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
         names = connection.extract_statements(self.query)[0].named_parameters

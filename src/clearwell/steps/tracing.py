@@ -57,7 +57,7 @@ def by_key(
         column(name).cast(keys.schema[name], strict=False) for name in key
     )
     ids = wanted.join(keys.lazy(), on=key, how="left", nulls_equal=True, maintain_order="left")
-    identity = trace(before, ids.select(ID).collect()[ID], scope).cast(IDENTITY_SCHEMA)  # type: ignore[arg-type]
+    identity = trace(before, ids.select(ID).collect()[ID], scope).cast(IDENTITY_SCHEMA)
     start = 0
     for batch in result:
         yield with_identity(batch, identity.slice(start, batch.height))
