@@ -6,24 +6,45 @@ Events and messages are masked before they are stored, so whatever shows them ne
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
 import polars as pl
 
+from clearwell.model.column import Column
 from clearwell.runs.event_log import UNMASKED
 from clearwell.tables import json
 from clearwell.tables.identity import ID, data_columns
 from clearwell.tables.names import column, fold
 from clearwell.tables.values import to_text
+from clearwell.tables.whole import WholeTable
 
 MASK = "***"
+
+Rows = pl.DataFrame | pl.LazyFrame | WholeTable | None
 
 _QUOTED = re.compile(r"""(?<![\w=])(['"])(.+?)\1(?!\w)""")
 _PUNCTUATION = re.compile(r"[\W_]+")
 _TELLING_LENGTH = 3
 """A shorter value, such as `7`, is in most texts by chance."""
+
+
+def sensitive_names(columns: Sequence[Column]) -> list[str]:
+    """Every name of the sensitive ones among a pipeline's columns, in whichever phase."""
+    groups = [[each.name, *each.rename] for each in columns]
+    return with_aliases([each.name for each in columns if each.sensitive], groups)
+
+
+def with_aliases(names: Iterable[str], groups: Sequence[Sequence[str]]) -> list[str]:
+    """`names`, and all that they lead to by way of `groups`, which each name one column."""
+    found = set(names)
+    while True:
+        hides = Mask(found).hides
+        more = {name for group in groups if any(map(hides, group)) for name in group} - found
+        if not more:
+            return sorted(found)
+        found |= more
 
 
 class Mask:
@@ -49,11 +70,11 @@ class Mask:
         """A cell of this column as it may be shown. That it is empty is no secret."""
         return MASK if text and self.hides(name) else text
 
-    def findings(self, found: pl.DataFrame, rows: pl.LazyFrame | None) -> pl.DataFrame:
+    def findings(self, found: pl.DataFrame, rows: Rows) -> pl.DataFrame:
         """`found` with its values masked, and with no message that quotes its row among `rows`."""
         if not self or found.is_empty():
             return found
-        secrets = self._secrets_by_id(found[ID], rows)
+        secrets = {} if rows is None else self._secrets_by_id(found[ID], rows.lazy())
         values, messages = [], []
         for row, name, value, message in found.select(ID, "column", "value", "message").rows():
             own = secrets.get(row, [])
@@ -68,7 +89,7 @@ class Mask:
             message=pl.Series(messages, dtype=pl.String),
         )
 
-    def text(self, text: str, *tables: pl.LazyFrame | None) -> str:
+    def text(self, text: str, *tables: Rows) -> str:
         """`text` without any sensitive value of these tables, or one that it has met before."""
         if not self:
             return text
@@ -84,7 +105,7 @@ class Mask:
             | cell.str.contains_any([each for each in quoted if len(each) >= _TELLING_LENGTH])
         )
         for rows in tables:
-            for cells in () if rows is None else self._texts(rows):
+            for cells in () if rows is None else self._texts(rows.lazy()):
                 self._met.update(cells.to_frame("cell").filter(occurs)["cell"].unique())
         return _without(text, self._met)
 
@@ -103,8 +124,8 @@ class Mask:
             for batch in rows.select(map(column, names)).collect_batches():
                 yield from map(to_text, batch.get_columns())
 
-    def _secrets_by_id(self, ids: pl.Series, rows: pl.LazyFrame | None) -> dict[int, list[str]]:
-        if rows is None or not (names := self._names_in(rows)):
+    def _secrets_by_id(self, ids: pl.Series, rows: pl.LazyFrame) -> dict[int, list[str]]:
+        if not (names := self._names_in(rows)):
             return {}
         wanted = rows.filter(pl.col(ID).is_in(ids.implode()))
         cells = wanted.select(ID, *map(column, names)).collect()

@@ -14,26 +14,13 @@ _SAMPLE = 200
 _SHORTEST_PIECE = 5
 
 
-def declared(folder: RunFolder) -> set[str]:
-    """The names that were declared sensitive, and those that they had or got in other phases."""
-    manifest = folder.manifest
-    names = set(getattr(manifest, "sensitive", ()))
-    renames = [pair for record in manifest.of_kind() for pair in record.renames.items()]
-    while True:
-        hides = Mask(names).hides
-        more = {name for pair in renames if any(map(hides, pair)) for name in pair} - names
-        if not more:
-            return names
-        names |= more
-
-
 def mask_of(folder: RunFolder) -> Mask:
     """The mask for showing this run's tables.
 
     A step may copy or rename a sensitive column, or take it out of a nested one. So a column is
     masked too if most of its first cells hold the sensitive value of the same record.
     """
-    names = declared(folder)
+    names = set(getattr(folder.manifest, "sensitive", ()))
     if not names:
         return Mask()
     mask = Mask(names)
@@ -56,17 +43,20 @@ def mask_of(folder: RunFolder) -> Mask:
     return Mask(names)
 
 
-def masked_failure(folder: RunFolder, mask: Mask, message: str, *, reading: bool = False) -> str:
-    """A failure's message without the run's sensitive values. `reading` if a source failed."""
+def mask_manifest(folder: RunFolder, mask: Mask) -> None:
+    """Take the sensitive values out of the failure and the notes that an attempt leaves."""
     if not mask:
-        return message
-    records = folder.manifest.of_kind()
-    if reading:
-        known = [name for each in records for name in (each.name, each.label, *each.columns)]
-        message = mask.unread(message, known)
-    wide = Mask(declared(folder))
-    tables = [saved_rows(folder, record) for record in records]
-    return wide.text(mask.text(message), *tables)
+        return
+    manifest, records = folder.manifest, folder.manifest.of_kind()
+    known = [name for each in records for name in (each.name, each.label, *each.columns)]
+    for record in records:
+        record.notes = [mask.unread(note, known) for note in record.notes]
+    if failure := manifest.failure:
+        if failure.stage == "source":
+            failure.message = mask.unread(failure.message, known)
+        failure.message = mask.text(
+            failure.message, *(saved_rows(folder, each) for each in records)
+        )
 
 
 def _positions(rows: pl.DataFrame) -> pl.DataFrame:
