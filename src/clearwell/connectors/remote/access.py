@@ -1,0 +1,67 @@
+"""Access: the credentials for a server, and how much patience to have with it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from clearwell.errors import PhaserError, suggest
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Access:
+    """How to reach a server. Each transport takes the options that it has a use for."""
+
+    timeout: float = 60
+    """The seconds of silence after which a try is given up."""
+    retries: int = 4
+    """How often a failure that may pass is tried again."""
+    auth: tuple[str, str] | None = None
+    """A user and password: for HTTP basic or SFTP. For S3, an access key and its secret."""
+    token: str | None = None
+    """An HTTP bearer token, or an S3 session token."""
+    headers: Mapping[str, str] | None = None
+    ca_file: str | os.PathLike[str] | None = None
+    """The certificates to trust for TLS, in place of the public authorities."""
+
+    key_file: str | os.PathLike[str] | None = None
+    """An SSH private key. Without it or a password, the agent and `~/.ssh` are tried."""
+    key_password: str | None = None
+    known_hosts: str | os.PathLike[str] | None = None
+    """The SSH host keys to trust, in place of `~/.ssh/known_hosts`."""
+
+    endpoint_url: str | None = None
+    region: str | None = None
+    anonymous: bool = False
+    """Read a public S3 bucket without signing in."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.timeout, int | float) or self.timeout <= 0:
+            raise PhaserError(f"timeout is a number of seconds above 0, not {self.timeout!r}.")
+        if not isinstance(self.retries, int) or self.retries < 0:
+            raise PhaserError(f"retries is a count from 0 up, not {self.retries!r}.")
+        if self.auth is not None and not (
+            isinstance(self.auth, tuple | list)
+            and [isinstance(part, str) for part in self.auth] == [True, True]
+        ):
+            raise PhaserError("auth is a pair of texts: (user, password). For a token, use token=.")
+        if self.token is not None and not (isinstance(self.token, str) and self.token.strip()):
+            raise PhaserError("token is empty, or is not text. Check where it comes from.")
+
+    def __repr__(self) -> str:
+        return "Access(...)"
+
+    @classmethod
+    def of(cls, options: Access | Mapping[str, Any] | None) -> Access:
+        """From the dict that a user gave as `access=`."""
+        if isinstance(options, Access):
+            return options
+        if not isinstance(options, Mapping | None):
+            raise PhaserError("access is a dict, such as {'token': ..., 'timeout': 120}.")
+        valid = [each.name for each in fields(cls)]
+        for name in options or ():
+            if name not in valid:
+                raise PhaserError(f"access has no option {name!r}. {suggest(name, valid)}")
+        return cls(**(options or {}))

@@ -1,0 +1,227 @@
+"""The HTTP client that downloads, `Api` and `Ckan` share."""
+
+from __future__ import annotations
+
+import base64
+import logging
+import os
+import re
+import ssl
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+import httpx
+
+from clearwell.connectors.remote.access import Access
+from clearwell.connectors.remote.patience import LONGEST_WAIT, RemoteError
+from clearwell.connectors.remote.urls import is_web, shown
+from clearwell.errors import PhaserError
+
+_REDIRECTS = 20
+_TURNED_AWAY = (408, 425, 429, 503)
+_MAY_HAVE_ACTED = (500, 502, 504, 520, 521, 522, 523, 524)
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+_ADVICE = {
+    401: "Check the credentials.",
+    403: "Check the credentials, and what they allow.",
+    404: "Check the URL.",
+}
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_WEB_PAGE = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*+(?:<\?xml[^>]*>\s*|<!--.*?-->\s*)*+"
+    rb"<(?:!doctype\s+html|html|head|body|title|meta|script|h1)[\s>]",
+    re.IGNORECASE | re.DOTALL,
+)
+_TITLE = re.compile(rb"<(?:title|h1)[^>]*>([^<]{1,200})", re.IGNORECASE)
+OPENING_BYTES = 8192
+
+
+def _hide_credentials(record: logging.LogRecord) -> bool:
+    if isinstance(record.args, tuple):
+        record.args = tuple(
+            shown(str(each)) if isinstance(each, httpx.URL) else each for each in record.args
+        )
+    return True
+
+
+# httpx logs each request's whole URL, and a query may hold a token.
+logging.getLogger("httpx").addFilter(_hide_credentials)
+
+
+class Client:
+    """Sends requests. Only the server of `url` ever gets the credentials and headers."""
+
+    def __init__(self, url: str, access: Access) -> None:
+        self._home = parse(url)
+        self._access = access
+        self._private = _private_headers(self._home, access)
+        try:
+            trusted = access.ca_file and ssl.create_default_context(cafile=access.ca_file)
+        except OSError as error:
+            raise PhaserError(
+                f"ca_file {os.fspath(access.ca_file or '')} cannot be read: {error.strerror}."
+            ) from None
+        self._client = httpx.Client(
+            timeout=access.timeout,
+            verify=trusted or True,
+            headers={"User-Agent": "clearwell", "Accept-Encoding": "gzip"},
+        )
+
+    def close(self) -> None:
+        """Close the connections."""
+        self._client.close()
+
+    def is_home(self, url: httpx.URL) -> bool:
+        """Whether `url` is on the server that the credentials are for."""
+        home = self._home
+        same = (url.scheme, url.port) == (home.scheme, home.port)
+        made_secure = url.scheme == "https" and url.port is None and home.port is None
+        return url.host == home.host and (same or made_secure)
+
+    @contextmanager
+    def open(
+        self,
+        url: httpx.URL,
+        body: bytes | None = None,
+        explain: Callable[[httpx.Response], str | None] = lambda response: None,
+    ) -> Iterator[httpx.Response]:
+        """One try at a GET, or at a POST of the JSON `body`. The answer is still to be read.
+
+        Raises `RemoteError` unless the status is 2xx. `explain` may take the reason from the answer.
+        """
+        place = shown(str(url))
+        try:
+            with closing(self._follow(url, body)) as response:
+                if not response.is_success:
+                    raise self._refusal(place, response, explain(response))
+                yield response
+        except (httpx.RequestError, httpx.InvalidURL) as error:
+            raise self._breakdown(place, error) from None
+
+    def _follow(self, url: httpx.URL, body: bytes | None) -> httpx.Response:
+        # Not left to httpx, which would take a key in any header but Authorization to other hosts.
+        first = shown(str(url))
+        for _ in range(_REDIRECTS):
+            headers = httpx.Headers({} if body is None else {"Content-Type": "application/json"})
+            headers.update(self._private if self.is_home(url) else {})
+            request = self._client.build_request(
+                "GET" if body is None else "POST",
+                url.copy_with(userinfo=b""),
+                content=body,
+                headers=headers,
+            )
+            response = self._client.send(request, stream=True)
+            if response.next_request is None:
+                return response
+            response.close()
+            url = response.next_request.url
+            if body is not None and not (self.is_home(url) and response.status_code in (307, 308)):
+                raise RemoteError(f"{first} has moved to {shown(str(url))}. Use that address.")
+        raise RemoteError(f"{first} redirects more than {_REDIRECTS} times. Check the URL.")
+
+    def _refusal(self, place: str, response: httpx.Response, reason: str | None) -> RemoteError:
+        status, wait = response.status_code, _retry_after(response)
+        advice = _ADVICE.get(status, "")
+        if status in (401, 403) and self._private and not self.is_home(response.url):
+            advice = (
+                f"That came from {shown(str(response.url))}, and credentials are never passed on "
+                "to another server. If you trust it, give its address."
+            )
+        if wait > LONGEST_WAIT:
+            advice = f"It asks for a wait of {wait:,.0f} s. Run again after that."
+        words = (
+            f"{place} answered {status} {httpx.codes.get_reason_phrase(status)}".strip() + ".",
+        )
+        return RemoteError(
+            self.scrub(" ".join(filter(None, (*words, reason, advice)))),
+            # Some APIs say 403 for a spent quota, and tell it apart by this header.
+            transient=status in (*_TURNED_AWAY, *_MAY_HAVE_ACTED) or (status == 403 and wait > 0),
+            wait=wait,
+            status=status,
+            uncertain=status in _MAY_HAVE_ACTED,
+        )
+
+    def _breakdown(self, place: str, error: Exception) -> RemoteError:
+        cause = self.scrub(str(error)).rstrip(".")
+        if "CERTIFICATE_VERIFY_FAILED" in cause:
+            return RemoteError(
+                f"The certificate of {place} is not trusted: {cause}. "
+                "If a private authority signed it, name that one's certificate as ca_file."
+            )
+        if isinstance(error, httpx.UnsupportedProtocol | httpx.InvalidURL):
+            return RemoteError(f"{place} leads to an address that is no HTTP URL: {cause}.")
+        if isinstance(error, httpx.TimeoutException):
+            message = f"{place} was silent for {self._access.timeout:g} s, which is the timeout."
+        elif isinstance(error, _NEVER_SENT):
+            message = f"{place} cannot be reached: {cause}."
+        else:
+            message = f"The answer from {place} was cut short: {cause}."
+        return RemoteError(message, transient=True, uncertain=not isinstance(error, _NEVER_SENT))
+
+    def scrub(self, text: str) -> str:
+        """`text` without the credentials, which a server may quote in its complaint."""
+        secrets = [value.rpartition(" ")[2] for value in self._private.values()]
+        secrets += [self._home.password, (self._access.auth or ("", ""))[1]]
+        secrets += [value for _, value in self._home.params.multi_items()]
+        for secret in sorted(secrets, key=len, reverse=True):
+            text = (
+                re.sub(rf"(?<![\w/]){re.escape(secret)}(?!\w)", "***", text)
+                if len(secret) > 5
+                else text
+            )
+        return text
+
+
+def parse(url: str) -> httpx.URL:
+    """`url`, which must be a whole HTTP or HTTPS URL."""
+    try:
+        parsed = httpx.URL(url)
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    if not is_web(url) or not parsed.host:
+        raise PhaserError(
+            f"{shown(url)} is not a URL such as https://example.org/data. "
+            "In a password, write / as %2F, ? as %3F and # as %23."
+        )
+    return parsed
+
+
+def refuse_web_page(place: str, opening: bytes) -> None:
+    """Raise `RemoteError` if an answer that starts so is a page for people, not data."""
+    if _WEB_PAGE.match(opening):
+        title = _TITLE.search(opening)
+        called = f" ({' '.join(title[1].decode(errors='replace').split())!r})" if title else ""
+        raise RemoteError(
+            f"{place} gave a web page{called}, not data. The site may be down, or may want a "
+            "login, or this is the address of a page and not of the data itself.",
+            transient=True,
+        )
+
+
+def _private_headers(url: httpx.URL, access: Access) -> dict[str, str]:
+    headers = {}
+    if access.token:
+        headers["authorization"] = f"Bearer {access.token.strip()}"
+    elif login := access.auth or (url.userinfo and (url.username, url.password)):
+        headers["authorization"] = f"Basic {base64.b64encode(':'.join(login).encode()).decode()}"
+    for name, value in (access.headers or {}).items():
+        if value is None:
+            raise PhaserError(f"The header {name!r} has no value. Check where it comes from.")
+        headers[name.lower()] = str(value).strip()
+    for name, value in headers.items():
+        if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
+            raise PhaserError(f"The header {name!r} must be one line of ASCII text.")
+    return headers
+
+
+def _retry_after(response: httpx.Response) -> float:
+    value = response.headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value):
+        return float(value)
+    try:
+        moment = parsedate_to_datetime(value)
+    except ValueError:
+        return 0
+    return max(0, (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
