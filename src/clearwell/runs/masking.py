@@ -25,9 +25,12 @@ MASK = "***"
 Rows = pl.DataFrame | pl.LazyFrame | WholeTable | None
 
 _QUOTED = re.compile(r"""(?<![\w=])(['"])(.+?)\1(?!\w)""")
+_BRACKETED = re.compile(r"\(([^()]+)\)")
 _PUNCTUATION = re.compile(r"[\W_]+")
 _TELLING_LENGTH = 3
-"""A shorter value, such as `7`, is in most texts by chance."""
+"""A shorter value, such as `7`, is in most texts by chance, unless in quotes or brackets."""
+_LONGEST_WORD = 6
+"""A value up to this long is not masked where it is only part of a longer word."""
 
 
 def sensitive_names(columns: Sequence[Column]) -> list[str]:
@@ -93,20 +96,20 @@ class Mask:
         """`text` without any sensitive value of these tables, or one that it has met before."""
         if not self:
             return text
-        lowered, bare = pl.lit(text.lower()), pl.lit(_bare(text))
-        quoted = [match[2].lower() for match in _QUOTED.finditer(text)]
-        cell = pl.col("cell").str.strip_chars().str.to_lowercase()
+        quoted = {match[2].lower() for match in _QUOTED.finditer(text)}
+        cell = pl.col("cell")
         letters = cell.str.replace_all(_PUNCTUATION.pattern, "")
-        is_long = letters.str.len_chars() >= _TELLING_LENGTH
         occurs = (
-            (is_long & bare.str.contains(letters, literal=True))
-            | (~is_long & lowered.str.contains(pl.format("({})", cell), literal=True))
-            | cell.is_in(quoted)
-            | cell.str.contains_any([each for each in quoted if len(each) >= _TELLING_LENGTH])
+            pl.when(letters.str.len_chars() >= _TELLING_LENGTH)
+            .then(pl.lit(_bare(text)).str.contains(letters, literal=True))
+            .otherwise(cell.is_in([*quoted, *_BRACKETED.findall(text.lower())]))
         )
-        for rows in tables:
-            for cells in () if rows is None else self._texts(rows.lazy()):
-                self._met.update(cells.to_frame("cell").filter(occurs)["cell"].unique())
+        pieces = [each for each in quoted if len(each) >= _TELLING_LENGTH]
+        for cells in (each for rows in tables for each in self._texts(rows)):
+            self._met.update(cells.to_frame("cell").filter(occurs)["cell"].unique())
+            self._met.update(
+                each for each in pieces if cells.str.contains(each, literal=True).any()
+            )
         return _without(text, self._met)
 
     def unread(self, text: str, known: Iterable[str]) -> str:
@@ -119,10 +122,11 @@ class Mask:
     def _names_in(self, rows: pl.LazyFrame) -> list[str]:
         return [name for name in data_columns(rows.collect_schema()) if self.hides(name)]
 
-    def _texts(self, rows: pl.LazyFrame) -> Iterable[pl.Series]:
-        if names := self._names_in(rows):
-            for batch in rows.select(map(column, names)).collect_batches():
-                yield from map(to_text, batch.get_columns())
+    def _texts(self, rows: Rows) -> Iterable[pl.Series]:
+        if rows is not None and (names := self._names_in(rows.lazy())):
+            for batch in rows.lazy().select(map(column, names)).collect_batches():
+                for cells in batch.get_columns():
+                    yield to_text(cells).str.strip_chars().str.to_lowercase()
 
     def _secrets_by_id(self, ids: pl.Series, rows: pl.LazyFrame) -> dict[int, list[str]]:
         if not (names := self._names_in(rows)):
@@ -164,16 +168,11 @@ def _without(text: str, secrets: Iterable[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         letters = _bare(secret)
         if letters and letters in _bare(text):
-            spelt = r"[\W_]{0,3}".join(map(re.escape, letters))
-            if len(letters) <= _TELLING_LENGTH * 2:  # then not as part of a longer word
+            spelt = r"[\W_]*".join(map(re.escape, letters))
+            if len(letters) <= _LONGEST_WORD:
                 spelt = rf"(?<![^\W_])(?<!line )(?<!\.py:){spelt}(?![^\W_])"
-            text = re.sub(
-                f"{re.escape(secret)}|{spelt}" if len(letters) > _TELLING_LENGTH * 2 else spelt,
-                MASK,
-                text,
-                flags=re.IGNORECASE,
-            )
+            text = re.sub(spelt, MASK, text, flags=re.IGNORECASE)
         for match in _QUOTED.finditer(text):
-            if match[2].lower() in secret.lower():
+            if len(match[2]) >= _TELLING_LENGTH and match[2].lower() in secret.lower():
                 text = text.replace(match[0], f"{match[1]}{MASK}{match[1]}")
     return text
