@@ -4,6 +4,7 @@ from .columns.boolean import BooleanColumn
 from .columns.json import JsonColumn
 from .columns.numbers import DecimalColumn, FloatColumn, IntColumn
 from .columns.temporal import DateColumn, DateTimeColumn, TimeColumn
+from .connectors.extractor import Extractor
 from .connectors.files.file import File
 from .connectors.sql.table import Table
 from .context import Context
@@ -31,6 +32,7 @@ from .steps.lookup import lookup
 from .steps.order import check_unique, drop_duplicate_rows, sort_by
 from .steps.rows import filter_rows, row_step
 from .steps.sql import sql
+from .steps.transformer import Filter, Transformer
 from .tables.identity import PHASER_ROW_NUM
 
 __version__: str
@@ -53,7 +55,9 @@ __all__ = [
     "DropRowException",
     "ExtraMapping",
     "ExtraRecords",
+    "Extractor",
     "File",
+    "Filter",
     "FloatColumn",
     "IntColumn",
     "JsonColumn",
@@ -65,6 +69,7 @@ __all__ = [
     "RunFailed",
     "Table",
     "TimeColumn",
+    "Transformer",
     "WarningException",
     "batch_step",
     "check",

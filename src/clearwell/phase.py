@@ -82,7 +82,7 @@ class Phase:
         return f"Phase({self.name!r})"
 
     def load(self, source: Any) -> None:
-        """Read the phase's input into `row_data` and `headers`. Override it to read your own way."""
+        """Read the input into `row_data` and `headers`. Override it to read in your own way."""
         self.load_data(Phase("load").run(source))
 
     def load_data(self, data: Any) -> None:
@@ -152,9 +152,13 @@ class Phase:
         )
 
     def _step(self, step: Any) -> Step:
+        if hasattr(step, "as_step") and not isinstance(step, type):
+            step = step.as_step()  # an object of the user's, such as a Transformer
         if isinstance(step, Step):
             return copy.copy(step)
-        built_in = getattr(step, "__module__", "").startswith("clearwell.")
+        built_in = hasattr(step, "as_step") or getattr(step, "__module__", "").startswith(
+            "clearwell."
+        )
         advice = (
             "Call it, with its arguments."
             if built_in

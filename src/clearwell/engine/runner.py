@@ -58,7 +58,7 @@ class _SameInput(Exception):
 def run_plan(
     store: Store, plan_for: Callable[[Mapping[str, Any]], Plan], name: str, request: Request
 ) -> Run:
-    """Run the plan that `plan_for` makes of the variables. Raises `RunFailed` unless it succeeds."""
+    """Run the plan that `plan_for` makes of the variables. Raises `RunFailed` on failure."""
     if request.run_id is not None and not 0 < len(request.run_id) <= _LONGEST_ID:
         raise PhaserError(f"A run id has 1 to {_LONGEST_ID} characters.")
     parent = None
@@ -200,7 +200,7 @@ def _prepare(state: RunState, parent: RunFolder | None, *, reread: bool) -> None
         recovery.copy_earlier_tables(state, parent)
     elif reread:
         manifest.notes.append(
-            f"Run {manifest.run_id} had stopped on this same input, and was finished instead."
+            f"Run {manifest.run_id} had stopped on this same input, and was taken up."
         )
     elif manifest.dry_run:
         return

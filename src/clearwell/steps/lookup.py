@@ -22,7 +22,7 @@ _MATCH = "__clearwell_match"
 
 
 class Lookup(LocalStep):
-    """A left join that keeps count. The other table's keys and wanted columns are held in memory."""
+    """A left join that keeps count. What it needs of the other table is held in memory."""
 
     def __init__(
         self, table: str, on: Any, columns: Any, prefix: str, many: bool, on_error: str | None
@@ -70,7 +70,7 @@ class Lookup(LocalStep):
         yield transform
 
     def _other(self, ours: pl.Schema, scope: Scope) -> pl.DataFrame:
-        """The other table, with its keys named and typed as ours are, in the order of their hashes."""
+        """The other table, with its keys named and typed as ours, in the order of their hashes."""
         table = scope.table(self.table)
         added = self._added(data_columns(table.schema))
         keys = [
