@@ -1,202 +1,214 @@
-"""Reads CSV, and knows the physical line of each record.
-
-Polars parses every block. It pads short rows and trips on stray quotes, so its result is taken as
-it is only where it provably has one full record for each line. Any other block is first sifted
-into regular records and faults.
-"""
+"""Reads a CSV file: settles its dialect, parses its blocks, and sets aside what is not data."""
 
 from __future__ import annotations
 
-import csv
-import io
-from collections.abc import Iterator
-from itertools import chain
-from pathlib import Path
+import re
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 
 import polars as pl
-from polars.exceptions import PolarsError
 
-from clearwell.connectors.files import text
+from clearwell.connectors.files import dialect, layout, text
+from clearwell.connectors.files.csv_blocks import NEVER_CLOSES, Parser
+from clearwell.connectors.files.layout import Record
+from clearwell.connectors.files.options import Options
+from clearwell.connectors.files.unpacking import Part
 from clearwell.errors import SourceError
 from clearwell.model.source import FAULT_SCHEMA, Batch, Reading
-from clearwell.tables.identity import numbers
-from clearwell.tables.names import distinct
+from clearwell.tables.identity import LINE
 
-_DELIMITERS = ",;\t|"
-_QUOTED = '"(?:[^"]|"")*"'
-_TEXT = pl.col("text")
+_PHYSICAL_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_ENOUGH_BYTES = 1 << 20  # to settle a dialect, even where they make few lines
 
 
-def read(path: Path, delimiter: str | None, encoding: str, reading: Reading) -> Iterator[Batch]:
-    """The file's records as text columns, named by its first record."""
-    csv.field_size_limit(max(csv.field_size_limit(), text.LONGEST_RECORD))
-    blocks = text.blocks(path, encoding, reading)
-    first = next(blocks, b"")
-    lines = io.StringIO(text.decode(first, path.name, 1), newline="")
-    header_line = next((line for line in lines if line.strip()), None)
-    if header_line is None:
-        raise SourceError(f"{path.name} is empty: it does not even have a header.")
-    delimiter = delimiter or max(
-        _DELIMITERS, key=lambda each: len(next(csv.reader([header_line], delimiter=each)))
-    )
-    lines.seek(0)
-    records = csv.reader(lines, delimiter=delimiter)
-    headers = next(record for record in records if any(cell.strip() for cell in record))
-    body = first[len(lines.getvalue()[: lines.tell()].encode()) :]
-    reading.fixed_schema = True
-    parser = _Parser(path.name, delimiter, distinct(headers), records.line_num + 1, reading)
-    # A writer that quotes its header quotes by habit, and means nothing more by "" than by an empty cell.
-    parser.quotes_by_habit = header_line.startswith('"')
-    for block in chain([body], blocks):
-        yield parser.parse(block)
-    if parser.open_record:
-        yield parser.parse(b"", at_end=True)
+class CsvFile:
+    """One file, whose top has been read. Its records become text columns."""
 
+    def __init__(self, part: Part, options: Options) -> None:
+        self._origin = part.origin
+        self._options = options
+        blocks = text.blocks(part, options.encoding)
+        top, lines = _top(blocks, layout.HEAD_RECORDS + (options.header or 0))
+        decoded = [text.decode(each, part.origin, line) for line, each in enumerate(lines, 1)]
+        self.dialect = dialect.settle(part.origin, decoded, options)
+        self.head = b"".join(lines[: self.dialect.head_lines])
+        self.parser = Parser(part.origin, self.dialect, pad_rows=options.pad_rows)
+        self._blocks = chain(_after(top, len(self.head)), blocks)
+        self._notes = list(self.dialect.layout.notes)
 
-class _Parser:
-    """Parses one file's blocks, in order."""
+    def batches(self, reading: Reading) -> Iterator[Batch]:
+        """The rows. The last few of each block wait for the next, as they may be a footer."""
+        waiting = max(layout.FOOT_RECORDS, (self._options.skip_footer or 0) + 1)
+        held: _Records | None = None
+        block = next(self._blocks, b"")
+        while True:
+            following = next(self._blocks, None)
+            records = self._data(self.parser.parse(block, last=following is None))
+            records = held + records if held else records
+            if following is None:
+                break
+            block = following
+            ready, held = records.split(waiting)
+            if ready.count:
+                yield self._batch(ready)
+        yield self._batch(self._without_footer(records, waiting, block))
+        reading.skipped += self.parser.empty
+        counts = {"padded {:,} short": self.parser.padded, "cut empty cells off {:,} long": self.parser.trimmed}
+        self._notes += [f"{what.format(n)} row{'s' * (n > 1)}" for what, n in counts.items() if n]
+        reading.notes += self._notes
 
-    def __init__(
-        self, origin: str, delimiter: str, names: list[str], line: int, reading: Reading
+    def named(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The table's own columns, under their names."""
+        found = self.dialect.layout
+        named = rows[:, found.margin : found.reach]
+        named.columns = found.names
+        return named
+
+    def misfits(self, rows: pl.DataFrame) -> dict[str, pl.Expr]:
+        """Conditions under which a parsed row is a fault after all, by message."""
+        found, cells = self.dialect.layout, pl.nth
+        misfits = {}
+        if spare := [*range(found.margin), *range(found.reach, self.dialect.width)]:
+            message = "has a value in a column with no header. Name every column with names="
+            misfits[message] = pl.any_horizontal(cells(spare).str.strip_chars() != "")
+        if len(found.names) > 1 and found.header and self._options.skip_lines is None:
+            header = dialect.cells(self.head.splitlines()[-1].decode(), self.dialect.delimiter)
+            if len(header) >= found.reach and (rows[:, found.margin] == header[found.margin]).any():
+                same = [cells(at).fill_null("").str.strip_chars() == header[at] for at in range(found.reach)]
+                misfits["repeats the header. List its line in skip_lines="] = pl.all_horizontal(same)
+        return misfits
+
+    def _data(self, batch: Batch) -> _Records:
+        assert batch.lines is not None and batch.faults is not None
+        rows = batch.rows.with_columns(batch.lines.alias(LINE))
+        records = _Records(rows, batch.faults, self.dialect.delimiter)
+        if self._options.skip_lines:
+            records = records.without(list(self._options.skip_lines))
+        faults = dict(self.dialect.layout.faults)
+        for message, condition in self.misfits(rows).items():
+            faults |= dict.fromkeys(rows.filter(condition)[LINE], message)
+        return records.faulted(faults)
+
+    def _without_footer(self, records: _Records, count: int, last_block: bytes) -> _Records:
+        faulted = self.dialect.layout.faults
+        last = [each for each in records.split(count)[1].as_text() if each.line not in faulted]
+        footer = layout.footer(last, self.dialect.layout, self._options)
+        if last and last_block[-1:] not in b"\r\n":
+            self._refuse_if_cut(records, last[-1], footer, last_block)
+        if footer.note:
+            self._notes.append(footer.note)
+        if footer.fault is None:
+            return records.without(footer.lines)
+        return records.faulted(dict.fromkeys(footer.lines, footer.fault))
+
+    def _refuse_if_cut(
+        self, records: _Records, last: Record, footer: layout.Footer, block: bytes
     ) -> None:
-        self._origin = origin
-        self._delimiter = delimiter
-        self._schema = dict.fromkeys(names, pl.String)
-        self._line = line
-        self._reading = reading
-        self._mark = pl.escape_regex(delimiter)
-        self._header = (delimiter.join(map("c{}".format, range(len(names)))) + "\n").encode()
-        self.quotes_by_habit = False
-        self.open_record = b""
-        """The start of a record whose quote the last block did not close."""
-
-    def parse(self, block: bytes, *, at_end: bool = False) -> Batch:
-        """The batch for the next block."""
-        block, self.open_record = self.open_record + block, b""
-        rows = self._parse_regular(block)
-        if rows is None:
-            rows, lines, faults = self._sift(block, at_end)
+        """A last line with no line break is whole if it has all its cells, or is a footer."""
+        ending = block[max(block.rfind(b"\n"), block.rfind(b"\r")) + 1 :].decode()
+        cells = dialect.cells(ending, self.dialect.delimiter)
+        fault = records.faults.filter(line=last.line)["message"].first()
+        padded = self.parser.padded == 1 and len(cells) < self.dialect.layout.reach
+        if not any(cells) or last.line in (self._options.skip_lines or ()):
+            return
+        if fault is None:
+            is_cut = padded and last.line == self.parser.line - 1
         else:
-            lines, faults = numbers(self._line, rows.height), None
-            self._line += rows.height
-        if self.quotes_by_habit:
-            rows = rows.select(pl.all().replace("", None))
-        if all(values.has_nulls() for values in rows.get_columns()):
-            filled = rows.select(pl.any_horizontal(pl.all().is_not_null()))[:, 0]
-            self._reading.skipped += rows.height - int(filled.sum())
-            rows, lines = rows.filter(filled), lines.filter(filled)
-        return Batch(rows, self._origin, lines, faults)
+            is_cut = len(last.cells) < self.dialect.layout.reach or NEVER_CLOSES in str(fault)
+        if footer.lines and not layout.is_figure(last.filled[0]):
+            is_cut &= bool(footer.fault) and len(footer.lines) == 1 and not layout.is_note(last)
+        if is_cut:
+            raise SourceError(
+                f"{self._origin} is cut short: it ends in mid-row, on line {self.parser.line - 1}, "
+                f"with {ending[-40:]!r}. Fetch it again."
+                + (" If that is a footnote, pass skip_footer=1." if footer.lines and footer.fault else "")
+            )
 
-    def _cells(self, block: bytes, *, ragged: bool = False) -> pl.DataFrame:
-        # The header also keeps Polars from taking the first bytes for a compression's signature.
-        rows = pl.read_csv(
-            self._header + block,
-            separator=self._delimiter,
-            infer_schema=False,
-            quote_char='"' if b'"' in block else None,
-            truncate_ragged_lines=ragged,
+    def _batch(self, records: _Records) -> Batch:
+        return Batch(self.named(records.rows), self._origin, records.rows[LINE], records.faults)
+
+
+class _Records:
+    """Some consecutive records: the rows, with their lines as a last column, and the faults."""
+
+    def __init__(self, rows: pl.DataFrame, faults: pl.DataFrame, delimiter: str) -> None:
+        self.rows = rows
+        self.faults = faults
+        self.count = rows.height + faults.height
+        self._delimiter = delimiter
+
+    def __add__(self, later: _Records) -> _Records:
+        return self._of(pl.concat([self.rows, later.rows]), pl.concat([self.faults, later.faults]))
+
+    def _of(self, rows: pl.DataFrame, faults: pl.DataFrame) -> _Records:
+        return _Records(rows, faults, self._delimiter)
+
+    def split(self, count: int) -> tuple[_Records, _Records]:
+        """All but the last `count`, and those."""
+        lines = sorted([*self.rows[LINE].tail(count), *self.faults["line"].tail(count)])[-count:]
+        rows, faults = (int((each < lines[0]).sum()) if lines else 0 for each in (self.rows[LINE], self.faults["line"]))
+        return (
+            self._of(self.rows[:rows], self.faults[:faults]),
+            self._of(self.rows[rows:], self.faults[faults:]),
         )
-        rows.columns = list(self._schema)
-        return rows
 
-    def _parse_regular(self, block: bytes) -> pl.DataFrame | None:
-        if b"\r" in block and block.count(b"\r") != block.count(b"\r\n"):
-            return None
-        quoted = b'"' in block
-        try:
-            if (
-                quoted
-                and not pl.Series([block])
-                .cast(pl.String)
-                .str.contains(self._one_line_records())
-                .item()
-            ):
-                return None
-            rows = self._cells(block)
-        except PolarsError:
-            return None
-        if rows[:, -1].has_nulls():  # a padded row would end in a null, so count the cells
-            marks = block.count(self._delimiter.encode())
-            if quoted:
-                marks -= rows.select(
-                    pl.sum_horizontal(pl.all().str.count_matches(self._mark).sum())
-                ).item()
-            if marks != rows.height * (rows.width - 1):
-                return None
-        return rows
-
-    def _cell(self) -> str:
-        return rf'(?:"(?:[^"\r\n]|"")*"|[^"{self._mark}\r\n]*)'
-
-    def _one_line_records(self) -> str:
-        return rf"\A{self._cell()}(?:(?:{self._mark}|\r?\n){self._cell()})*\z"
-
-    def _sift(self, block: bytes, at_end: bool) -> tuple[pl.DataFrame, pl.Series, pl.DataFrame]:
-        content = text.decode(block, self._origin, self._line)
-        physical = pl.Series("text", io.StringIO(content, newline="").readlines(), pl.String)
-        records, broken = self._records(physical, at_end)
-        bare = _TEXT.str.replace_all(_QUOTED, "x")
-        width = len(self._schema)
-        records = records.with_columns(
-            cells=bare.str.count_matches(self._mark) + 1,
-            filled=bare.str.strip_chars_end(self._delimiter + " ").str.count_matches(self._mark)
-            + 1,
-            blank=_TEXT.str.strip_chars(self._delimiter + " \t") == "",
+    def without(self, lines: list[int]) -> _Records:
+        """The records that start on other lines than these."""
+        if not lines:
+            return self
+        return self._of(
+            self.rows.filter(~pl.col(LINE).is_in(lines)),
+            self.faults.filter(~pl.col("line").is_in(lines)),
         )
-        self._reading.skipped += int(records["blank"].sum())
-        records = records.filter(~pl.col("blank"))
-        fits = (pl.col("cells") >= width) & (pl.col("filled") <= width)
-        message = pl.format(f"has {{}} cells where the header has {width}", "cells")
-        ragged = records.filter(~fits).select("line", value="text", message=message)
-        good = records.filter(fits)
-        rows = self._cells((good["text"] + "\n").str.join("").item().encode(), ragged=True)
-        return rows, good["line"], pl.concat([ragged, broken]).sort("line")
 
-    def _records(self, physical: pl.Series, at_end: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """Each record as regular CSV, with its first line; and those that cannot be read."""
-        records = physical.str.strip_chars_end("\r\n")
-        irregular = (~records.str.contains(self._one_line_records())).arg_true()
-        lines = physical.to_list() if len(irregular) else []
-        rewritten: dict[int, str | None] = {}
-        broken, done, end = [], 0, len(physical)
-        for start in irregular:
-            if start < done:
-                continue
-            reader = csv.reader(
-                map(lines.__getitem__, range(start, len(lines))),
-                delimiter=self._delimiter,
-                strict=True,
-            )
-            try:
-                cells = next(reader)
-            except csv.Error as error:
-                unclosed = "unexpected end" in str(error)
-                if unclosed and not at_end and self._carry(lines[start:]):
-                    end = start
-                    break
-                fault = (
-                    "has a quote that never closes"
-                    if unclosed or reader.line_num > 1
-                    else "has text after a closing quote"
-                )
-                broken.append((self._line + start, records[start], fault))
-                rewritten[start] = None
-                continue
-            done = start + reader.line_num
-            rewritten |= dict.fromkeys(range(start, done))
-            rewritten[start] = self._delimiter.join(
-                cell and '"' + cell.replace('"', '""') + '"' for cell in cells
-            )
-        if rewritten:
-            records = records.scatter(
-                list(rewritten), pl.Series(list(rewritten.values()), dtype=pl.String)
-            )
-        frame = pl.DataFrame({"text": records.head(end), "line": numbers(self._line, end)})
-        self._line += end
-        return frame.drop_nulls(), pl.DataFrame(broken, schema=FAULT_SCHEMA, orient="row")
+    def faulted(self, messages: Mapping[int, str]) -> _Records:
+        """With the records on these lines as faults."""
+        if not messages:
+            return self
+        chosen = self.rows.filter(pl.col(LINE).is_in(list(messages)))
+        texts = {
+            line: self._delimiter.join(cell or "" for cell in cells)
+            for *cells, line in chosen.iter_rows()
+        }
+        texts |= {line: value for line, value, _ in self.faults.iter_rows() if line in messages}
+        faults = [(line, value, messages[line]) for line, value in texts.items()]
+        rest = self.without(list(texts))
+        new = pl.DataFrame(faults, schema=FAULT_SCHEMA, orient="row")
+        return self._of(rest.rows, pl.concat([rest.faults, new]).sort("line"))
 
-    def _carry(self, lines: list[str]) -> bool:
-        """Keep an open record for the next block, unless it is longer than any real one."""
-        rest = "".join(lines).encode()
-        self.open_record = rest if len(rest) <= text.LONGEST_RECORD else b""
-        return bool(self.open_record)
+    def as_text(self) -> list[Record]:
+        """Each record's cells, for the layout to judge."""
+        records = [
+            Record(line, [(cell or "").strip() for cell in cells])
+            for *cells, line in self.rows.iter_rows()
+        ]
+        records += [
+            Record(line, dialect.cells(value, self._delimiter))
+            for line, value, _ in self.faults.iter_rows()
+        ]
+        return sorted(each for each in records if any(each.cells))
+
+
+def _top(blocks: Iterator[bytes], count: int) -> tuple[list[bytes], list[bytes]]:
+    """The first blocks, and the first `count` lines in them."""
+    taken: list[bytes] = []
+    lines: list[bytes] = []
+    for block in blocks:
+        taken.append(block)
+        lines += [each[0] for each in islice(_PHYSICAL_LINE.finditer(block), count - len(lines))]
+        if len(lines) == count:
+            break
+    size = 0
+    for at, line in enumerate(lines):
+        size += len(line)
+        if size > _ENOUGH_BYTES and at > count - layout.HEAD_RECORDS + 20:
+            return taken, lines[:at]
+    return taken, lines
+
+
+def _after(blocks: list[bytes], skip: int) -> Iterator[bytes]:
+    while blocks:
+        block = blocks.pop(0)
+        if skip < len(block):
+            yield block[skip:]
+        skip = max(skip - len(block), 0)

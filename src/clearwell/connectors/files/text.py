@@ -4,38 +4,45 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator
-from pathlib import Path
 
 from clearwell import settings
+from clearwell.connectors.files import limits
+from clearwell.connectors.files.unpacking import Part
 from clearwell.errors import SourceError
-from clearwell.model.source import Reading
-
-LONGEST_RECORD = 64 << 20
 
 
-def blocks(path: Path, encoding: str, reading: Reading) -> Iterator[bytes]:
+def chunks(part: Part, encoding: str) -> Iterator[bytes]:
+    """The text in UTF-8, without a byte-order mark. What claims to be UTF-8 is not checked here."""
+    pieces = part.chunks(settings.BATCH_BYTES)
+    if not is_utf8(encoding):
+        pieces = _recoded(pieces, part.origin, encoding)
+    elif b"\0" in part.head[:4]:
+        raise _not_text(part.origin, 1, "UTF-8", "utf-16")
+    yield next(pieces, b"").removeprefix(codecs.BOM_UTF8)
+    yield from pieces
+
+
+def blocks(part: Part, encoding: str) -> Iterator[bytes]:
     """Blocks that end with a line break. Only the last may lack one."""
-    size, rest = path.stat().st_size, b""
-    decoder = (
-        None
-        if codecs.lookup(encoding).name == "utf-8"
-        else codecs.getincrementaldecoder(encoding)()
-    )
-    with path.open("rb") as file:
-        if decoder is None and file.read(3) != codecs.BOM_UTF8:
-            file.seek(0)
-        while chunk := file.read(settings.BATCH_BYTES):
-            reading.progress(file.tell(), size)
-            chunk = decoder.decode(chunk).encode() if decoder else chunk
-            end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
-            if end:
-                yield b"".join((rest, memoryview(chunk)[:end]))
-                rest = b""
-            rest += chunk[end:]
-            if len(rest) > LONGEST_RECORD:
-                raise SourceError(f"{path.name} has a line longer than {LONGEST_RECORD >> 20} MB.")
+    rest = b""
+    for chunk in chunks(part, encoding):
+        end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
+        if end:
+            yield b"".join((rest, memoryview(chunk)[:end]))
+            rest = b""
+        rest += chunk[end:]
+        if len(rest) > limits.RECORD_BYTES:
+            raise SourceError(
+                f"{part.origin} has a line of more than {limits.RECORD_BYTES >> 20} MB, "
+                "which is the limit. Check that it is the right file."
+            )
     if rest:
         yield rest
+
+
+def is_utf8(encoding: str) -> bool:
+    """Whether text in `encoding` can be parsed as it is."""
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
 
 
 def decode(block: bytes, origin: str, first_line: int) -> str:
@@ -43,8 +50,28 @@ def decode(block: bytes, origin: str, first_line: int) -> str:
     try:
         return block.decode()
     except UnicodeDecodeError as error:
-        line = first_line + len((block[: error.start] + b".").splitlines()) - 1
-        raise SourceError(
-            f"{origin} line {line} is not UTF-8. Say what it is, as in "
-            f'File("{origin}", encoding="cp1252").'
-        ) from None
+        line = first_line + line_breaks(block[: error.start])
+        raise _not_text(origin, line, "UTF-8", "cp1252") from None
+
+
+def line_breaks(block: bytes) -> int:
+    """How many lines end in `block`."""
+    return block.count(b"\n") + (b"\r" in block and block.count(b"\r") - block.count(b"\r\n"))
+
+
+def _recoded(pieces: Iterator[bytes], origin: str, encoding: str) -> Iterator[bytes]:
+    line = 1
+    try:
+        for text in codecs.iterdecode(pieces, encoding):
+            yield (piece := text.encode())
+            line += line_breaks(piece)
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            line += line_breaks(error.object[: error.start].decode(encoding, "replace").encode())
+        raise _not_text(origin, line, encoding, "utf-8") from None
+
+
+def _not_text(origin: str, line: int, encoding: str, example: str) -> SourceError:
+    return SourceError(
+        f'{origin} line {line} is not {encoding}. Say what it is, as in encoding="{example}".'
+    )

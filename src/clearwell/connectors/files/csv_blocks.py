@@ -1,0 +1,227 @@
+"""Parses the rows of a CSV file, block by block, and knows the physical line of each.
+
+Polars parses every block. It pads short rows and trips on stray quotes, so its result is taken as
+it is only where the block provably holds nothing but full records. Any other block is first sifted
+into regular records and faults.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+
+import polars as pl
+from polars.exceptions import PolarsError
+
+from clearwell.connectors.files import limits, text
+from clearwell.connectors.files.dialect import Dialect
+from clearwell.model.source import FAULT_SCHEMA, Batch
+from clearwell.tables.identity import numbers
+
+NEVER_CLOSES = "has a quote that never closes"
+_QUOTED = '"(?:[^"]|"")*"'
+_TEXT = pl.col("text")
+
+
+class Parser:
+    """Parses one file's blocks, in order, into columns called `c0`, `c1` and so on."""
+
+    def __init__(self, origin: str, dialect: Dialect, *, pad_rows: bool) -> None:
+        self._origin = origin
+        self._dialect = dialect
+        self._pad_rows = pad_rows
+        self._delimiter = dialect.delimiter
+        self._mark = pl.escape_regex(dialect.delimiter)
+        self._header = (self._delimiter.join(map("c{}".format, range(dialect.width))) + "\n").encode()
+        self._open_record = b""  # the start of a record whose quote the last block did not close
+        self.line = dialect.head_lines + 1
+        self.empty = 0
+        self.padded = 0
+        self.trimmed = 0
+        """How many rows had more empty cells at their end than the others."""
+
+    def parse(self, block: bytes, *, last: bool) -> Batch:
+        """The batch for the next block."""
+        block, self._open_record = self._open_record + block, b""
+        if self._dialect.spaced:
+            block = self._unspaced(block)
+        rows = self.regular(block)
+        if rows is None and not last and (end := _before_open_quote(block)):
+            rows = self.regular(block[:end])
+            if rows is not None:
+                block, self._open_record = block[:end], block[end:]
+        if rows is None:
+            rows, lines, faults = self._sift(block, last)
+        else:
+            lines, faults = self._lines_of(rows, block), pl.DataFrame(schema=FAULT_SCHEMA)
+        if (empty := empty_rows(rows)) is not None:
+            self.empty += int(empty.sum())
+            rows, lines = rows.filter(~empty), lines.filter(~empty)
+        return Batch(rows, self._origin, lines, faults)
+
+    def regular(self, block: bytes) -> pl.DataFrame | None:
+        """The block's rows, if it holds only full records."""
+        quoted = b'"' in block
+        try:
+            if quoted or b"\r" in block:
+                content = pl.Series([block]).cast(pl.String)
+                if quoted:
+                    is_regular = content.str.contains(self._records_pattern()).item()
+                    return self._cells(block) if is_regular else None
+                if content.str.contains(r"\r(?:[^\n]|\z)").item():
+                    return None
+            rows = self._cells(block)
+        except PolarsError:
+            return None
+        # A padded row would end in a null, so only then must the cells be counted.
+        if rows[:, -1].has_nulls() and _bytes_in(rows, block) != len(block):
+            return None
+        return rows
+
+    def _cells(self, block: bytes, *, ragged: bool = False) -> pl.DataFrame:
+        # The header also keeps Polars from taking the first bytes for a compression's signature.
+        rows = pl.read_csv(
+            self._header + block,
+            separator=self._delimiter,
+            infer_schema=False,
+            quote_char='"' if b'"' in block else None,
+            truncate_ragged_lines=ragged,
+        )
+        if self._dialect.quotes_by_habit and b'""' in block:
+            return rows.select(pl.when(pl.all() != "").then(pl.all()).name.keep())
+        return rows
+
+    def _lines_of(self, rows: pl.DataFrame, block: bytes) -> pl.Series:
+        first, lines = self.line, numbers(self.line, rows.height)
+        self.line += rows.height
+        if b'"' in block and block.count(b"\n", 0, -1) >= max(rows.height, 1):
+            inner = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
+            breaks = rows.select(inner.cast(pl.Int64))[:, 0]
+            lines += breaks.cum_sum() - breaks
+            self.line = first + rows.height + int(breaks.sum())
+        return lines
+
+    def _cell(self, inside: str) -> str:
+        return rf'(?:"(?:{inside}|"")*"|[^"{self._mark}\r\n]*)'
+
+    def _records_pattern(self) -> str:
+        cell = self._cell(r'[^"\r]|\r\n')
+        record = f"{cell}(?:{self._mark}{cell}){{{self._dialect.width - 1}}}"
+        return rf"\A(?:{record}\r?\n)*(?:{record})?\z"
+
+    def _unspaced(self, block: bytes) -> bytes:
+        """`block` without the spaces after its delimiters, where those are outside quotes."""
+        content = pl.Series([text.decode(block, self._origin, self.line)])
+        pattern = rf'(?m)(^|{self._mark}) *("(?:[^"]|"")*(?:"|\z))|({self._mark}) +'
+        return str(content.str.replace_all(pattern, "${1}${2}${3}").item()).encode()
+
+    def _sift(self, block: bytes, last: bool) -> tuple[pl.DataFrame, pl.Series, pl.DataFrame]:
+        content = text.decode(block, self._origin, self.line)
+        physical = pl.Series("text", io.StringIO(content, newline="").readlines(), pl.String)
+        records, broken = self._records(physical, last)
+        bare = _TEXT.str.replace_all('""', "").str.replace_all(_QUOTED, "x")
+        reach = self._dialect.layout.reach
+        marks = bare.str.strip_chars_end(self._delimiter + " ").str.count_matches(self._mark)
+        records = records.with_columns(
+            cells=bare.str.count_matches(self._mark) + 1,
+            filled=marks + 1,
+            blank=_TEXT.str.strip_chars(self._delimiter + " \t") == "",
+        )
+        self.empty += int(records["blank"].sum())
+        records = records.filter(~pl.col("blank"))
+        short = pl.col("cells") < reach
+        fits = (~short | self._pad_rows) & (pl.col("filled") <= reach)
+        advice = pl.when(short).then(pl.lit("If the last ones are empty, pass pad_rows=True"))
+        message = pl.format(
+            f"has {{}} {{}} where the header has {reach}. {{}}",
+            "cells",
+            pl.when(pl.col("cells") == 1).then(pl.lit("cell")).otherwise(pl.lit("cells")),
+            advice.otherwise(pl.lit(f"Put quotes around a cell that holds {self._delimiter!r}".replace("{", "{{"))),
+        )
+        ragged = records.filter(~fits).select("line", value="text", message=message)
+        good = records.filter(fits)
+        self.padded += int((good["cells"] < reach).sum())
+        self.trimmed += int((good["cells"] > self._dialect.width).sum())
+        rows = self._cells((good["text"] + "\n").str.join("").item().encode(), ragged=True)
+        return rows, good["line"], pl.concat([ragged, broken]).sort("line")
+
+    def _records(self, physical: pl.Series, last: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Each record as regular CSV, with its first line; and those that cannot be read."""
+        records = physical.str.strip_chars_end("\r\n")
+        cell = self._cell('[^"]')
+        one_line = rf"\A{cell}(?:{self._mark}{cell})*\z"
+        if not (regular := records.str.contains(one_line)).all():
+            tidy = records.str.replace_all(rf"({_QUOTED}) +({self._mark}|$)", "${1}${2}")
+            mended = ~regular & tidy.str.contains(one_line)  # spaces after a closing quote
+            records, regular = tidy.zip_with(mended, records), regular | mended
+        irregular = (~regular).arg_true()
+        lines = physical.to_list() if len(irregular) else []
+        rewritten: dict[int, str | None] = {}
+        broken, done, end = [], 0, len(physical)
+        for start in irregular:
+            if start < done:
+                continue
+            rest = map(lines.__getitem__, range(start, len(lines)))
+            reader = csv.reader(rest, delimiter=self._delimiter, strict=True)
+            try:
+                cells = next(reader)
+            except csv.Error as error:
+                unclosed = "expected after" not in str(error)
+                if unclosed and not last and self._carry(lines[start:]):
+                    end = start
+                    break
+                is_open = unclosed or reader.line_num > 1
+                fault = NEVER_CLOSES if is_open else "has text after a closing quote"
+                advice = '. Quote the whole cell, and write each quote in it as ""'
+                broken.append((self.line + start, records[start], fault + advice))
+                rewritten[start] = None
+                continue
+            done = start + reader.line_num
+            rewritten |= dict.fromkeys(range(start, done))
+            rewritten[start] = self._delimiter.join(
+                cell and '"' + cell.replace('"', '""') + '"' for cell in cells
+            )
+        if rewritten:
+            records = records.scatter(
+                list(rewritten), pl.Series(list(rewritten.values()), dtype=pl.String)
+            )
+        frame = pl.DataFrame({"text": records.head(end), "line": numbers(self.line, end)})
+        self.line += end
+        return frame.drop_nulls(), pl.DataFrame(broken, schema=FAULT_SCHEMA, orient="row")
+
+    def _carry(self, lines: list[str]) -> bool:
+        """Keep an open record for the next block, unless it is longer than any real one."""
+        rest = "".join(lines).encode()
+        self._open_record = rest if len(rest) <= limits.RECORD_BYTES else b""
+        return bool(self._open_record)
+
+
+def empty_rows(rows: pl.DataFrame) -> pl.Series | None:
+    """Which rows hold nothing but white space, if any do."""
+    for at in (0, -1):  # most tables are cleared by a look at one column
+        if not rows.select(_is_empty(pl.nth(at)).any()).item():
+            return None
+    empty = rows.select(pl.all_horizontal(_is_empty(pl.all())))[:, 0]
+    return empty if empty.any() else None
+
+
+def _is_empty(cells: pl.Expr) -> pl.Expr:
+    return ((cells != "") & (cells.str.strip_chars() == "")).fill_null(True)
+
+
+def _bytes_in(rows: pl.DataFrame, block: bytes) -> int:
+    """How long an unquoted block would be if each of these rows were full, and ended as it does."""
+    cells = rows.select(pl.sum_horizontal(pl.all().str.len_bytes().sum())).item()
+    returns = block.count(b"\r") if b"\r" in block else 0
+    return int(cells) + rows.height * rows.width + returns - (not block.endswith(b"\n"))
+
+
+def _before_open_quote(block: bytes) -> int:
+    """Where the last record starts, if it seems to run on into the next block. Else 0."""
+    if block.count(b'"') % 2 == 0:
+        return 0
+    end, quotes = len(block), 0
+    while quotes % 2 == 0:
+        start = block.rfind(b"\n", 0, block.rfind(b'"', 0, end)) + 1
+        end, quotes = start, quotes + block.count(b'"', start, end)
+    return end

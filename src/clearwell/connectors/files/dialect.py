@@ -1,0 +1,113 @@
+"""How a CSV file is written, as its first lines show."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from clearwell.connectors.files import layout, limits
+from clearwell.connectors.files.layout import Layout, Record
+from clearwell.connectors.files.options import Options
+from clearwell.errors import SourceError
+
+# In order of preference: commas turn up inside text and numbers, and tabs hardly ever do.
+_DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "pipes"}
+_DECLARATION = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.I)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """All that it takes to parse the lines under a header."""
+
+    delimiter: str
+    layout: Layout
+    head_lines: int
+    """How many lines come before the first row."""
+    width: int
+    """How many cells most rows have, with the empty ones at either side."""
+    spaced: bool
+    """Whether a space follows each delimiter."""
+    quotes_by_habit: bool
+    """A writer that quotes its header means nothing more by `""` than by an empty cell."""
+
+
+def settle(origin: str, lines: Sequence[str], options: Options) -> Dialect:
+    """The dialect of a file whose first lines are these."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
+    declared = _DECLARATION.fullmatch(lines[0]) if lines else None
+    if declared:
+        lines = ["\n", *lines[1:]]
+    delimiter = options.delimiter or (declared[1] if declared else _delimiter(lines, options))
+    records, ends = _records(lines, delimiter)
+    found = layout.settle(origin, records, options)
+    header = lines[found.header - 1] if found.header else "".join(lines[:1])
+    if found.header and ends[found.header] is None:
+        raise SourceError(
+            f"{origin} line {found.header} is the header, and has a quote that never closes."
+        )
+    bare = re.sub(r'"[^"]*"', "x", header.rstrip("\r\n" + delimiter))
+    spaced = delimiter != " " and bare.count(delimiter + " ") == bare.count(delimiter) > 0
+    if delimiter != "," and not options.delimiter:
+        found.notes.insert(0, f"separated by {_DELIMITERS.get(delimiter, repr(delimiter))}")
+    widths = Counter(len(each.cells) for each in records if each.reach <= found.reach)
+    return Dialect(
+        delimiter,
+        found,
+        ends.get(found.header) or int(bool(declared)),
+        max([found.reach, *(width for width, _ in widths.most_common(1))]),
+        spaced,
+        header.startswith('"'),
+    )
+
+
+def cells(text: str, delimiter: str) -> list[str]:
+    """The cells of one record, read leniently and trimmed."""
+    reader = csv.reader([text], delimiter=delimiter, skipinitialspace=delimiter != " ")
+    return [cell.strip() for cell in next(reader, [])]
+
+
+def _records(lines: Sequence[str], delimiter: str) -> tuple[list[Record], dict[int, int | None]]:
+    """The records that are not empty, and where each ends: nowhere, if its quote stays open."""
+    records, at = [], 0
+    ends: dict[int, int | None] = {}
+    while at < len(lines):
+        rest = map(lines.__getitem__, range(at, len(lines)))
+        spaces = delimiter != " "
+        reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=spaces, strict=True)
+        try:
+            record = Record(at + 1, [cell.strip() for cell in next(reader)])
+            at = ends[record.line] = at + reader.line_num
+        except csv.Error:
+            record = Record(at + 1, cells(lines[at], delimiter))
+            ends[record.line] = None if lines[at].count('"') % 2 else record.line
+            at += 1
+        if any(record.cells):
+            records.append(record)
+    return records, ends
+
+
+def _delimiter(lines: Sequence[str], options: Options) -> str:
+    """The one that splits the most records, and most alike. A file of one column has commas."""
+    start = 0 if isinstance(options.header, bool | None) else options.header - 1
+    skipped = options.skip_lines or ()
+    lines = [text for line, text in enumerate(lines, 1) if line > start and line not in skipped]
+    scores = {}
+    for delimiter in _DELIMITERS:
+        if not any(delimiter in line for line in lines):
+            continue
+        records = _records(lines, delimiter)[0]
+        split = [at for at, each in enumerate(records) if len(each.cells) > 1]
+        if not split or (options.header and split[0]):
+            continue
+        # A record that this one leaves whole, amid the table, and that another would split.
+        missed = sum(
+            len(each.cells) == 1 and any(other in each.cells[0] for other in _DELIMITERS)
+            for each in records[split[0] : split[-1]]
+        )
+        alike = Counter(len(records[at].cells) for at in split).most_common(1)[0][1]
+        if not split[0] or len(split) * 2 > len(records) - split[0]:
+            scores[delimiter] = (len(split) - 3 * missed, alike)
+    return max(scores, key=scores.__getitem__, default=",")

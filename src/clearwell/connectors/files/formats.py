@@ -1,0 +1,79 @@
+"""Tells a file's format from its first bytes and its name."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from clearwell.errors import SourceError
+
+PACKINGS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".zip": "zip"}
+_FORMATS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), "csv"),
+    **dict.fromkeys((".json", ".geojson"), "json"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
+}
+_SIGNATURES = {b"PAR1\x15": "parquet", b"\xd0\xcf\x11\xe0": "excel", b"PK\x03\x04": "excel"}
+_OTHERS = {
+    "a web page": rb"(?:<\?xml[^>]*>\s*|<!--.{0,999}?-->\s*){0,9}"
+    rb"<(?:!doctype\s+html|html|head|body|title|meta|h1|center|div|table)[\s>]",
+    "an XML document": rb"<\?xml\s",
+    "a PDF document": rb"%PDF-\d",
+    "a SQLite database": rb"SQLite format 3\x00",
+    "a bzip2, xz, 7z or tar archive": rb"BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|.{257}ustar(?:\x0000|  \x00)",
+}
+_START = rb"(?:\xef\xbb\xbf)?\s{0,999}"
+_OTHER = re.compile(
+    _START + b"(?:" + b"|".join(b"(%s)" % each for each in _OTHERS.values()) + b")", re.I | re.S
+)
+_JSON = re.compile(_START + rb'(?:\{\s*["}]|\[\s*(?:\{\s*["}]|\[|\]\s*$))')
+
+
+def split(name: str) -> tuple[str, str, str | None]:
+    """The stem, the format's suffix in lower case, and the packing: `a`, `.csv` and `gzip`."""
+    stem, suffix = os.path.splitext(name)
+    if packing := PACKINGS.get(suffix.lower()):
+        stem, suffix = os.path.splitext(stem)
+    if suffix.lower() not in _FORMATS:
+        stem, suffix = stem + suffix, ""
+    return stem, suffix.lower(), packing
+
+
+def by_name(name: str) -> str | None:
+    """The format that a name's ending stands for."""
+    return _FORMATS.get(split(name)[1])
+
+
+def is_data(name: str) -> bool:
+    """Whether a file in a folder or an archive is one to read, and not a note or a system's own."""
+    base = os.path.basename(name)
+    if base.lower().startswith((".", "~$", "readme", "license", "licence")) or "__MACOSX" in name:
+        return False
+    return any(split(base)[1:])
+
+
+def of(origin: str, name: str, head: bytes, given: str | None) -> str:
+    """The format of an unpacked file that starts with `head`."""
+    for signature, format in _SIGNATURES.items():
+        if head.startswith(signature):
+            return format
+    if other := _OTHER.match(head):
+        what = list(_OTHERS)[(other.lastindex or 1) - 1]
+        title = re.search(rb"<(?:title|h1|message)[^<>]{0,99}>([^<]{1,80})", head[:9999], re.I)
+        says = f" that says {title[1].decode(errors='replace').strip()!r}" if title else ""
+        raise SourceError(
+            f"{origin} is {what}{says}, not a table. "
+            + (
+                "A server may have sent HTML for an outage or a login: check the address, or retry."
+                if what == "a web page"
+                else "Give a CSV, JSON, Parquet or Excel file, plain or in gzip, zstd or zip."
+            ),
+            transient=what == "a web page",
+        )
+    named = by_name(name)
+    if given or named in ("json", "jsonl", "parquet"):
+        return str(given or named)
+    # Exports that are called .xls are often text.
+    return "json" if _JSON.match(head) else "csv"

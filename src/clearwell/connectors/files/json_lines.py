@@ -1,0 +1,142 @@
+"""Reads JSON Lines.
+
+Polars alone would turn a misfit into null or text. So it parses only a block in which a pattern
+has proved each line to be a flat record of the usual keys and types. msgspec takes the rest.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import polars as pl
+from polars.exceptions import PolarsError
+
+from clearwell import settings
+from clearwell.connectors.files import limits, text
+from clearwell.connectors.records import Fault, records_batch
+from clearwell.errors import SourceError
+from clearwell.model.source import Batch, Reading
+from clearwell.tables import json
+from clearwell.tables.identity import numbers
+from clearwell.tables.values import to_frame
+
+_SAMPLE_LINES = 200
+_MOST_KEYS = 300
+_WHOLE = "-?(?:0|[1-9][0-9]{{0,{}}})"
+_VALUES = {
+    pl.Null: "null",
+    pl.Boolean: "true|false",
+    pl.Int64: _WHOLE.format(17),
+    pl.Float64: _WHOLE.format(14) + r"(?:\.[0-9]{1,30})?(?:[eE][-+]?[0-9]{1,2})?",
+    # Surrogates only in pairs, and no escaped NUL.
+    pl.String: r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u(?i:00[1-9a-f][0-9a-f]|0[1-9a-f][0-9a-f]{2}|'
+    r'[1-9a-cef][0-9a-f]{3}|d[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}))*"',
+}
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|([\[{])|([\]}])')
+_TOO_DEEP = f"is nested more than {limits.JSON_DEPTH} deep, which is the limit"
+
+
+def read(blocks: Iterable[bytes], origin: str, reading: Reading) -> Iterator[Batch]:
+    """The records of a file with one on each line."""
+    line = 1
+    for block in blocks:
+        if (rows := flat_records(block)) is not None:
+            yield Batch(rows, origin, numbers(line, rows.height))
+            line += rows.height
+            continue
+        text.decode(block, origin, line)
+        texts = block.splitlines()
+        if not block.endswith((b"\n", b"\r")):
+            _refuse_if_cut(texts[-1], origin, line + len(texts) - 1)
+        lines = [at for at, each in enumerate(texts, line) if each.strip()]
+        reading.skipped += len(texts) - len(lines)
+        yield from decoded([texts[at - line] for at in lines], lines, origin)
+        line += len(texts)
+
+
+def decoded(texts: list[bytes], lines: list[int], origin: str) -> Iterator[Batch]:
+    """Batches of these records. Each that is not valid JSON is a fault."""
+    size = settings.batch_rows(texts[0].count(b":") if texts else 1, settings.PYTHON_CELLS * 4)
+    for start in range(0, len(texts), size):
+        records, kept = [], []
+        faults: list[Fault] = []
+        for line, each in zip(lines[start : start + size], texts[start : start + size], strict=True):
+            try:
+                if len(each) > 2 * limits.JSON_DEPTH and _too_deep(each):
+                    raise RecursionError
+                records.append(msgspec.json.decode(each))
+                kept.append(line)
+            except RecursionError:
+                faults.append((line, each.decode(), _TOO_DEEP))
+            except msgspec.DecodeError as error:
+                faults.append((line, each.decode(), f"is not valid JSON: {problem(error)}"))
+        yield _batch(records, kept, origin, faults)
+
+
+def problem(error: Exception) -> str:
+    """What msgspec found wrong, without its place in bytes."""
+    return re.sub(r"^JSON is malformed: | \(byte \d+\)$", "", str(error))
+
+
+def flat_records(block: bytes) -> pl.DataFrame | None:
+    """The block's rows, if each of its lines is like the first few."""
+    with suppress(PolarsError, msgspec.DecodeError, RecursionError):
+        sample = block[: 1 << 18].split(b"\n", _SAMPLE_LINES)[:-1]
+        records = [msgspec.json.decode(each) for each in sample]
+        if not records or not all(map(_is_flat, records)):
+            return None
+        if not 0 < len({key for record in records for key in record}) <= _MOST_KEYS:
+            return None
+        records.sort(key=len, reverse=True)  # the fullest record shows the keys' order best
+        schema = to_frame(records).schema
+        if not all(dtype in _VALUES for dtype in schema.dtypes()):
+            return None
+        if pl.Series([block]).cast(pl.String).str.contains(_pattern(schema)).item():
+            first_seen = dict.fromkeys(key for each in sample for key in msgspec.json.decode(each))
+            return pl.read_ndjson(block, schema=pl.Schema({key: schema[key] for key in first_seen}))
+    return None
+
+
+def _is_flat(record: Any) -> bool:
+    return type(record) is dict and not any(type(each) in (dict, list) for each in record.values())
+
+
+def _pattern(schema: pl.Schema) -> str:
+    """Matches lines with these keys in this order, where any but the first may be absent."""
+    first, *others = (
+        f"{pl.escape_regex(json.dumps(key))}: ?(?:null|{_VALUES[dtype.base_type()]})"
+        for key, dtype in schema.items()
+    )
+    record = rf"\{{{first}{''.join(f'(?:, ?{each})?' for each in others)}\}}"
+    return rf"\A(?:{record}\r?\n)+\z"
+
+
+def _batch(records: list[Any], lines: list[int], origin: str, faults: list[Fault]) -> Batch:
+    keys = {key for record in records if type(record) is dict for key in record}
+    limits.check_columns(origin, len(keys))
+    return records_batch(records, lines, origin, faults)
+
+
+def _too_deep(record: bytes) -> bool:
+    if record.count(b"{") + record.count(b"[") <= limits.JSON_DEPTH:
+        return False
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(record):
+        depth += bool(token[1]) - bool(token[2])
+        if depth > limits.JSON_DEPTH:
+            return True
+    return False
+
+
+def _refuse_if_cut(last: bytes, origin: str, line: int) -> None:
+    try:
+        msgspec.json.decode(last, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError) as error:
+        if last.strip() and "truncated" in str(error):
+            raise SourceError(
+                f"{origin} is cut short: it ends in mid-record, on line {line}. Fetch it again."
+            ) from None

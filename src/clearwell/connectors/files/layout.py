@@ -1,0 +1,365 @@
+"""Where the table is in a CSV file or a sheet: its header, and what stands above and below its rows.
+
+Titles above the header are skipped and reported. A row that may be data is never skipped unasked:
+it becomes a fault whose message names the option that skips it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, takewhile
+from typing import NamedTuple
+
+from clearwell.connectors.files import limits
+from clearwell.connectors.files.options import Options
+from clearwell.errors import SourceError
+from clearwell.tables.names import distinct
+
+HEAD_RECORDS = 200
+"""How many records, from the top, settle the header."""
+FOOT_RECORDS = 50
+"""How many, from the bottom, settle the footer."""
+
+# Only a look: it tells numbers, dates and times from words, and never decides a value.
+_FIGURE = re.compile(r"[-+(\u2212]?[$€£]? ?[.,]?\d[\d.,\s:/T'+\-eE]*[%)Z€]?")
+_DATE = re.compile(r"\d[-/:]\d|\d\.\d\d?\.\d")
+_YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
+_MISSING = re.compile(r"[-.*?x_]*|n\.?/?a\.?|null|none|nan|missing|unknown|#.*", re.I)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|in .+|.{0,3}[%°$€£].{0,3}|[kmc]?(?:g|m[23²³]?|l|s|wh?)(?:/\w{1,3})?|"
+    r"eur|usd|gbp|chf|units?|pcs|count|number|percent|years|days|hours|tonnes|y{4}-mm-dd",
+    re.I,
+)
+_TOTAL = re.compile(
+    r"(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|suma|(?:ins)?gesamt(?:summe|ergebnis)?|"
+    r"合计|合計|итого)(?: general| général| \(.*\))? ?:?",
+    re.I,
+)
+_NOTE = re.compile(
+    r"[*#©†]|[-_=]{3}|\(?\d+ (?:rows?|records?)\b|(?:sources?|notes?|fuente|quelle|fonte|stand) ?:|"
+    r"(?:copyright|generated|exported|printed|end of|total|last updated)\b.",
+    re.I,
+)
+
+
+class Record(NamedTuple):
+    """A row that is not empty, with its cells as text without outer white space."""
+
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        """The cells that hold something."""
+        return [cell for cell in self.cells if cell]
+
+    @property
+    def reach(self) -> int:
+        """How many cells there are, up to the last that holds something."""
+        return max((at + 1 for at, cell in enumerate(self.cells) if cell), default=0)
+
+
+@dataclass
+class Layout:
+    """What the top of a table settles."""
+
+    header: int
+    """The line on which the header starts, or 0 if there is none."""
+    names: list[str]
+    margin: int
+    """How many empty columns stand to the left of the named ones."""
+    figures: set[int]
+    """The positions of the columns that hold numbers or dates."""
+    faults: dict[int, str] = field(default_factory=dict)
+    """The lines under the header that are not data, each with its message."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def reach(self) -> int:
+        """How many cells a row needs."""
+        return self.margin + len(self.names)
+
+
+class Footer(NamedTuple):
+    """The last records, where they are not data."""
+
+    lines: list[int]
+    fault: str | None = None
+    """Their message, or None if they are to be skipped."""
+    note: str | None = None
+
+
+def is_figure(cell: str) -> bool:
+    """Whether a cell looks like a number, a date or a time."""
+    return _FIGURE.fullmatch(cell) is not None
+
+
+def settle(origin: str, records: Sequence[Record], options: Options) -> Layout:
+    """The layout of a table whose first records are these."""
+    records = [each for each in records if each.line not in (options.skip_lines or ())]
+    if not records and not (options.header is False and options.names):
+        raise SourceError(f"{origin} is empty: it does not even have a header.")
+    limits.check_columns(origin, max((len(each.cells) for each in records), default=0))
+    if options.header is False:
+        at, body = 0, records
+        widths = Counter(len(each.cells) for each in body).most_common(1)
+        header = Record(0, [""] * (len(options.names) or widths[0][0]))
+    else:
+        at = _header_at(origin, records, options.header)
+        header, body = records[at], records[at + 1 :]
+    margin, names = _names(origin, header, body, options)
+    layout = Layout(header.line, names, margin, _figure_columns(body))
+    if at:
+        titles = _lines(range(records[0].line, header.line))
+        layout.notes.append(f"skipped {titles} above the header: {_glimpse(records[0])}")
+    if options.skip_lines:
+        layout.notes.append(f"skipped {_lines(options.skip_lines)}, as told")
+    if header.line and not options.names:
+        layout.notes += _naming_notes(header, layout)
+    if options.header is None:
+        _refuse_data_as_header(origin, header, body, layout.figures)
+    if header.line and options.skip_lines is None:
+        layout.faults = _under_header(body, layout)
+    return layout
+
+
+def may_end_table(cells: Sequence[str]) -> bool:
+    """A quick look at a last row. If this is false, `footer` would find none."""
+    return not cells[0] or not any(cells[1:]) or _TOTAL.fullmatch(cells[0]) is not None
+
+
+def footer(records: Sequence[Record], layout: Layout, options: Options) -> Footer:
+    """What to make of the end of a table whose last records are these."""
+    if (count := options.skip_footer) is not None:
+        last = records[max(len(records) - count, 0) :] if count else []
+        lines = [each.line for each in last]
+        return Footer(lines, note=last and f"skipped the footer from line {lines[0]}: {_glimpse(last[0])}" or None)
+    end, kinds = len(records), set()
+    while end > 1 and (kind := _afterword(records[end - 1], records[: end - 1], layout)):
+        kinds.add(kind)
+        end -= 1
+    lines = [each.line for each in records[end:]]
+    return Footer(
+        lines,
+        f"looks like {' or '.join(sorted(kinds))}, not data. "
+        f"Pass skip_footer={len(lines)} to skip it, or skip_footer=0 if it is data",
+    )
+
+
+def is_note(record: Record) -> bool:
+    """Whether a record starts as only a footnote would."""
+    return _NOTE.match(record.filled[0]) is not None
+
+
+def _header_at(origin: str, records: Sequence[Record], given: int | bool | None) -> int:
+    if given is True:
+        return 0
+    if given:
+        at = next((at for at, each in enumerate(records) if each.line == given), None)
+        if at is None:
+            raise SourceError(f"{origin} has no row that starts on line {given}. Correct header=.")
+        return at
+    counts = sorted(len(each.filled) for each in records)
+    usual = counts[len(counts) * 3 // 4]
+    titles = list(takewhile(lambda each: _may_be_title(each, usual), records))
+    at = len(titles)
+    if at in (0, len(records)):
+        return 0
+    candidate, body = records[at], records[at + 1 :]
+    if not _may_be_header(candidate):
+        # The data starts here, so its header is sparse: the first row that leaves the margin.
+        wide = (at for at, each in enumerate(titles) if each.reach > 1 and not is_note(each))
+        return next(wide, 0)
+    if any(map(_may_be_data, titles)):
+        return 0
+    title = titles[-1]
+    plain = all(len(each.filled) == 1 or _is_remark(each) for each in titles)
+    if (
+        candidate.line > title.line + 1
+        or _is_remark(title)
+        or _figure_columns(body)
+        or (plain and len(title.filled[0].split()) > 1 and (at > 1 or len(candidate.filled) > 2))
+    ):
+        return at
+    if len(records[0].cells) >= candidate.reach and len(records[0].filled[0].split()) == 1:
+        return 0  # a header with blank names
+    raise SourceError(
+        f"{origin} has its header on line {candidate.line} ({_glimpse(candidate)}) or on line "
+        f"{records[0].line} ({_glimpse(records[0])}). "
+        f"Pass header={candidate.line} or header={records[0].line}."
+    )
+
+
+def _may_be_title(record: Record, usual: int) -> bool:
+    count = len(record.filled)
+    return (usual > 1 and (count == 1 or count * 2 <= usual)) or _is_remark(record, usual)
+
+
+def _is_remark(record: Record, usual: int = 0) -> bool:
+    """Such as `# made by hand`, and `Exported:,2024-01-31`. A header may start with `#`, too."""
+    first = record.filled[0]
+    if first.endswith(":"):
+        return len(record.filled) <= 2 and not record.filled[-1].endswith(":") or not usual
+    return first.startswith(("#", "//")) and (not usual or len(record.filled) < usual)
+
+
+def _may_be_header(record: Record) -> bool:
+    first, *others = record.filled
+    periods = all(_YEAR.fullmatch(cell) or not is_figure(cell) for cell in others)
+    return periods and not is_figure(first)
+
+
+def _may_be_data(record: Record) -> bool:
+    first = record.filled[0]
+    return is_figure(first) and not (_YEAR.fullmatch(first) or _DATE.search(first))
+
+
+def _refuse_data_as_header(
+    origin: str, header: Record, body: Sequence[Record], figures: set[int]
+) -> None:
+    pairs = [(_cell(header, at), _cell(body[0], at)) for at in figures]
+    if not pairs or not all(is_figure(name) for name, _ in pairs):
+        return
+    if all(_YEAR.fullmatch(name) and not _YEAR.fullmatch(cell) for name, cell in pairs):
+        return
+    if all(bool(_DATE.search(name)) == bool(_DATE.search(cell)) for name, cell in pairs):
+        raise SourceError(
+            f"{origin} line {header.line} looks like data, not a header: {_glimpse(header)}. "
+            f"Pass header=False if the file has none, or header={header.line} if that is it."
+        )
+
+
+def _names(
+    origin: str, header: Record, body: Sequence[Record], options: Options
+) -> tuple[int, list[str]]:
+    """The margin and the names. Columns at either side with no name and no values are left out."""
+    if options.names:
+        if not header.reach <= len(options.names) <= max(len(header.cells), header.reach):
+            raise SourceError(
+                f"{origin} has {header.reach} columns on line {header.line}, "
+                f"but names= gives {len(options.names)}."
+            )
+        return 0, distinct(options.names)
+    used = [
+        at for at in range(len(header.cells)) if any(_cell(each, at) for each in (header, *body))
+    ]
+    return used[0], distinct(header.cells[used[0] : used[-1] + 1])
+
+
+def _naming_notes(header: Record, layout: Layout) -> list[str]:
+    pairs = zip(header.cells[layout.margin :], layout.names, strict=False)
+    made = [name for given, name in pairs if given != name]
+    notes = [f"named blank or repeated headers {', '.join(made[:9])}"] if made else []
+    if empty := len(header.cells) - len(layout.names):
+        notes.append(f"left out {empty} empty column{'s' * (empty > 1)} with no header")
+    return notes
+
+
+def _figure_columns(body: Sequence[Record]) -> set[int]:
+    """The columns whose cells are nearly all figures, away from the header."""
+    rows = [each.cells for each in body[min(len(body) // 2, 20) :][:20]]
+    found = set()
+    for at in range(max(map(len, rows), default=0)):
+        cells = [row[at] for row in rows if at < len(row) and not _MISSING.fullmatch(row[at])]
+        if cells and sum(map(is_figure, cells)) * 4 >= len(cells) * 3:
+            found.add(at)
+    return found
+
+
+def _under_header(body: Sequence[Record], layout: Layout) -> dict[int, str]:
+    """Units, and the rows of description that may follow them."""
+    if len(body) < 2 or not _is_units(body[0], body[1:], layout.figures):
+        return {}
+    first = min(layout.figures)
+    more = takewhile(
+        lambda each: not is_figure(_cell(each, first))
+        and not _MISSING.fullmatch(_cell(each, first))
+        and first == layout.margin,
+        body[1:],
+    )
+    lines = [body[0].line, *(each.line for each in more)]
+    message = (
+        "looks like units or more of the header, not data. "
+        f'Pass skip_lines="{_spans(lines)}" to skip it, '
+        f"header={lines[0]} if it names the columns, or skip_lines=[] if it is data"
+    )
+    return dict.fromkeys(lines, message)
+
+
+def _is_units(record: Record, rest: Sequence[Record], figures: set[int]) -> bool:
+    over = {at: _cell(record, at) for at in figures}
+    if not any(over.values()) or any(map(is_figure, record.cells)):
+        return False
+    words = [cell for cell in over.values() if not _MISSING.fullmatch(cell)]
+    texts = [at for at in range(len(record.cells)) if at not in figures]
+    if any(_cell(each, at) == cell for each in rest[20:] for at, cell in over.items() if cell in words):
+        return False  # a word that stands for a missing value
+    always = [at for at in texts if all(_cell(each, at) for each in rest[:10])]
+    if always and not any(record.cells[at] for at in texts):
+        return True
+    if words and all(map(_UNIT.fullmatch, words)):
+        return True
+    return len(rest) > 2 and (len(words) > 1 or (bool(words) and len(words) < len(over)))
+
+
+def _afterword(record: Record, before: Sequence[Record], layout: Layout) -> str | None:
+    """What a record at the end is, if it is not data."""
+    if len(layout.names) < 2:
+        return None
+    data = [each for each in before if len(each.filled) > 1]
+    label, *others = record.filled
+    at = record.cells.index(label)
+    if not others and not is_figure(label) and data and at <= layout.margin:
+        alone = sum(len(each.filled) == 1 for each in before[: before.index(data[-1])])
+        sentence = len(label.split()) > 2 and not alone
+        apart = record.line > before[-1].line + 1 or len(before[-1].filled) == 1
+        keyed = all(is_figure(_cell(each, at)) for each in data[-4:-1] or data)
+        if is_note(record) or (sentence and (apart or keyed or len(record.cells) == 1)):
+            return "a footnote"
+    if others and len(others) < 3 and is_note(record) and label.endswith(":"):
+        return "a footnote"
+    if _TOTAL.fullmatch(label) and others and data:
+        is_category = any(_cell(each, at) == label for each in data)
+        sums = all(is_figure(cell) or _MISSING.fullmatch(cell) for cell in others)
+        return "a row of totals" if sums and not is_category else None
+    return "a row of totals" if _adds_up(record, data, layout) else None
+
+
+def _adds_up(record: Record, data: Sequence[Record], layout: Layout) -> bool:
+    """Whether a row lacks the first cell that all others have, and each of its cells is a sum."""
+    if len(data) < 3 or _cell(record, layout.margin) or not all(map(is_figure, record.filled)):
+        return False
+    if not all(_cell(each, layout.margin) for each in data):
+        return False
+    try:
+        return all(
+            float(cell) >= sum(float(_cell(each, at) or 0) for each in data) * 0.999 > 0
+            for at, cell in enumerate(record.cells)
+            if cell
+        )
+    except ValueError:
+        return False
+
+
+def _cell(record: Record, at: int) -> str:
+    return record.cells[at] if at < len(record.cells) else ""
+
+
+def _glimpse(record: Record) -> str:
+    text = ", ".join(record.filled[:20])
+    return repr(text if len(text) <= 50 else text[:47] + "...")
+
+
+def _spans(lines: Iterable[int]) -> str:
+    """Such as `2-10,15`."""
+    runs = groupby(enumerate(sorted(lines)), key=lambda pair: pair[1] - pair[0])
+    spans = [[line for _, line in run] for _, run in runs]
+    return ",".join(f"{each[0]}-{each[-1]}" if each[1:] else str(each[0]) for each in spans)
+
+
+def _lines(lines: Iterable[int]) -> str:
+    spans = _spans(lines)
+    return f"line{'' if spans.isdigit() else 's'} {spans}"

@@ -1,0 +1,32 @@
+"""The most that a file may hold. Each is well above real use, and input past it is refused."""
+
+from __future__ import annotations
+
+from clearwell.errors import SourceError
+
+RECORD_BYTES = 64 << 20
+COLUMNS = 16_384
+JSON_DEPTH = 100
+EXPANSION = 500
+"""How many times its own size a file may unpack to, once it is past `FREE_EXPANSION_BYTES`."""
+FREE_EXPANSION_BYTES = 256 << 20
+SHEET_CELLS = 200_000_000
+"""In the rectangle around a sheet's cells, all of which is held in memory."""
+
+
+def check_columns(origin: str, count: int) -> None:
+    """Refuse a table that is too wide."""
+    if count > COLUMNS:
+        raise SourceError(
+            f"{origin} has {count:,} columns, and the limit is {COLUMNS:,}. "
+            "Check that it is the right file, with a line break after each row."
+        )
+
+
+def check_expansion(origin: str, packed: int, unpacked: int) -> None:
+    """Refuse an archive that grows too much."""
+    if unpacked > max(FREE_EXPANSION_BYTES, packed * EXPANSION):
+        raise SourceError(
+            f"{origin} unpacks to more than {EXPANSION} times its size, which is the limit. "
+            "If you trust it, unpack it first."
+        )

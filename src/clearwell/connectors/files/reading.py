@@ -1,0 +1,157 @@
+"""Reads any number of files as one table."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+import xxhash
+from polars.exceptions import PolarsError
+
+from clearwell.connectors.files import excel, formats, json, limits, rejects, unpacking
+from clearwell.connectors.files.csv import CsvFile
+from clearwell.connectors.files.csv_pool import Pool
+from clearwell.connectors.files.finding import Found
+from clearwell.connectors.files.options import Options
+from clearwell.connectors.files.unpacking import Part
+from clearwell.errors import SourceError
+from clearwell.model.source import Batch, Reading
+from clearwell.tables.names import fold
+from clearwell.tables.whole import stream
+
+_MOST_NOTES = 12
+
+
+def checksum(files: Sequence[Found]) -> str:
+    """Identifies the files by their bytes."""
+    digest = xxhash.xxh3_128()
+    for found in files:
+        try:
+            with found.path.open("rb", buffering=0) as file:
+                while chunk := file.read(1 << 18):
+                    digest.update(chunk)
+        except OSError as error:
+            raise SourceError(f"{found.address} cannot be read: {error.strerror}.") from None
+        digest.update(b"\0" if len(files) > 1 else b"")
+    return digest.hexdigest()
+
+
+class Reader:
+    """One reading of some files. Their columns are matched by name, whatever their order."""
+
+    def __init__(self, files: Sequence[Found], options: Options, reading: Reading) -> None:
+        self._files = files
+        self._options = options
+        self._reading = reading
+        self._several = len(files) > 1 or options.member is not None
+        self._pool: Pool | None = None
+        self._spellings: dict[str, str] = {}
+        self._notes: dict[str, list[str]] = {}
+        self.addresses: dict[str, str] = {}
+        """The full address for each origin so far."""
+
+    def __iter__(self) -> Iterator[Batch]:
+        for part in self._parts():
+            self.addresses[part.origin] = part.address
+            pooled = self._pool is not None and self._pool.take(part)
+            if self._pool and (self._pool.is_full or not pooled):
+                yield from self._drained()
+            if not pooled:
+                yield from self._table(part)
+        yield from self._drained()
+        self._report()
+
+    def _parts(self) -> Iterator[Part]:
+        sizes = [found.path.stat().st_size for found in self._files]
+        total, before = sum(sizes), 0
+
+        def progress(done: int) -> None:
+            if done >= unpacking.HEAD_BYTES or len(self.addresses) % 100 == 0:
+                self._reading.progress(before + done, total)
+
+        for found, size in zip(self._files, sizes, strict=True):
+            yield from unpacking.parts(found, self._options.member, progress)
+            before += size
+
+    def _drained(self) -> Iterator[Batch]:
+        for each in self._pool.drain() if self._pool else ():
+            if isinstance(each, Part):
+                pool = self._pool
+                yield from self._table(each)
+                self._pool = pool
+            else:
+                yield self._tidy(each)
+
+    def _table(self, part: Part) -> Iterator[Batch]:
+        options = self._options
+        if rejects.starts_rejects(part.head):
+            options = replace(rejects.OPTIONS, null_values=options.null_values)
+        format = formats.of(part.origin, part.name, part.head, options.format)
+        self._reading.fixed_schema = not self._several and not format.startswith("json")
+        own = copy.copy(self._reading)
+        own.notes, own.skipped, self._pool = [], 0, None
+        for batch in self._batches(part, format, options, own):
+            if rejects.REASON in batch.rows.columns:
+                self._reading.partial, self._pool = rejects.PARTIAL, None
+                batch = rejects.as_read(batch, format)
+            yield self._tidy(batch)
+        self._reading.skipped += own.skipped
+        for note in own.notes:
+            self._notes.setdefault(note, []).append(part.origin)
+
+    def _batches(self, part: Part, format: str, options: Options, own: Reading) -> Iterator[Batch]:
+        if format == "csv":
+            file = CsvFile(part, options)
+            self._pool = Pool(file, options)
+            return file.batches(own)
+        if format == "excel":
+            return excel.read(part.on_disk(own.scratch), part.origin, options, own)
+        if format == "parquet":
+            return _parquet(part.on_disk(own.scratch), part.origin)
+        return json.read(part, format, options, own)
+
+    def _tidy(self, batch: Batch) -> Batch:
+        rows = batch.rows
+        if markers := list(self._options.null_values):
+            text = pl.col(pl.String)
+            rows = rows.with_columns(pl.when(~text.str.strip_chars().is_in(markers)).then(text).name.keep())
+        if self._several:
+            rows = self._spelt_as_before(rows)
+        return replace(batch, rows=rows)
+
+    def _spelt_as_before(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """`Order Date` in one file is the `order_date` of an earlier one."""
+        folded = list(map(fold, rows.columns))
+        if len(set(folded)) < len(folded):
+            return rows
+        names = list(map(self._spellings.setdefault, folded, rows.columns))
+        limits.check_columns(f"{self._files[0].origin}, with the other files,", len(self._spellings))
+        return rows.rename(dict(zip(rows.columns, names, strict=True)))
+
+    def _report(self) -> None:
+        notes = []
+        if len(self.addresses) > 1:
+            notes.append(f"{len(self.addresses):,} files")
+        for note, (first, *others) in self._notes.items():
+            which = f"{first} and {len(others):,} more" if others else first
+            notes.append(f"{which}: {note}" if len(self.addresses) > 1 else note)
+        if more := notes[_MOST_NOTES:]:
+            notes[_MOST_NOTES:] = [f"and {len(more):,} more such notes"]
+        self._reading.notes += notes
+
+
+def _parquet(path: Path, origin: str) -> Iterator[Batch]:
+    start = 1
+    try:
+        rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        limits.check_columns(origin, len(rows.collect_schema()))
+        for frame in stream(rows):
+            yield Batch(frame, origin, pl.int_range(start, start + frame.height, eager=True))
+            start += frame.height
+    except PolarsError as error:
+        raise SourceError(
+            f"{origin} is cut short, or is not Parquet: {str(error).splitlines()[0]}. Fetch it again."
+        ) from None
