@@ -35,3 +35,20 @@ def any_batch_size(request, monkeypatch):
         monkeypatch.setattr(clearwell.settings, "BATCH_CELLS", 16)
         monkeypatch.setattr(clearwell.settings, "PYTHON_CELLS", 8)
         monkeypatch.setattr(clearwell.settings, "SPOOL_BYTES", 200)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-servers", action="store_true", help="fail a test that would skip for want of one"
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--require-servers"):
+        reason = str(report.longrepr)
+        # The sample files are not the project's, so no machine can be made to have them.
+        if "CLEARWELL_SAMPLES" not in reason:
+            report.outcome, report.longrepr = "failed", f"This test may not be skipped: {reason}"
+    return report

@@ -1,0 +1,191 @@
+"""Run ids, kills, `resume`, `--from`, the ledger and pruning."""
+
+import json
+import os
+import signal
+from datetime import date
+from pathlib import Path
+
+import pytest
+from support.running import clearwell, query, write
+
+import clearwell as cw
+from clearwell.errors import StoreError
+from clearwell.runs.store import Store
+
+PIPELINE = """
+    import os, signal
+    import clearwell as cw
+    from clearwell.connectors.sql.table import Table
+
+    def reached(point):
+        with open("reached.log", "a") as log:
+            print(point, file=log)
+        if os.environ.get("DIE_AT") == point:
+            os.kill(os.getpid(), int(os.environ["DIE_BY"]))
+
+    class Watched(Table):
+        def load(self, load):
+            reached("before load")
+            result = super().load(load)
+            reached("after load")
+            return result
+
+    @cw.batch_step
+    def one(rows, context):
+        reached("one")
+        context.add_variable("factor", 10)
+        return rows
+
+    @cw.batch_step
+    def two(rows, context):
+        reached("two")
+        for row in rows:
+            row["n"] *= context.get("factor")
+        return rows
+
+    first = cw.Phase("first", [one], [cw.IntColumn("n", on_error="drop_row")])
+    target = Watched("sqlite:///out.db", "t", mode="append")
+    p = cw.Pipeline("p", source="in.csv", phases=[first, cw.Phase("second", [two])], target=target)
+"""
+
+
+@pytest.fixture
+def project():
+    write("in.csv", "n\n1\nx\n3\n")
+    return write("p.py", PIPELINE)
+
+
+def kill_at(point, *arguments, by=signal.SIGKILL, status=-signal.SIGKILL):
+    environment = {**os.environ, "DIE_AT": point, "DIE_BY": str(int(by))}
+    done = clearwell("run", "p.py", *arguments, status=status, env=environment)
+    Path("reached.log").unlink()
+    return done
+
+
+def loaded():
+    return [n for (n,) in query("out.db", "SELECT n FROM t ORDER BY rowid")]
+
+
+def steps_run():
+    return [point for point in Path("reached.log").read_text().splitlines() if "load" not in point]
+
+
+def edit(old, new):
+    Path("p.py").write_text(Path("p.py").read_text().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("point", "repeated"),
+    [("one", ["one", "two"]), ("two", ["two"]), ("before load", None), ("after load", [])],
+)
+def test_a_killed_run_resumes_to_the_same_result(project, point, repeated):
+    kill_at(point)
+    assert [entry.status for entry in Store().entries()] == ["interrupted"]
+    Path("in.csv").unlink()  # a resumed run needs only its checkpoints
+    clearwell("resume")
+    assert loaded() == [10, 30]
+    assert cw.Run.open().events()["line"].to_list() == [3]
+    assert steps_run() == repeated if repeated is not None else "one" not in steps_run()
+
+
+def test_ctrl_c_says_how_to_go_on(project):
+    assert "clearwell resume" in kill_at("two", by=signal.SIGINT, status=130).stderr
+    clearwell("resume")
+    assert loaded() == [10, 30]
+
+
+def test_a_plain_rerun_neither_doubles_rows_nor_skips_a_new_file(project):
+    kill_at("after load")
+    assert "nothing was loaded again" in clearwell("run", project).stdout
+    assert loaded() == [10, 30]
+    kill_at("after load")
+    write("in.csv", "n\n5\n")
+    clearwell("run", project)
+    assert loaded() == [10, 30, 10, 30, 50]
+
+
+def test_resuming_a_run_that_a_rerun_made_up_for_loads_nothing(project):
+    kill_at("two", "--run-id", "old")
+    clearwell("run", project)
+    assert "has since loaded" in clearwell("resume", "old").stdout
+    assert loaded() == [10, 30]
+
+
+def test_a_damaged_checkpoint_is_made_again(project):
+    kill_at("two")
+    next(Path(".clearwell").rglob("*first/rows-*")).write_bytes(b"PAR1")
+    clearwell("resume")
+    assert (steps_run(), loaded()) == (["one", "two"], [10, 30])
+
+
+def test_a_checkpoint_of_other_code_is_not_resumed(project):
+    kill_at("two")
+    edit('"factor", 10', '"factor", 100')
+    clearwell("resume")
+    assert loaded() == [100, 300]
+
+
+def test_from_reuses_earlier_phases_and_repeats_no_append(project):
+    clearwell("run", project)
+    Path("reached.log").unlink()
+    edit('row["n"] *=', 'row["n"] +=')
+    clearwell("run", project, "--from", "second")
+    assert steps_run() == ["two"]
+    assert cw.Run.open().table()["n"].to_list() == [11, 13]
+    assert loaded() == [10, 30]
+    assert "Did you mean 'second'" in clearwell("run", project, "--from", "secnd", status=2).stderr
+
+
+def appending(**options):
+    phase = cw.Phase("clean", columns=[cw.IntColumn("n")])
+    target = cw.Table("sqlite:///out.db", "t", mode="append")
+    return cw.Pipeline(source="in.csv", phases=[phase], target=target, **options)
+
+
+def test_the_run_id_is_the_idempotency_key():
+    write("in.csv", "n\nx\n")
+    with pytest.raises(cw.RunFailed):
+        appending().run({"day": date(2026, 1, 1)}, "slot 1/a")
+    write("in.csv", "n\n1\n")  # a run that failed on its data reads its source again
+    assert not appending().run({"day": date(2026, 1, 1)}, "slot 1/a").already_done
+    assert appending().run({"day": date(2026, 1, 1)}, "slot 1/a").already_done
+    assert loaded() == [1]
+    with pytest.raises(cw.PhaserError, match="another run id"):
+        appending().run({"day": date(2026, 1, 2)}, "slot 1/a")
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"rubbish" * 99)])
+def test_the_ledger_is_rebuilt_from_the_folders(damage):
+    write("in.csv", "n\n1\n")
+    ids = [appending().run().id for _ in range(2)]
+    damage(Path(".clearwell/runs/ledger.sqlite"))
+    assert [entry.run_id for entry in Store().entries()] == ids[::-1]
+
+
+def test_pruning_keeps_events_and_the_raw_rows_that_they_concern():
+    write("in.csv", "n,note\n1,a\nx,b\n")
+    old, new = (appending(keep_runs=1, error_policy="drop_row").run().id for _ in range(2))
+    assert cw.Run.open(new).table().height == 1
+    pruned = cw.Run.open(old)
+    assert "1 dropped" in pruned.summary()
+    assert pruned.folder.raw_rows("source").select("n", "note").collect().rows() == [("x", "b")]
+    with pytest.raises(StoreError, match="pruned"):
+        pruned.table()
+
+
+def test_commands_report_as_text_and_as_json(project):
+    summary = clearwell("run", project, "--var", "month=01", "--run-id", "r1").stdout
+    assert "2 kept, 1 dropped" in summary
+    assert 'line 3  n  "x"  is not a number' in summary
+    (entry,) = json.loads(clearwell("runs", "--json").stdout)
+    assert (entry["run_id"], entry["variables"], entry["rejected"]) == ("r1", {"month": "01"}, 1)
+    assert json.loads(clearwell("show", "--json").stdout)["tables"]["first"]["rows"] == 2
+    assert "Did you mean 'r1'" in clearwell("show", "r11", status=2).stderr
+    assert "no file" in clearwell("run", project, "--source", "gone.csv", status=1).stderr
+
+
+def test_a_file_that_runs_its_pipeline_itself_is_run_once(project):
+    write(project, PIPELINE + "    p.run()\n")
+    clearwell("run", project)
+    assert loaded() == [10, 30]
