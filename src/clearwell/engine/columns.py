@@ -94,6 +94,7 @@ class DeclaredColumns(LocalStep):
         done = {each.column.name: each.values for each in work}
         order = (*data_columns(batch.columns), *IDENTITY)
         result = pl.DataFrame([done[name] if name in done else batch[name] for name in order])
+        self._scope.at_hand = result  # a check's message may quote a value as it is now typed
         troubled = [each for each in work if each.trouble is not None]
         return self._judge(result, troubled) if troubled else result
 

@@ -36,7 +36,6 @@ def run_phase(state: RunState, phase: PhaseNode, rows: Rows) -> Iterator[pl.Data
     record = state.new_record(phase, "phase")
     record.input = phase.input
     record.renumbered = phase.renumber
-    record.sensitive = [column.name for column in phase.columns if column.sensitive]
     writer = CheckpointWriter(state.folder.begin(record), record)
     scopes: list[StepScope] = []
 

@@ -35,6 +35,7 @@ from clearwell.model.fingerprint import fingerprints
 from clearwell.model.plan import Plan
 from clearwell.redaction import redact
 from clearwell.runs.attachments import Attachments
+from clearwell.runs.explain.sensitive import mask_manifest
 from clearwell.runs.folder import RunFolder, lock_of
 from clearwell.runs.ledger import variables_key
 from clearwell.runs.manifest import Failure, Manifest
@@ -199,9 +200,7 @@ def _prepare(state: RunState, parent: RunFolder | None, *, reread: bool) -> None
         manifest.parent, manifest.read_at = parent.manifest.run_id, parent.manifest.read_at
         recovery.copy_earlier_tables(state, parent)
     elif reread:
-        manifest.notes.append(
-            f"Run {manifest.run_id} had stopped on this same input, and was taken up."
-        )
+        manifest.notes.append(f"Run {manifest.run_id} was taken up: it had stopped on this input.")
     elif manifest.dry_run:
         return
     elif manifest.attempts > 1 and (reruns := recovery.later_reruns(store, manifest)):
@@ -232,6 +231,7 @@ def _attempt(state: RunState) -> Iterator[None]:
         request.watcher.started(manifest.run_id)
         yield
         manifest.status = "succeeded"
+        mask_manifest(folder, state.mask)
     except NothingToDo as reason:
         manifest.status = "succeeded"
         manifest.notes.append(str(reason))
@@ -240,10 +240,15 @@ def _attempt(state: RunState) -> Iterator[None]:
         raise
     except Exception as error:
         manifest.status, manifest.failure = "failed", _failure(error)
-        log.debug("run %s failed", manifest.run_id, exc_info=True)
+        mask_manifest(folder, state.mask)
+        # A traceback would quote the values that the message has just lost.
+        log.debug("run %s failed", manifest.run_id, exc_info=not state.mask)
         if isinstance(error, PhaserError):
+            if state.mask:
+                raise PhaserError(manifest.failure.message) from None
             raise
         cause = error.__cause__ if isinstance(error, ClearwellError) else error
+        cause = None if state.mask else cause
         raise RunFailed(manifest.failure.message, Run(folder, state.context)) from cause
     except BaseException:
         manifest.status = "interrupted"

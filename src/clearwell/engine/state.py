@@ -14,6 +14,7 @@ from clearwell.model.extras import ExtraRecords
 from clearwell.model.plan import Node, Plan
 from clearwell.runs.folder import RunFolder, slug
 from clearwell.runs.manifest import Manifest, TableRecord
+from clearwell.runs.masking import Mask, sensitive_names
 from clearwell.runs.store import Store
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,12 @@ class RunState:
     outputs: dict[str, Any] = field(default_factory=dict)
     """The lists and dicts that steps are filling as extra outputs."""
     known_columns: dict[str, list[str]] = field(default_factory=dict)
+    mask: Mask = field(init=False)
+
+    def __post_init__(self) -> None:
+        columns = [column for phase in self.plan.phases for column in phase.columns]
+        self.manifest.sensitive = sensitive_names(columns)
+        self.mask = Mask(self.manifest.sensitive)
 
     @property
     def manifest(self) -> Manifest:

@@ -72,6 +72,7 @@ def _hold(rows: Rows, scope: StepScope) -> WholeTable:
 def _pass(rows: Rows, scope: StepScope) -> Iterator[pl.DataFrame]:
     for batch in rows:
         scope.counts.rows_in += batch.height
+        scope.at_hand = batch
         yield batch
 
 
@@ -99,7 +100,7 @@ def _run_local(step: LocalStep, rows: Rows, scope: StepScope) -> Iterator[pl.Dat
 
 
 def _run_whole(step: WholeStep, table: WholeTable, scope: StepScope) -> Iterator[pl.DataFrame]:
-    scope.counts.rows_in = table.height
+    scope.counts.rows_in, scope.at_hand = table.height, table
     scope.state.request.watcher.advanced(f"{scope.phase}: {step.name}", table.height, None)
     batches = None
     while True:

@@ -70,7 +70,6 @@ class TableRecord(msgspec.Struct, kw_only=True):
     steps: list[StepRecord] = []
     renames: dict[str, str] = {}
     """A phase's declared name for each header that had another."""
-    sensitive: list[str] = []
     renumbered: bool = False
     notes: list[str] = []
     checksum: str | None = None
@@ -137,6 +136,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     append_id: str
     """The id under which appends land, which runs share if they must not repeat each other's."""
     dry_run: bool = False
+    sensitive: list[str] = []
+    """Every name under which a sensitive column may appear."""
     tables: dict[str, TableRecord] = {}
     loads: list[LoadRecord] = []
     notes: list[str] = []
