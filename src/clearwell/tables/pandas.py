@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -45,8 +46,11 @@ def to_pandas(frame: pl.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.RangeIndex(frame.height))
 
 
-def from_pandas(frame: pd.DataFrame) -> pl.DataFrame:
-    """`frame` in Polars. NaN is null, as pandas means it, and a named index becomes columns."""
+def from_pandas(frame: pd.DataFrame, stand_in: Callable[[Any], str] | None = None) -> pl.DataFrame:
+    """`frame` in Polars. NaN is null, as pandas means it, and a named index becomes columns.
+
+    A column that no table can hold is an error, unless `stand_in` gives a text for each value.
+    """
     if named := [name for name in frame.index.names if name is not None and name not in frame]:
         frame = frame.reset_index(level=named)
     names = [
@@ -55,13 +59,28 @@ def from_pandas(frame: pd.DataFrame) -> pl.DataFrame:
     ]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise PhaserError(f"The pandas frame has two columns called {repeated[0]!r}. Rename one.")
-    return pl.DataFrame([_column(name, frame.iloc[:, index]) for index, name in enumerate(names)])
+    columns = []
+    for index, name in enumerate(names):
+        values = frame.iloc[:, index]
+        try:
+            columns.append(_column(name, values))
+        except PhaserError:
+            if stand_in is None:
+                raise
+            columns.append(_column(name, values.astype(object).map(stand_in, na_action="ignore")))
+    return pl.DataFrame(columns) if columns else pl.DataFrame(height=len(frame))
 
 
 def _column(name: str, values: pd.Series[Any]) -> pl.Series:
-    if str(values.dtype).startswith(("period", "interval")):
+    kind = str(values.dtype)
+    if kind == "category":
+        codes = pl.Series(values.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
+        return _column(name, values.cat.categories.to_series()).gather(codes)
+    if kind.startswith(("period", "interval")):
         values = values.astype("string")
-    if values.dtype == object or values.dtype == "category":
+    if kind.startswith(("object", "complex", "Sparse", "geometry")):
         cells = values.astype(object)
         return to_series(name, cells.where(cells.notna(), None).tolist())
+    if (zone := getattr(values.dtype, "tz", None)) and not hasattr(zone, "key"):
+        values = values.dt.tz_convert(getattr(zone, "zone", None) or "UTC")  # a bare offset
     return pl.from_pandas(values).alias(name)

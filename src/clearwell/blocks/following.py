@@ -1,0 +1,98 @@
+"""Works out which input row each row of a block's output came from.
+
+A block gets its frame with the index untouched, so nothing marks the rows. Labels alone prove
+little, since `reset_index` and `merge` make new ones that look like the old. So the labels only
+propose a match, and the cells must bear it out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from clearwell.tables.json import as_plain_text
+
+_TOLD_APART = 0.9
+"""How many of the input's distinct rows the unchanged columns must tell apart, to prove a match."""
+_GLANCE = 64
+
+
+def positions(
+    before: pl.DataFrame, after: pl.DataFrame, labels: Any, new_labels: Any
+) -> pl.Series | None:
+    """The position in `before` of each row of `after`, null for a new row; or None if unknown.
+
+    `labels` and `new_labels` are their pandas indexes, if they have any.
+    """
+    in_order = pl.int_range(after.height, dtype=pl.Int64, eager=True)
+    indexed = labels is not None and new_labels is not None
+    if after.is_empty() or (indexed and new_labels.is_(labels)):
+        return in_order
+    before, after = as_plain_text(before), as_plain_text(after)
+    if indexed and (found := _by_label(labels, new_labels)) is not None:
+        counted_afresh = new_labels.dtype == "int64" and in_order.equals(
+            pl.Series(new_labels.to_numpy())
+        )
+        if _borne_out(before, after, found, strictly=counted_afresh):
+            return found
+    if after.height == before.height and _borne_out(before, after, in_order, strictly=True):
+        return in_order
+    return None
+
+
+def _by_label(labels: Any, new_labels: Any) -> pl.Series | None:
+    if not labels.is_unique or labels.nlevels != new_labels.nlevels:
+        return None
+    found = pl.Series(labels.get_indexer(new_labels), dtype=pl.Int64).replace(-1, None)
+    return None if found.null_count() == len(found) else found
+
+
+def _borne_out(before: pl.DataFrame, after: pl.DataFrame, found: pl.Series, strictly: bool) -> bool:
+    if found.has_nulls():
+        after, found = after.filter(found.is_not_null()), found.drop_nulls()
+    unchanged = list(dict.fromkeys(_unchanged(before, after, found)))
+    if not unchanged:
+        return False
+    if len(unchanged) == before.width:
+        return True
+    if _distinct(before[unchanged]) >= _TOLD_APART * _distinct(before):
+        return True
+    # Short of proof, labels that a selection left are believed unless a column was reordered.
+    changed = [name for name in after.columns if name in before.columns and name not in unchanged]
+    return (
+        not strictly
+        and _distinct(before[unchanged]) > 1
+        and not any(_only_moved(before[name], after[name]) for name in changed)
+    )
+
+
+def _unchanged(before: pl.DataFrame, after: pl.DataFrame, found: pl.Series) -> Iterator[str]:
+    """The columns of `before` that are still in `after`, under their own name or another."""
+    glance = before[found.head(_GLANCE)]
+    gone = [name for name in before.columns if name not in after.columns]
+    for values in after.get_columns():
+        for name in [values.name] if values.name in before.columns else gone:
+            if _same(glance[name], values.head(_GLANCE)) and _same(before[name][found], values):
+                yield name
+
+
+def _comparable(old: pl.Series, new: pl.Series) -> bool:
+    return old.dtype == new.dtype or (old.dtype.is_numeric() and new.dtype.is_numeric())
+
+
+def _same(old: pl.Series, new: pl.Series) -> bool:
+    return _comparable(old, new) and old.equals(new)
+
+
+def _only_moved(old: pl.Series, new: pl.Series) -> bool:
+    """Whether `new` has no value that `old` lacks, as when rows change places."""
+    if not _comparable(old, new):
+        return False
+    known = old.cast(new.dtype, strict=False).hash().implode()
+    return bool(new.hash().is_in(known).all())
+
+
+def _distinct(rows: pl.DataFrame) -> int:
+    return rows.hash_rows().n_unique()

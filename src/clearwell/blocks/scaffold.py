@@ -1,0 +1,142 @@
+"""Makes projects, pipelines and blocks from templates. It never overwrites a block's file."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from clearwell.blocks import listing
+from clearwell.blocks.decorators import KIND_OF_DECORATOR, Kind
+from clearwell.blocks.graph import Graph, joined, project_of, read_graph
+from clearwell.blocks.listing import Entry
+from clearwell.connectors import profiles
+from clearwell.errors import PhaserError, suggest
+
+_TEMPLATES = Path(__file__).parent / "templates"
+_SQL_CONNECTION = "profile:default/duckdb"
+
+Place = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Template:
+    """What a new block starts as."""
+
+    name: str
+    """Such as `loader/file`."""
+    kind: Kind
+    title: str
+    text: str
+    suffix: str
+
+
+def templates() -> list[Template]:
+    """Every template: loaders, then transformers, then exporters."""
+    return [
+        _template(kind, path)
+        for kind in KIND_OF_DECORATOR.values()
+        for path in sorted((_TEMPLATES / kind).glob("*.*"))
+    ]
+
+
+def new_project(folder: Place) -> list[Path]:
+    """Give a folder the files of a project that it lacks, and return those."""
+    made = []
+    for name in (profiles.FILE, ".gitignore"):
+        if not (path := Path(folder, name)).exists():
+            _create(path, (_TEMPLATES / "project" / name.lstrip(".")).read_text("utf-8"))
+            made.append(path)
+    return made
+
+
+def new_pipeline(folder: Place) -> list[Path]:
+    """Make a pipeline with no blocks, and a project around it if there is none. Returns the files."""
+    folder = Path(folder)
+    listing.check_name(folder.resolve().name, "A pipeline")
+    _create(folder / listing.FILE, (_TEMPLATES / "project" / listing.FILE).read_text("utf-8"))
+    in_project = (project_of(folder) / profiles.FILE).exists()
+    around = folder if folder.resolve() == Path.cwd() else folder.parent
+    return [*([] if in_project else new_project(around)), folder / listing.FILE]
+
+
+def add_block(
+    folder: Place, name: str, template: str, upstream: Sequence[str] | None = None
+) -> Path:
+    """Add a block, and return its file.
+
+    Unless it is a loader, it reads by default the last block that is not an exporter.
+    """
+    graph, known = read_graph(folder), {each.name: each for each in templates()}
+    listing.check_name(name, "A block")
+    if template not in known:
+        raise PhaserError(f"There is no template {template!r}. {suggest(template, known)}")
+    if name.casefold() in map(str.casefold, graph.blocks):
+        raise PhaserError(f"{graph.name} has a block {name!r} already. Choose another name.")
+    chosen = known[template]
+    if upstream is None:
+        readable = [block.name for block in graph.blocks.values() if block.kind != "exporter"]
+        upstream = [] if chosen.kind == "loader" else readable[-1:]
+    if chosen.kind != "loader" and not upstream:
+        raise PhaserError(f"This {chosen.kind} needs a block to read. Add a loader first.")
+    reads_database = chosen.suffix == ".sql" and not upstream
+    entry = Entry(name, graph.folder / name, str(graph.file), tuple(upstream))
+    path = Path(folder, name + chosen.suffix)
+    _create(path, chosen.text)
+    try:
+        _write(graph, name, replace(entry, connection=_SQL_CONNECTION) if reads_database else entry)
+    except PhaserError:
+        path.unlink()
+        raise
+    return path
+
+
+def set_upstream(folder: Place, name: str, upstream: Sequence[str]) -> None:
+    """Change which blocks a block reads."""
+    graph = read_graph(folder)
+    graph.leading_to(name)
+    _write(graph, name, replace(listing.read(graph.file)[1][name], upstream=tuple(upstream)))
+
+
+def remove_block(folder: Place, name: str) -> None:
+    """Take a block out of the pipeline. Its file stays."""
+    graph = read_graph(folder)
+    graph.leading_to(name)
+    if readers := [block.name for block in graph.blocks.values() if name in block.upstream]:
+        raise PhaserError(f"{readers[0]!r} reads {name!r}. Change or remove that block first.")
+    _write(graph, name, None)
+
+
+def _write(graph: Graph, name: str, entry: Entry | None) -> None:
+    if entry is not None:
+        joined(listing.read(graph.file)[1] | {name: entry})
+    unfinished = graph.file.with_name(f".{graph.file.name}.{os.getpid()}")
+    try:
+        unfinished.write_text(listing.with_entry(graph.file, name, entry), "utf-8")
+        unfinished.replace(graph.file)
+    except OSError as error:
+        raise PhaserError(f"{graph.file} cannot be written: {error.strerror}.") from None
+    finally:
+        with suppress(OSError):
+            unfinished.unlink()
+
+
+def _create(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError as error:
+        raise PhaserError(f"{error.filename} exists already. Choose another name.") from None
+    except OSError as error:
+        raise PhaserError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def _template(kind: Kind, path: Path) -> Template:
+    text = path.read_text("utf-8")
+    about = ast.get_docstring(ast.parse(text)) if path.suffix == ".py" else text.removeprefix("-- ")
+    title = str(about).partition("\n")[0].rstrip(".")
+    return Template(f"{kind}/{path.stem}", kind, title, text, path.suffix)

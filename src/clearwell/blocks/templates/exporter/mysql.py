@@ -1,0 +1,11 @@
+"""MySQL or MariaDB."""
+
+from clearwell.blocks import ConfigFileLoader, MySQL, data_exporter
+
+
+@data_exporter(idempotent=True)
+def export_to_mysql(df, **kwargs):
+    # if_exists is "append", "replace" or "fail". To upsert, append with
+    # unique_constraints=["id"] and unique_conflict_method="UPDATE".
+    with MySQL.with_config(ConfigFileLoader(profile="default")) as database:
+        database.export(df, table_name="your_table", if_exists="append")

@@ -1,0 +1,19 @@
+"""File in S3."""
+
+from clearwell.blocks import ConfigFileLoader, FileIO, data_loader, test
+
+
+@data_loader
+def load_from_s3(**kwargs):
+    config = ConfigFileLoader(profile="default")
+    access = {
+        "auth": (config["AWS_ACCESS_KEY_ID"], config["AWS_SECRET_ACCESS_KEY"]),
+        "region": config["AWS_REGION"],
+        "endpoint_url": config["AWS_ENDPOINT"],
+    }
+    return FileIO().load("s3://your-bucket/input.csv", access=access)
+
+
+@test
+def test_output(output, *args):
+    assert len(output) > 0, "there are no rows"

@@ -1,0 +1,15 @@
+"""SQLite."""
+
+from clearwell.blocks import ConfigFileLoader, SQLite, data_loader, test
+
+
+@data_loader
+def load_from_sqlite(**kwargs):
+    # :name in the query is bound to the run's variable of that name.
+    with SQLite.with_config(ConfigFileLoader(profile="default")) as database:
+        return database.load("SELECT * FROM your_table")
+
+
+@test
+def test_output(output, *args):
+    assert len(output) > 0, "there are no rows"

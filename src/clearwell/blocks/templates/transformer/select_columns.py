@@ -1,0 +1,18 @@
+"""Keep some columns."""
+
+from clearwell.blocks import ActionType, BaseAction, build_transformer_action, test, transformer
+
+
+@transformer
+def select_columns(df, *args, **kwargs):
+    action = build_transformer_action(
+        df,
+        action_type=ActionType.SELECT,
+        arguments=["id", "amount"],
+    )
+    return BaseAction(action).execute(df)
+
+
+@test
+def test_output(output, *args):
+    assert len(output) > 0, "there are no rows"
