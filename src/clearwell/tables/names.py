@@ -35,6 +35,13 @@ def distinct(headers: Iterable[str]) -> list[str]:
     return names
 
 
+def table_name(text: str) -> str:
+    """`text` as a name that needs no quotes in SQL, or nothing if it has no letter or digit."""
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text).lower())
+    name = "_".join(words).encode()[:60].decode(errors="ignore")
+    return f"t_{name}" if name[:1].isdigit() else name
+
+
 def column(name: str) -> pl.Expr:
     """The column called `name`, even where `pl.col` would read the name as a pattern."""
     if name == "*" or (name.startswith("^") and name.endswith("$")):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date, datetime, time
 from pathlib import Path
 from types import NoneType
@@ -15,6 +16,7 @@ from clearwell.connectors.files import layout, limits, rejects
 from clearwell.connectors.files.layout import Record
 from clearwell.connectors.files.options import Options
 from clearwell.connectors.files.unpacking import open_zip
+from clearwell.connectors.files.workbook import REJECTS_SHEET
 from clearwell.errors import SourceError, missing_extra, suggest
 from clearwell.model.source import FAULT_SCHEMA, Batch, Reading
 from clearwell.tables import json
@@ -37,8 +39,8 @@ def read(path: Path, origin: str, options: Options, reading: Reading) -> Iterato
     _refuse_vast_sheets(path, origin)
     try:
         with path.open("rb") as file, calamine.load_workbook(file) as book:
-            if rejects.SHEET in book.sheet_names:
-                options = Options(header=True, sheet=rejects.SHEET, skip_footer=0, skip_lines=frozenset())
+            if book.sheet_names[:1] == [REJECTS_SHEET]:
+                options = replace(rejects.OPTIONS, sheet=0)
             sheet = _sheet(book, origin, options.sheet)
             if len(book.sheet_names) > 1 and options.sheet is None:
                 reading.notes.append(f"read the sheet {sheet.name!r}")

@@ -3,38 +3,37 @@
 from __future__ import annotations
 
 import copy
-import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 import polars as pl
 import xxhash
 
-from clearwell.connectors.files import csv, json, writers
-from clearwell.errors import PhaserError, SourceError, TargetError, suggest
-from clearwell.model.options import fill, named_options, one_of
+from clearwell.connectors import remote
+from clearwell.connectors.files import finding, formats, writers
+from clearwell.connectors.files.finding import Found
+from clearwell.connectors.files.options import Options
+from clearwell.connectors.files.reading import Reader, checksum
+from clearwell.connectors.lineage import Lineage
+from clearwell.errors import PhaserError, TargetError
+from clearwell.model.options import fill, named_options
 from clearwell.model.source import Batch, Reading, Source
 from clearwell.model.target import Load, Loaded, Target
 from clearwell.tables.identity import without_identity
-from clearwell.tables.whole import stream
-
-_FORMAT_OF_SUFFIX = {
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".txt": "csv",
-    ".json": "json",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".parquet": "parquet",
-}
+from clearwell.tables.names import table_name
 
 
 class File(Source, Target):
-    """A CSV, JSON, JSON Lines or Parquet file. `{name}` in its path takes a run's variable.
+    """A CSV, Excel, JSON, JSON Lines or Parquet file, plain or in gzip, zstd or zip.
+
+    `path` may be a glob, a folder, or an HTTP(S), SFTP or S3 URL, and `{name}` in it takes a run's
+    variable. The format, delimiter and header are found; a file that needs an option says which.
 
     As a target it is written beside its path and then renamed, so readers see the old file or the
     new one. `input` names the table to write.
@@ -49,24 +48,54 @@ class File(Source, Target):
         path: str | os.PathLike[str],
         *,
         format: str | None = None,
-        delimiter: str | None = None,
         encoding: str = "utf-8",
+        delimiter: str | None = None,
+        header: int | bool | None = None,
+        names: Sequence[str] | None = None,
+        skip_lines: Iterable[int] | str | None = None,
+        skip_footer: int | None = None,
+        pad_rows: bool = False,
+        null_values: Sequence[str] | str | None = None,
+        sheet: str | int | None = None,
+        records: str | None = None,
+        member: str | None = None,
+        lineage: bool | tuple[str, str] = False,
+        access: Mapping[str, Any] | None = None,
         input: str | None = None,
     ) -> None:
+        given = locals()
         self.path = os.fspath(path)
-        self.format = format and one_of("format", format, set(_FORMAT_OF_SUFFIX.values()))
-        self.delimiter = delimiter
-        self.encoding = encoding
+        self.options = Options.checked(**{each.name: given[each.name] for each in fields(Options)})
+        self.lineage = Lineage.of(lineage)
+        self.access = remote.Access.of(access)
         self.input = input
-        if delimiter is not None and len(delimiter.encode()) != 1:
-            raise PhaserError(f"delimiter is one ASCII character, not {delimiter!r}.")
+        scheme, is_url, _ = self.path.partition("://")
+        if is_url and scheme.isalnum() and not remote.is_remote(self.path):
+            raise PhaserError(
+                f"File takes a path, or an http, https, sftp or s3 URL, not {scheme}://. "
+                "For a database, use Table(url, name)."
+            )
 
     def __repr__(self) -> str:
-        return f"File({self.path!r})"
+        return f"File({self.address!r})"
+
+    @property
+    def address(self) -> str:
+        """The path, or the URL without its credentials."""
+        return remote.shown(self.path) if remote.is_remote(self.path) else self.path
 
     @property
     def label(self) -> str:
-        return Path(self.path).name
+        if remote.is_remote(self.path):
+            return remote.file_name(self.path)
+        return os.path.basename(os.path.abspath(self.path))
+
+    @property
+    def table_name(self) -> str:
+        """A name for its table: `owid_covid_data` for `https://.../owid-covid-data.csv`."""
+        folder = os.path.basename(os.path.dirname(self.address.partition("?")[0]))
+        stem = formats.split(self.label)[0]
+        return table_name(stem) or table_name(folder) or "data"
 
     def resolved(self, variables: Mapping[str, Any]) -> Self:
         resolved = copy.copy(self)
@@ -78,44 +107,50 @@ class File(Source, Target):
             return other
         moved = copy.copy(self)
         moved.path = other.path
+        if urlsplit(self.path)[:2] != urlsplit(other.path)[:2]:  # credentials are for one server
+            moved.access = other.access
+        if formats.by_name(other.label) not in (None, formats.by_name(self.label)):
+            moved.options = replace(self.options, format=None)
         return moved
 
     def local_paths(self) -> list[Path]:
-        return [Path(self.path)]
-
-    @property
-    def _format(self) -> str:
-        return self.format or _FORMAT_OF_SUFFIX.get(Path(self.path).suffix.lower(), "csv")
+        if remote.is_remote(self.path):
+            return []
+        return list(map(Path, finding.matches(self.path) or [self.path]))
 
     def read(self, reading: Reading) -> Iterator[Batch]:
-        path = Path(self.path)
-        if not path.is_file():
-            hint = suggest(
-                path.name, [each.name for each in path.parent.glob("*") if each.is_file()]
-            )
-            raise SourceError(f"There is no file {self.path}. {hint}")
-        with path.open("rb") as file:
-            reading.checksum = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
-        if self._format == "parquet":
-            reading.fixed_schema = True
-            for frame in stream(pl.scan_parquet(path, glob=False, hive_partitioning=False)):
-                yield Batch(frame, self.label)
-        elif self._format == "csv":
-            yield from csv.read(path, self.delimiter, self.encoding, reading)
-        else:
-            yield from json.read(path, self.encoding, reading, lines=self._format == "jsonl")
+        files = self._found(reading)
+        reading.checksum = checksum(files)
+        reader = Reader(files, self.options, reading)
+        for batch in reader:
+            if self.lineage:
+                origin, addresses = batch.origin, reader.addresses
+                source = addresses[origin] if isinstance(origin, str) else origin.replace(addresses)
+                batch = self.lineage.add(batch, reading, source)
+            yield batch
+
+    def _found(self, reading: Reading) -> list[Found]:
+        if not remote.is_remote(self.path):
+            return finding.find(self.path)
+        fetched = remote.download(self.path, reading.scratch, self.access, reading.progress)
+        if len(fetched) == 1:
+            return [Found(path, remote.file_name(url), url, path.name) for path, url in fetched]
+        start = os.path.commonprefix([url for _, url in fetched]).rfind("/") + 1
+        return [Found(path, url[start:], url, path.name) for path, url in fetched]
 
     def load(self, load: Load) -> Loaded:
-        return write_by_rename(Path(self.path), load, self._write)
+        def write(batches: Iterator[pl.DataFrame], path: Path) -> None:
+            writers.write(batches, path, self.label, self.options)
 
-    def _write(self, batches: Iterator[pl.DataFrame], path: Path) -> None:
-        if self._format == "csv":
-            tabs = Path(self.path).suffix.lower() == ".tsv"
-            writers.write_csv(
-                batches, path, self.delimiter or ("\t" if tabs else ","), self.encoding
-            )
-        else:
-            writers.WRITERS[self._format](batches, path)
+        if not remote.is_remote(self.path):
+            return write_by_rename(Path(self.path).expanduser(), load, write)
+        if not remote.can_upload(self.path):
+            raise PhaserError(f"{self.address} can only be read. Write to a path or an s3:// URL.")
+        local = load.scratch / f"upload-{load.position}"
+        result = write_by_rename(local, load, write)
+        if not load.dry_run:
+            remote.upload(local, self.path, self.access)
+        return result
 
 
 def write_by_rename(

@@ -16,9 +16,11 @@ class Found(NamedTuple):
 
     path: Path
     origin: str
-    """What a message calls it. Its ending tells its format."""
+    """What a message calls it."""
     address: str
     """Where it came from, in full but without credentials."""
+    name: str
+    """Its ending tells the format."""
 
 
 def matches(pattern: str) -> list[str]:
@@ -48,4 +50,4 @@ def find(pattern: str) -> list[Found]:
         raise SourceError(f"There is no file {pattern}. {hint}")
     root = os.path.commonpath({os.path.dirname(each) for each in paths})
     cut = len(root.rstrip(os.sep)) + 1 if root else 0
-    return [Found(Path(each), os.path.normpath(each)[cut:], each) for each in paths]
+    return [Found(Path(each), os.path.normpath(each)[cut:], each, each) for each in paths]

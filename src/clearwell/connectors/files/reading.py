@@ -20,6 +20,7 @@ from clearwell.connectors.files.unpacking import Part
 from clearwell.errors import SourceError
 from clearwell.model.source import Batch, Reading
 from clearwell.tables.names import fold
+from clearwell.tables.rejects import is_rejects
 from clearwell.tables.whole import stream
 
 _MOST_NOTES = 12
@@ -88,15 +89,15 @@ class Reader:
     def _table(self, part: Part) -> Iterator[Batch]:
         options = self._options
         if rejects.starts_rejects(part.head):
-            options = replace(rejects.OPTIONS, null_values=options.null_values)
+            options = rejects.OPTIONS
         format = formats.of(part.origin, part.name, part.head, options.format)
         self._reading.fixed_schema = not self._several and not format.startswith("json")
         own = copy.copy(self._reading)
         own.notes, own.skipped, self._pool = [], 0, None
         for batch in self._batches(part, format, options, own):
-            if rejects.REASON in batch.rows.columns:
-                self._reading.partial, self._pool = rejects.PARTIAL, None
-                batch = rejects.as_read(batch, format)
+            if is_rejects(batch.rows.columns):
+                self._pool = None
+                batch = rejects.corrected(batch, self._reading, from_csv=format == "csv")
             yield self._tidy(batch)
         self._reading.skipped += own.skipped
         for note in own.notes:

@@ -2,47 +2,50 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
-from clearwell.connectors.files import formats, writers
+from clearwell.connectors.files import writers
 from clearwell.connectors.files.options import Options
-from clearwell.model.source import Batch
-from clearwell.tables.names import column
+from clearwell.model.source import Batch, Reading
+from clearwell.tables.identity import numbers
+from clearwell.tables.rejects import REJECT_COLUMNS, REJECT_TEXT, is_rejects
 
-PREFIX = "_clearwell_"
-"""Starts the name of each column that describes a row, and is not part of it."""
-REASON = f"{PREFIX}reason"
-"""The column by which such a file is known."""
-SHEET = "Clearwell rejects"
-PARTIAL = "it is a file of corrected rejects"
 OPTIONS = Options(header=True, skip_lines=frozenset(), skip_footer=0)
+"""How such a file is read, whatever the options of the file that its rows came from."""
 
-_FORMULA = r"'*[=+\-@\t\r]"
+_NO_CELLS = f"has no cells: fill them in from {REJECT_TEXT}, or delete the row"
 
 
 def write_rejects(rows: pl.DataFrame, path: Path) -> None:
-    """Write `rows` as xlsx or CSV, by the path's ending, so that no cell becomes a formula."""
-    if formats.by_name(path.name) == "excel":
-        writers.write_workbook(iter([rows]), path, SHEET)
-        return
-    guarded = rows.with_columns(pl.col(pl.String).str.replace(f"^({_FORMULA})", "'${1}"))
-    guarded.columns = pl.Series(rows.columns).str.replace(f"^({_FORMULA})", "'${1}").to_list()
-    with path.open("wb") as file:
-        writers.write_csv(iter([guarded]), file, ",", "utf-8-sig")
+    """Write `rows` in the format of the path's ending, so that no cell becomes a formula."""
+    writers.write(iter([rows]), path, path.name, Options())
 
 
 def starts_rejects(head: bytes) -> bool:
     """Whether a text file's first line is the header of rejects."""
-    return REASON.encode() in head.partition(b"\n")[0]
+    if b"reject_" not in head[: head.find(b"\n")]:
+        return False
+    return is_rejects(re.findall(r"\w+", head.partition(b"\n")[0].decode(errors="replace")))
 
 
-def as_read(batch: Batch, format: str) -> Batch:
-    """The rows as their source first gave them."""
-    rows = batch.rows.select(column(name) for name in batch.rows.columns if not name.startswith(PREFIX))
-    if format == "csv":
-        rows = rows.select(pl.all().str.replace(f"^'({_FORMULA})", "${1}"))
-        rows.columns = pl.Series(rows.columns).str.replace(f"^'({_FORMULA})", "${1}").to_list()
-    return replace(batch, rows=rows)
+def corrected(batch: Batch, reading: Reading, *, from_csv: bool) -> Batch:
+    """A batch of rejects as its first source would have given it."""
+    reading.partial = f"{batch.origin} is a file of corrected rejects"
+    rows = writers.unguarded(batch.rows) if from_csv else batch.rows
+    cells = rows.drop(REJECT_COLUMNS, strict=False)
+    empty = pl.repeat(True, rows.height, eager=True)
+    for values in cells.get_columns():
+        empty &= values.is_null()
+    if not empty.any():
+        return replace(batch, rows=cells)
+    lines = numbers(1, rows.height) if batch.lines is None else batch.lines
+    text = rows.get_column(REJECT_TEXT, default=None)
+    faults = pl.select(line=lines, value=pl.lit(text, pl.String), message=pl.lit(_NO_CELLS))
+    faults = faults.filter(empty)
+    if batch.faults is not None:
+        faults = pl.concat([batch.faults, faults], how="diagonal_relaxed").sort("line")
+    return replace(batch, rows=cells.filter(~empty), lines=lines.filter(~empty), faults=faults)

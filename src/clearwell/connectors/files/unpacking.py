@@ -46,7 +46,7 @@ class Part:
         packed: bool = False,
         member: str | None = None,
     ) -> None:
-        self.name = member or found.origin
+        self.name = member or found.name
         self.origin = f"{found.origin}/{member}" if member else found.origin
         self.address = f"{found.address}/{member}" if member else found.address
         self._path = None if packed else found.path

@@ -1,53 +1,135 @@
-"""Writes batches in each file format."""
+"""Writes batches in each file format, plain or packed."""
 
 from __future__ import annotations
 
+import codecs
+import os
+import shutil
 import tempfile
+import zipfile
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 
+from clearwell.connectors.files import formats, workbook
+from clearwell.connectors.files.options import Options
+from clearwell.connectors.files.unpacking import codec
+from clearwell.errors import PhaserError, TargetError
 from clearwell.tables import json
+from clearwell.tables.rejects import is_rejects
 from clearwell.tables.values import to_text
 from clearwell.tables.whole import Spool
 
+_DELIMITERS = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
+_FORMULA = r"'*[=+\-@\t\r]"
+_NUMBER = r"^[+-][0-9][0-9.,]*$"
 
-def write_csv(batches: Iterator[pl.DataFrame], path: Path, delimiter: str, encoding: str) -> None:
+
+def write(batches: Iterator[pl.DataFrame], path: Path, name: str, options: Options) -> None:
+    """Write to `path` what a file called `name` should hold."""
+    _, suffix, packing = formats.split(name)
+    format = options.format or formats.by_name(name) or "csv"
+    if format == "excel" and suffix in (".xls", ".xlsb", ".xlsm", ".ods"):
+        raise PhaserError(f"{name} cannot be written: the only workbook that can is .xlsx.")
+    first = next(batches)
+    batches, rejects = chain([first], batches), is_rejects(first.columns)
+    if format in ("excel", "parquet"):
+        with tempfile.TemporaryDirectory() as folder:
+            plain = Path(folder) / "plain" if packing else path
+            if format == "excel":
+                sheet = workbook.REJECTS_SHEET if rejects else str(options.sheet or "Sheet1")
+                workbook.write_workbook(batches, plain, name, sheet)
+            else:
+                _write_parquet(batches, plain, Path(folder))
+            if packing:
+                with plain.open("rb") as content, _opened(path, name) as file:
+                    shutil.copyfileobj(content, file)
+        return
+    encoding = options.encoding
+    if format == "csv":
+        if rejects:  # people open these in Excel, which needs the mark to know UTF-8
+            batches, encoding = map(_guarded, batches), "utf-8-sig"
+        delimiter = options.delimiter or _DELIMITERS.get(suffix, ",")
+        pieces = _csv(batches, delimiter, header=options.header is not False)
+    else:
+        pieces = _json_lines(batches) if format == "jsonl" else _json(batches)
+    with _opened(path, name) as file:
+        try:
+            file.writelines(codecs.iterencode(pieces, encoding))
+        except UnicodeEncodeError as error:
+            raise TargetError(
+                f"{name} cannot hold {error.object[error.start]!r} in {encoding}. "
+                'Write it with encoding="utf-8".'
+            ) from None
+
+
+def unguarded(rows: pl.DataFrame) -> pl.DataFrame:
+    """Rejects that were read from CSV, without the `'` that kept a cell from being a formula."""
+    rows = rows.with_columns(pl.col(pl.String).str.replace(f"^'({_FORMULA})", "${1}"))
+    rows.columns = pl.Series(rows.columns).str.replace(f"^'({_FORMULA})", "${1}").to_list()
+    return rows
+
+
+def _guarded(rows: pl.DataFrame) -> pl.DataFrame:
+    def guard(text: pl.Expr) -> pl.Expr:
+        risky = text.str.contains(f"^{_FORMULA}") & ~text.str.contains(_NUMBER)
+        return pl.when(risky).then("'" + text).otherwise(text)
+
+    rows = pl.DataFrame([_flat(values) for values in rows.get_columns()])
+    rows = rows.with_columns(guard(pl.col(pl.String)).name.keep())
+    rows.columns = pl.select(guard(pl.lit(pl.Series(rows.columns))))[:, 0].to_list()
+    return rows
+
+
+@contextmanager
+def _opened(path: Path, name: str) -> Iterator[IO[bytes]]:
+    stem, suffix, packing = formats.split(os.path.basename(name))
+    with ExitStack() as stack:
+        file: IO[bytes] = stack.enter_context(path.open("wb"))
+        if packing == "zip":
+            archive = stack.enter_context(zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED))
+            member = archive.open(stem + (suffix or ".csv"), "w", force_zip64=True)
+            file = stack.enter_context(member)
+        elif packing == "gzip":  # or it would record the name of the unfinished file
+            file = stack.enter_context(codec(packing).GzipFile("", "wb", fileobj=file, mtime=0))
+        elif packing:
+            file = stack.enter_context(codec(packing).open(file, "wb"))
+        yield file
+
+
+def _csv(batches: Iterator[pl.DataFrame], delimiter: str, *, header: bool) -> Iterator[str]:
     """A null is an empty cell, empty text is `""`, and nested values are JSON."""
-    with path.open("w", encoding=encoding, newline="") as file:
-        for index, batch in enumerate(batches):
-            cells = pl.DataFrame([_flat(values) for values in batch.get_columns()])
-            if cells.width:
-                file.write(cells.write_csv(include_header=index == 0, separator=delimiter))
+    for index, batch in enumerate(batches):
+        cells = pl.DataFrame([_flat(values) for values in batch.get_columns()])
+        if cells.width:
+            yield cells.write_csv(include_header=header and index == 0, separator=delimiter)
 
 
-def write_json_lines(batches: Iterator[pl.DataFrame], path: Path) -> None:
+def _json_lines(batches: Iterator[pl.DataFrame]) -> Iterator[str]:
     """One object on each line."""
-    with path.open("wb") as file:
-        for batch in batches:
-            _objects(batch).to_frame().write_csv(file, include_header=False, quote_style="never")
+    for batch in batches:
+        if batch.height:
+            yield _objects(batch).str.join("\n").item() + "\n"
 
 
-def write_json(batches: Iterator[pl.DataFrame], path: Path) -> None:
+def _json(batches: Iterator[pl.DataFrame]) -> Iterator[str]:
     """An array, with one object on each line."""
-    with path.open("w", encoding="utf-8") as file:
-        file.write("[")
-        for index, batch in enumerate(batch for batch in batches if batch.height):
-            file.write((",\n" if index else "\n") + _objects(batch).str.join(",\n").item())
-        file.write("\n]\n")
+    yield "["
+    for index, batch in enumerate(batch for batch in batches if batch.height):
+        yield (",\n" if index else "\n") + _objects(batch).str.join(",\n").item()
+    yield "\n]\n"
 
 
-def write_parquet(batches: Iterator[pl.DataFrame], path: Path) -> None:
+def _write_parquet(batches: Iterator[pl.DataFrame], path: Path, scratch: Path) -> None:
     """Every column keeps its type."""
-    with tempfile.TemporaryDirectory() as folder:
-        spool = Spool(Path(folder))
-        for batch in batches:
-            spool.add(batch)
-        spool.lazy().sink_parquet(path)
-
-
-WRITERS = {"json": write_json, "jsonl": write_json_lines, "parquet": write_parquet}
+    spool = Spool(scratch)
+    for batch in batches:
+        spool.add(batch)
+    spool.lazy().sink_parquet(path)
 
 
 def _flat(values: pl.Series) -> pl.Series:
