@@ -31,7 +31,8 @@ def keep(attachments: Attachments, block: str, output: Any) -> pl.DataFrame:
 def output_of(attachments: Attachments, block: str) -> Any:
     """A new copy of what the block returned. For a SQL block, that is a pandas frame."""
     if attachments.has(block):
-        return _cut(attachments.get(block), attachments.folder.record(block).rows)
+        output, record = attachments.get(block), attachments.folder.record(block)
+        return _cut(output, record.rows) if record.kind == "source" else output
     return pandas.to_pandas(without_identity(attachments.folder.checkpoint(block).lazy()).collect())
 
 
