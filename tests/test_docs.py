@@ -1,0 +1,76 @@
+"""The manual's examples run, and it leaves out no command or public name."""
+
+import pkgutil
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.running import write
+
+import clearwell
+from clearwell.cli import commands
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+
+
+def program(page):
+    """The page's Python blocks in order, with a write for each block that is titled as a file."""
+    parts = []
+    for language, title, code in FENCE.findall(page.read_text(encoding="utf-8")):
+        if title and title != "not run":
+            parts.append(
+                f"import pathlib as _p; _f = _p.Path({title!r}); "
+                f"_f.parent.mkdir(parents=True, exist_ok=True); _f.write_bytes({code.encode()!r})"
+            )
+        elif language == "python" and not title:
+            parts.append(code)
+        elif language == "console" and not title:
+            parts += [
+                _command(line)
+                for line in re.findall(r"^\$ clearwell (.*)", code, re.M)
+                if page.stem in FOLLOWED
+            ]
+    return "\n".join(parts)
+
+
+FOLLOWED = ("README", "tutorial")
+"""The pages whose commands are run too, word for word."""
+
+
+def _command(line):
+    return (
+        "import shlex as _x, subprocess as _s, sys as _y; "
+        f"_s.run([_y.executable, '-m', 'clearwell', *_x.split({line!r}, comments=True)], check=True)"
+    )
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if program(page)], ids=lambda page: page.name
+)
+def test_the_examples_run(page):
+    done = subprocess.run(
+        [sys.executable, write("page.py", program(page))], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = FENCE.sub("", page.read_text(encoding="utf-8"))
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_command_and_public_name_is_in_the_manual():
+    names = [f"clearwell {module.name}" for module in pkgutil.iter_modules(commands.__path__)]
+    assert [name for name in (*names, *clearwell.__all__) if name not in MANUAL] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
