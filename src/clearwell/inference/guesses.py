@@ -1,0 +1,256 @@
+"""What a column of text may be. Each guess is shown every cell, and gives up at the first misfit.
+
+The grammars are those of the typed columns, so a column reads whatever was inferred for it.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from clearwell.columns import calendar
+from clearwell.columns.boolean import BooleanColumn
+from clearwell.columns.notation import POINT, Notation, places
+from clearwell.columns.numbers import DecimalColumn, FloatColumn, IntColumn
+from clearwell.columns.spelling import spelling
+from clearwell.columns.temporal import DateColumn, DateTimeColumn, TimeColumn
+from clearwell.columns.typed import NULL_MARKERS
+from clearwell.model.column import Column, OtherConvention
+from clearwell.tables.values import DECIMAL_DIGITS
+
+TEXT = pl.col("text")
+_FLOAT_DIGITS = 15  # a float holds any number of this many digits
+_SMALL = rf"-?(?:0|[1-9][0-9]{{0,{_FLOAT_DIGITS - 1}}})"
+# What a number would lose: the zero of 01001, the plus of a phone number, the E of the code 12E3.
+_CODE = r"^[-+]?0[0-9]|^\+[0-9 ]{7,}$|^[0-9]+[eE][0-9]+$"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The kind of column to declare, with its options. `Column` stands for text."""
+
+    kind: type[Column] = Column
+    options: dict[str, Any] = field(default_factory=dict)
+    remark: str | None = None
+    """What was settled, or why the column stays text."""
+
+
+def cast(column: Column, cells: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+    """`cells` as `column` reads them, and its reasons for those that it cannot."""
+    quick = cells.to_frame("text").select(column.quick(TEXT, cells))[:, 0]
+    return column.finish(cells, quick.alias(cells.name))
+
+
+def present(cells: pl.Series) -> pl.Series:
+    """The distinct cells that a typed column would not take for null, trimmed."""
+    text = cells.drop_nulls().unique(maintain_order=True).str.strip_chars()
+    return text.filter(~text.is_in(NULL_MARKERS))
+
+
+class Guess(ABC):
+    """One family of types."""
+
+    misfit: str | None = None
+    """Why the column cannot be of this family, once a cell has shown that."""
+
+    @abstractmethod
+    def see(self, cells: pl.Series) -> None:
+        """Take in the next cells."""
+
+    @abstractmethod
+    def verdict(self) -> Verdict:
+        """The type that holds every cell so far."""
+
+
+class Truths(Guess):
+    """Only `true` and `false`. Words such as `no` and `Y` have other meanings too."""
+
+    PATTERN = "^(?i:true|false)$"
+
+    def see(self, cells: pl.Series) -> None:
+        text = present(cells)
+        if other := text.filter(~text.str.contains(self.PATTERN)).first():
+            self.misfit = f"{other!r} is not true or false"
+
+    def verdict(self) -> Verdict:
+        return Verdict(BooleanColumn, {"null": True})
+
+
+@dataclass
+class _Shape:
+    """What a column's numbers are like under one notation."""
+
+    fractional: bool = False
+    fits_integer: bool = True
+    fits_float: bool = True
+    whole_digits: int = 0
+    places: int = 0
+
+    def add(self, plain: pl.Series) -> None:
+        def digits(text: pl.Expr) -> pl.Expr:
+            return text.str.replace_all("[eE].*|[^0-9]", "").str.strip_chars("0")
+
+        number = TEXT.cast(pl.Float64, strict=False)
+        frame = plain.to_frame("text")
+        risky = frame.filter((TEXT.str.len_bytes() > _FLOAT_DIGITS) | TEXT.str.contains("[eE]"))
+        exact = digits(number.cast(pl.String)) == digits(TEXT)
+        self.fits_float &= risky.select(exact.fill_null(False).all()).item()
+        fractional, fits_integer, whole, needed = frame.select(
+            fractional=TEXT.str.contains("[.eE]").any(),
+            fits=TEXT.cast(pl.Int64, strict=False).is_not_null().all(),
+            whole=(number.abs().clip(1, 1e99).log10().floor() + 1).max(),
+            places=places(TEXT).max(),
+        ).row(0)
+        self.fractional |= fractional
+        self.fits_integer &= fits_integer
+        self.whole_digits = max(self.whole_digits, int(whole))
+        self.places = max(self.places, needed)
+
+    def kind(self) -> tuple[type[Column], dict[str, Any]] | None:
+        if self.fits_integer:
+            return IntColumn, {}
+        if self.fractional and self.fits_float:
+            return FloatColumn, {}
+        if self.whole_digits + self.places <= DECIMAL_DIGITS:
+            return DecimalColumn, {"scale": self.places}
+        return None
+
+
+class Numbers(Guess):
+    """Integers, floats or decimals, under the one notation that fits them all."""
+
+    PATTERN = f"{POINT.pattern}|{POINT.other.pattern}"
+
+    def __init__(self, decimal: str | None, *, thorough: bool = False) -> None:
+        marks = (decimal,) if decimal else (".", ",")
+        self._shapes = {Notation(mark): _Shape() for mark in marks}
+        self._thorough = thorough
+        self._told = decimal is not None
+        self._marked: str | None = None  # the first cell that has a point or a comma
+        self._grouped = False
+
+    @property
+    def proven_mark(self) -> str | None:
+        """The decimal mark, if the cells leave no doubt of it."""
+        proven = len(self._shapes) == 1 and self._marked and not self.misfit
+        return next(iter(self._shapes)).mark if proven else None
+
+    def see(self, cells: pl.Series) -> None:
+        # The first cells mostly settle the notation, and then one pattern clears nearly all others.
+        if len(self._shapes) > 1 and len(cells) > 100:
+            self._look_at(cells.head(100))
+        if not self.misfit:
+            self._look_at(cells)
+
+    def _look_at(self, cells: pl.Series) -> None:
+        if not self._thorough:
+            cells = cells.to_frame("text").filter(~self._is_no_news())["text"]
+        if cells.is_empty() or (text := present(cells)).is_empty():
+            return
+        if code := text.filter(text.str.contains(_CODE)).first():
+            self.misfit = f"{code!r} is a code, which a number would change"
+            return
+        self._marked = self._marked or text.filter(text.str.contains("[.,]")).first()  # type: ignore[assignment]
+        misfits = []
+        for notation, shape in list(self._shapes.items()):
+            plain = text.to_frame("text").select(notation.plain(TEXT))[:, 0]
+            if plain.has_nulls():
+                misfits.append(plain.is_null().arg_true()[0])
+                del self._shapes[notation]
+            else:
+                shape.add(plain)
+        self._grouped |= bool(text.str.contains(",", literal=True).any())
+        if not self._shapes:
+            other = text[max(misfits)]
+            like = " like the others" * pl.Series([other]).str.contains(self.PATTERN).item()
+            self.misfit = f"{other!r} is not a number{like}"
+
+    def _is_no_news(self) -> pl.Expr:
+        (notation, shape), *others = self._shapes.items()
+        if others or not shape.fractional:
+            return TEXT.str.contains(f"^{_SMALL}$")
+        fits = TEXT.str.contains(f"^{_SMALL}(?:[{notation.mark}][0-9]+)?$")
+        return fits & (TEXT.str.len_bytes() <= _FLOAT_DIGITS + 1)
+
+    def verdict(self, *, points_elsewhere: bool = False) -> Verdict:
+        """`1.250` alone is in doubt, unless the table's other columns have decimal points."""
+        (notation, shape), *others = self._shapes.items()
+        if others and self._marked and (self._grouped or not points_elsewhere):
+            return Verdict(
+                remark=f"stays text: {self._marked!r} reads two ways. Say which mark "
+                'is before decimals, with decimal="." or decimal=","'
+            )
+        if (found := shape.kind()) is None:
+            return Verdict(remark=f"stays text: it needs more than {DECIMAL_DIGITS} digits")
+        kind, options = found
+        if notation != POINT and (self._marked or self._told):
+            remark = "has decimal commas" if shape.fractional else "has points between thousands"
+            return Verdict(kind, {**options, "decimal": ","}, remark if self._marked else None)
+        if self._grouped:
+            return Verdict(kind, {**options, "decimal": "."}, "has commas between thousands")
+        return Verdict(kind, options)
+
+
+class Times(Guess):
+    """Dates, times, or both, in the one format that fits them all."""
+
+    def __init__(self, first: str, date_format: str | None) -> None:
+        self._first = first
+        self._verdicts = _readings(first, date_format)
+        self._columns = [each.kind("cells", **each.options) for each in self._verdicts]
+        if not self._verdicts:
+            self.misfit = f"{first!r} does not say its century. Declare it with a date_format"
+
+    @staticmethod
+    def pattern() -> str:
+        """Matches a cell that may be of this family."""
+        return "|".join(each.pattern for each in (calendar.CLEAR, calendar.OPEN, calendar.CLOCK))
+
+    def see(self, cells: pl.Series) -> None:
+        if self._verdicts[0].kind is DateColumn:  # dates repeat
+            cells = cells.unique(maintain_order=True)
+        for verdict, column in list(zip(self._verdicts, self._columns, strict=True)):
+            try:
+                reasons = cast(column, cells)[1]
+                if reasons is None or reasons.null_count() == len(reasons):
+                    continue
+                at = reasons.is_not_null().arg_true()[0]
+                misfit = f"{cells[at]!r} {reasons[at].partition(';')[0]}"
+            except OtherConvention as error:
+                misfit = f"{error.text!r} is not written like the others"
+            self._verdicts.remove(verdict)
+            self._columns.remove(column)
+            self.misfit = None if self._verdicts else misfit
+
+    def verdict(self) -> Verdict:
+        first, *others = self._verdicts
+        if first.options and others:
+            formats = (f'date_format="{next(iter(each.options.values()))}"' for each in self._verdicts)
+            return Verdict(
+                remark=f"stays text: {self._first!r} reads two ways. "
+                f"Say which, with {' or '.join(formats)}"
+            )
+        return first
+
+
+def _readings(first: str, date_format: str | None) -> list[Verdict]:
+    """The ways to read a column that starts with this cell."""
+    if date_format and (told := spelling(date_format)).read_one(first):
+        spellings = [told]
+    elif calendar.CLOCK.spellings_of(first):
+        return [Verdict(TimeColumn)]
+    elif found := calendar.OPEN.spellings_of(first):
+        spellings = [each for each in found if "y" not in each.directives]
+    else:
+        clear = calendar.CLEAR.spellings_of(first)
+        is_date = clear and "M" not in clear[0].directives
+        return [*([Verdict(DateColumn)] if is_date else []), Verdict(DateTimeColumn)]
+    readings = []
+    for each in spellings:
+        timed = "M" in each.directives
+        kind, option = (DateTimeColumn, "datetime_format") if timed else (DateColumn, "date_format")
+        readings.append(Verdict(kind, {option: each.format}, f"is read as {each.format}"))
+    return readings

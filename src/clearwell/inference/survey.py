@@ -1,0 +1,138 @@
+"""Looks at every cell of a table's text columns, and settles one reading for each column."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from clearwell.columns.numbers import DecimalColumn
+from clearwell.columns.spelling import spelling
+from clearwell.inference.guesses import Guess, Numbers, Times, Truths, Verdict, present
+from clearwell.model.column import Column
+from clearwell.tables.json import JSON
+
+_SAMPLE = 200
+_MARKER = r"^(?i:[-.*?_\u2013\u2014]+|#?n\.?/?a\.?|nan|null|none|nil|missing|unknown|\\N)$"
+_MOST_MARKERS = 6
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user has settled."""
+
+    decimal: str | None = None
+    date_format: str | None = None
+    find_markers: bool = False
+    """Take cells such as `n/a` and `-` for null, where all the others have a type."""
+
+
+class _Tally:
+    """One column, as far as it has been seen."""
+
+    def __init__(self, hints: Hints, guess: Guess | None = None) -> None:
+        self._hints = hints
+        self.guess = guess
+        self.is_text = False
+        self.is_nested = False
+        self.markers: dict[str, None] = {}
+
+    @property
+    def _may_be_typed(self) -> bool:
+        return not (self.is_text or (self.guess and self.guess.misfit))
+
+    def wants(self, cells: pl.Series) -> bool:
+        """Whether these cells could still change the verdict."""
+        return not self.is_nested and (self._may_be_typed or cells.dtype == JSON)
+
+    def see(self, cells: pl.Series) -> None:
+        if cells.null_count() == len(cells):
+            return
+        if cells.dtype == JSON:
+            if cells.ext.storage().str.contains(r"^\s*[\[{]").any():
+                self.is_nested = True
+            if self.is_nested or not self._may_be_typed:
+                return
+            cells = self._spelt(cells)
+        if self._hints.find_markers:
+            is_marker = cells.str.strip_chars().str.contains(_MARKER)
+            self.markers |= dict.fromkeys(present(cells.filter(is_marker)).head(_MOST_MARKERS + 1))
+            cells = cells.filter(~is_marker)
+            self.is_text = len(self.markers) > _MOST_MARKERS
+        if self.guess is None:
+            sample = present(cells.drop_nulls().head(_SAMPLE))
+            self._choose(sample if len(sample) else present(cells).head(_SAMPLE))
+        if self.guess and self._may_be_typed:
+            self.guess.see(cells)
+
+    def _spelt(self, cells: pl.Series) -> pl.Series:
+        """Numbers mixed with text, spelt as a column of numbers would spell them."""
+        return DecimalColumn("cells", decimal=self._hints.decimal).spell(cells)
+
+    def _choose(self, sample: pl.Series) -> None:
+        """The family of most of the first cells. If others differ, its remark can say how."""
+        if sample.is_empty():
+            return
+        hints = self._hints
+
+        def most(pattern: str) -> pl.Series | None:
+            fitting = sample.filter(sample.str.contains(pattern))
+            return fitting if len(fitting) * 2 >= len(sample) else None
+
+        if hints.date_format and spelling(hints.date_format).read_one(sample[0]):
+            self.guess = Times(sample[0], hints.date_format)
+        elif most(Numbers.PATTERN) is not None:
+            self.guess = Numbers(hints.decimal)
+        elif most(Truths.PATTERN) is not None:
+            self.guess = Truths()
+        elif most("[0-9][-/.: ]|[0-9]{4}") is not None and (times := most(Times.pattern())) is not None:
+            self.guess = Times(times[0], None)
+        else:
+            self.is_text = True
+
+    def verdict(self, *, points_elsewhere: bool) -> Verdict:
+        guess = self.guess
+        if guess is None or self.is_text:
+            return Verdict()
+        if guess.misfit:
+            return Verdict(remark=f"stays text: {guess.misfit}")
+        if isinstance(guess, Numbers):
+            verdict = guess.verdict(points_elsewhere=points_elsewhere)
+        else:
+            verdict = guess.verdict()
+        if self.markers and verdict.kind is not Column:
+            return replace(verdict, options={**verdict.options, "null_values": list(self.markers)})
+        return verdict
+
+
+def survey(table: Iterable[pl.DataFrame], names: Sequence[str], hints: Hints) -> dict[str, Verdict]:
+    """The verdict on each of these text or JSON columns, apart from those that are nested.
+
+    `table` may be read twice.
+    """
+    tallies = {name: _Tally(hints) for name in names}
+    _show(table, tallies)
+    marks = {each.guess.proven_mark for each in tallies.values() if isinstance(each.guess, Numbers)}
+    points = marks - {None} == {"."}
+    verdicts = {name: tally.verdict(points_elsewhere=points) for name, tally in tallies.items() if not tally.is_nested}
+    # A decimal's scale depends on the plain cells too, which the first look passed over.
+    again = {
+        name: _Tally(hints, Numbers(hints.decimal, thorough=True))
+        for name, verdict in verdicts.items()
+        if verdict.kind is DecimalColumn
+    }
+    _show(table, again)
+    return verdicts | {name: each.verdict(points_elsewhere=points) for name, each in again.items()}
+
+
+def _show(table: Iterable[pl.DataFrame], tallies: dict[str, _Tally]) -> None:
+    if not tallies:
+        return
+    with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
+        for batch in table:
+            names = [name for name, tally in tallies.items() if tally.wants(batch[name])]
+            if not names:
+                return
+            list(threads.map(_Tally.see, map(tallies.get, names), map(batch.get_column, names)))

@@ -1,0 +1,94 @@
+"""The step `fresh`, which fails a run on stale data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date, datetime, timedelta
+from typing import Any
+
+import polars as pl
+
+from clearwell.errors import PhaserError
+from clearwell.model.column import Column, column_name
+from clearwell.model.options import named_options, policy
+from clearwell.model.scope import Scope
+from clearwell.model.step import Columns, LocalStep, Step, Transform
+
+
+class Fresh(LocalStep):
+    """Passes every row on, and judges the latest value once it has seen them all."""
+
+    def __init__(self, column: str, limit: timedelta, on_error: str | None) -> None:
+        self.name = f"fresh({column})"
+        self.column = column
+        self.limit = limit
+        self.policy = policy(on_error) or "stop_now"
+
+    def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
+        self.require([self.column], columns)
+        return columns
+
+    @contextmanager
+    def open(self, scope: Scope) -> Iterator[Transform]:
+        latest: list[Any] = []
+
+        def watch(batch: pl.DataFrame) -> pl.DataFrame:
+            if (value := self._times(batch[self.column]).max()) is not None:
+                latest.append(value)
+            return batch
+
+        yield watch
+        if problem := self._problem(max(latest, default=None), scope.context.started_at):
+            scope.fault(problem, self.policy, self.column)
+
+    def _times(self, values: pl.Series) -> pl.Series:
+        if values.dtype in (pl.Date, pl.Datetime) or values.null_count() == len(values):
+            return values
+        if values.dtype == pl.String:
+            text = values.str.strip_chars().replace("", None).drop_nulls()
+            dates = text.str.to_date("%Y-%m-%d", strict=False)
+            if text.str.contains("^[0-9]{4}-").all() and not dates.has_nulls():
+                return dates
+        raise PhaserError(
+            f"Step {self.name} needs dates or times. Declare DateColumn({self.column!r}) or "
+            f"DateTimeColumn({self.column!r}), or put infer_types() before it."
+        )
+
+    def _problem(self, latest: date | None, now: datetime) -> str | None:
+        if latest is None:
+            return f"The data is not fresh: column {self.column!r} has no values."
+        oldest: Any = (now - self.limit).astimezone()
+        if not isinstance(latest, datetime):
+            oldest = oldest.date()
+        elif latest.tzinfo is None:
+            oldest = oldest.replace(tzinfo=None, microsecond=0)
+        else:
+            oldest = oldest.astimezone(latest.tzinfo).replace(microsecond=0)
+        if latest >= oldest:
+            return None
+        return (
+            f"The data is stale: its latest {self.column!r} is {latest}, and must be {oldest} or "
+            "later. Check that the source is still updated."
+        )
+
+
+@named_options
+def fresh(
+    column: str | Column,
+    days: float | None = None,
+    *,
+    hours: float | None = None,
+    on_error: str | None = None,
+) -> Step:
+    """Fail the run unless the latest value of `column` is at most this old: by default, 2 days.
+
+    Dates count in whole days, and times with no zone are this machine's. Nulls are ignored, and a
+    column with nothing else is stale. Whatever the phase's policy, only `on_error="warn"` lets the
+    run go on.
+    """
+    given = [each for each in (days, hours) if each is not None]
+    if not all(type(each) in (int, float) and 0 <= each < 10**5 for each in given):
+        raise PhaserError(f"fresh takes days and hours as numbers from 0 up, not {given}.")
+    limit = timedelta(days=days or 0, hours=hours or 0) if given else timedelta(days=2)
+    return Fresh(column_name(column), limit, on_error)
