@@ -12,7 +12,8 @@ import polars as pl
 import xxhash
 
 from clearwell.engine.scope import StepScope
-from clearwell.engine.state import RunState
+from clearwell.engine.state import NothingToDo, RunState
+from clearwell.engine.tracker import Tracker
 from clearwell.errors import ClearwellError, SourceError, StoreError
 from clearwell.model.plan import SourceNode
 from clearwell.model.scope import findings
@@ -42,7 +43,8 @@ def extract(state: RunState, node: SourceNode) -> Iterator[pl.DataFrame]:
     reading = Reading(state.context, state.folder.scratch, progress, bookmark)
     streamed = False
     try:
-        for batch in _batches(state, node, reading, scope):
+        tracker = Tracker(state, node, reading)
+        for batch in _batches(state, node, tracker.read(), scope):
             rows = _identified(batch, scope)
             if reading.fixed_schema:
                 state.learn_columns(node.name, data_columns(rows.columns))
@@ -54,28 +56,28 @@ def extract(state: RunState, node: SourceNode) -> Iterator[pl.DataFrame]:
             if reading.fixed_schema and bookmark is None:
                 streamed = True
                 yield rows
+        tracker.finish(scope)
     finally:
         scope.close()
     writer.add(pl.DataFrame(schema=IDENTITY_SCHEMA))
     writer.finish()
     scope.check_balance()
-    _commit(state, record, reading)
+    _commit(state, record, reading, tracker)
     state.learn_columns(node.name, list(record.columns))
     if not streamed:
         yield from state.folder.checkpoint(node.name)
 
 
 def _batches(
-    state: RunState, node: SourceNode, reading: Reading, scope: StepScope
+    state: RunState, node: SourceNode, batches: Iterator[Batch], scope: StepScope
 ) -> Iterator[Batch]:
     """The source's batches, timed, and cut short if the run has a limit."""
     left = state.request.limit if node.name == state.plan.root_of(state.plan.last_table) else None
-    batches = node.source.read(reading)
     while True:
         try:
             with scope.timed():
                 batch = next(batches, None)
-        except ClearwellError:
+        except (ClearwellError, NothingToDo):
             raise
         except Exception as error:
             raise SourceError(f"{node.source.label} could not be read. {explain(error)}") from error
@@ -106,10 +108,10 @@ def _identified(batch: Batch, scope: StepScope) -> pl.DataFrame:
     return rows
 
 
-def _commit(state: RunState, record: TableRecord, reading: Reading) -> None:
+def _commit(state: RunState, record: TableRecord, reading: Reading, tracker: Tracker) -> None:
     of_rows = xxhash.xxh3_128_hexdigest(" ".join(part.checksum for part in record.parts).encode())
     record.checksum = reading.checksum or of_rows
-    record.partial, record.state = reading.partial, reading.state
+    record.partial, record.state = reading.partial, tracker.mark(record.checksum)
     record.skipped += reading.skipped
     record.notes += reading.notes
     record.complete = True

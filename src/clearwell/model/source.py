@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from typing import Any, Self
 import polars as pl
 
 from clearwell.context import Context
+from clearwell.model.tracking import Tracking
 
 FAULT_SCHEMA = pl.Schema({"line": pl.Int64(), "value": pl.String(), "message": pl.String()})
 
@@ -20,8 +22,9 @@ class Batch:
     """Some consecutive records of one file, or of whatever else the source reads."""
 
     rows: pl.DataFrame
-    origin: str
-    """What a message calls the file. It holds no credentials."""
+    origin: str | pl.Series
+    """What a message calls the file. It holds no credentials. A batch without faults may give one
+    for each row."""
     lines: pl.Series | None = None
     """The line on which each row starts. Without it, the records are counted from 1."""
     faults: pl.DataFrame | None = None
@@ -36,7 +39,8 @@ class Batch:
         faults = self.faults
         if faults is not None and lines is not None:
             faults = faults.filter(pl.col("line") < lines.max())
-        return Batch(self.rows.head(count), self.origin, lines, faults)
+        origin = self.origin if isinstance(self.origin, str) else self.origin.head(count)
+        return Batch(self.rows.head(count), origin, lines, faults)
 
 
 @dataclass
@@ -50,6 +54,11 @@ class Reading:
     """Takes how much has been read and how much there is, in any one unit."""
     bookmark: Any = None
     """Where to go on from, if this reading continues an interrupted one."""
+    since: Any = None
+    """With a cursor of numbers, dates or times: the source may leave out the rows below this value,
+    and no others. The engine takes out whatever else has been loaded."""
+    since_text: str | None = None
+    """The same bound as text. It is there for a cursor that the source gives as text, too."""
 
     fixed_schema: bool = False
     """Set before the first batch if all will share its schema. Phases then start at once, and
@@ -62,12 +71,27 @@ class Reading:
     """How many empty rows were passed over."""
     notes: list[str] = field(default_factory=list)
     """What was settled about the input, for the summary."""
-    state: Any = None
-    """JSON to be committed with the load, such as a cursor. See `Target.recall`."""
+    stamps: set[str] = field(default_factory=set)
+    """Columns that describe this reading and not the record, such as the time of loading."""
+
+
+class _Watched(dict[str, Any]):
+    """Variables that note which of them are taken."""
+
+    def __init__(self, variables: Mapping[str, Any]) -> None:
+        super().__init__(variables)
+        self.taken: list[str] = []
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.taken:
+            self.taken.append(name)
+        return super().__getitem__(name)
 
 
 class Source(ABC):
     """A place to read from. It holds no state: each run reads it afresh."""
+
+    tracking: Tracking = Tracking()
 
     @property
     @abstractmethod
@@ -77,6 +101,15 @@ class Source(ABC):
     def resolved(self, variables: Mapping[str, Any]) -> Self:
         """The source with a run's variables filled in."""
         return self
+
+    def in_run(self, variables: Mapping[str, Any]) -> Source:
+        """The source as a run reads it: resolved, and with the cursor for these variables."""
+        if self.tracking.cursor is None:
+            return self.resolved(variables)
+        watched = _Watched(variables)
+        source = copy.copy(self.resolved(watched))
+        source.tracking = self.tracking.in_run(self.label, variables, watched.taken)
+        return source
 
     def relocated(self, other: Source) -> Source:
         """What to read when `--source` names `other`, which may need this source's options."""

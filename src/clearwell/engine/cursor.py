@@ -1,0 +1,194 @@
+"""Takes out of a source's batches the rows that earlier runs have loaded.
+
+Below the floor a row's cursor value decides. From the floor upwards the row's hash does, so rows
+that tie with the last value, or come late within the look-back, are neither lost nor repeated.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+import xxhash
+
+from clearwell.engine.cursor_values import CursorValues
+from clearwell.errors import SourceError
+from clearwell.model.marks import Position, Seen
+from clearwell.model.scope import Scope
+from clearwell.model.source import Batch, Reading
+from clearwell.model.tracking import Tracking
+from clearwell.runs.summary import plural
+from clearwell.tables.hashes import row_hashes
+from clearwell.tables.identity import numbers
+
+MOST_REMEMBERED = 1_000_000
+_HASH_BYTES = 8
+_VALUE = pl.col("value")
+
+
+class Cursor:
+    """One reading's way from the position `start` to the next."""
+
+    def __init__(
+        self, tracking: Tracking, label: str, start: Position | None, *, repeats_harm: bool
+    ) -> None:
+        self._label, self._start, self._repeats_harm = label, start, repeats_harm
+        self._values = values = CursorValues(tracking, label, start)
+        self._last = values.from_text(start and start.last)
+        self._floor = values.from_text(start and start.floor)
+        self._since = start.since if start else None
+        if not repeats_harm and self._last is not None:  # so a longer look-back works at once
+            wider = values.floor_for(self._last)
+            if wider < self._floor:
+                self._floor, self._since = wider, self._since and values.spelt(wider, self._since)
+        self._seen = start.seen if start else []
+        self._unmet = Counter(each for seen in self._seen for each in _unpacked(seen.hashes))
+        self._highest_seen = max(
+            (values.from_text(seen.highest) for seen in self._seen if seen.highest), default=None
+        )
+        self._last_cell: str | None = None
+        self._remembered: list[pl.DataFrame] = []
+        self._columns: dict[str, None] = {}
+        self._read = self._new = 0
+
+    def new_rows(self, batches: Iterator[Batch], reading: Reading) -> Iterator[Batch]:
+        """`batches` without the rows that have been loaded. It tells `reading` where they start."""
+        reading.partial = f"it is read by the cursor {self._values.name!r}"
+        if self._floor is not None:
+            reading.since = self._floor if self._since is None else None
+            reading.since_text = self._since or self._values.spelt(self._floor)
+        counted = 0
+        for batch in batches:
+            height = batch.rows.height
+            lines = numbers(counted + 1, height) if batch.lines is None else batch.lines
+            counted += height + (0 if batch.faults is None else batch.faults.height)
+            self._columns |= dict.fromkeys(batch.rows.columns)
+            if not height:
+                yield replace(batch, bookmark=None)
+                continue
+            new = self._sift(batch.rows.drop(reading.stamps, strict=False))
+            origin = batch.origin if isinstance(batch.origin, str) else batch.origin.filter(new)
+            yield Batch(batch.rows.filter(new), origin, lines.filter(new), batch.faults)
+        self._values.require_column(list(self._columns), self._read)
+        if not self._columns and self._start:  # an API that has no records names no columns
+            yield Batch(pl.DataFrame(schema=dict.fromkeys(self._start.columns, pl.Null)), "")
+
+    def _sift(self, rows: pl.DataFrame) -> pl.Series:
+        cells, values = self._values.of(rows)
+        self._raise_last(cells, values)
+        new = _from(values, self._floor)
+        lasting = _from(values, self._next_floor())
+        doubtful = values.is_null()
+        if self._highest_seen is not None:
+            doubtful |= (values <= self._highest_seen).fill_null(True)
+        at = (new & (doubtful | lasting)).arg_true()
+        hashes = pl.Series(row_hashes(rows[at]), dtype=pl.UInt64)
+        if self._unmet and len(at):
+            new = new.scatter(at, list(map(self._is_new, hashes)))
+        found = pl.DataFrame({"value": values.gather(at), "hash": hashes, "new": new.gather(at)})
+        self._remembered.append(found.filter(lasting.gather(at)))
+        self._read += rows.height
+        self._new += int(new.sum())
+        return new
+
+    def _is_new(self, row: int) -> bool:
+        """Counts, so that a second copy of a loaded row is new."""
+        if self._unmet.get(row):
+            self._unmet[row] -= 1
+            return False
+        return True
+
+    def _raise_last(self, cells: pl.Series, values: pl.Series) -> None:
+        # One mistyped year must not carry the cursor past every row that is still to come.
+        horizon = self._values.horizon()
+        top: Any = (values if horizon is None else values.filter(values <= horizon)).max()
+        if top is not None and (self._last is None or top > self._last):
+            self._last = top
+            self._last_cell = cells.filter(values == top)[0] if cells.dtype == pl.String else None
+            floor = self._next_floor()
+            kept = (each.filter(_from(each["value"], floor)) for each in self._remembered)
+            self._remembered = [each for each in kept if each.height]
+
+    def _next_floor(self) -> Any:
+        if self._last is None:
+            return None
+        floor = self._values.floor_for(self._last)
+        return floor if self._floor is None else max(floor, self._floor)
+
+    def finish(self, scope: Scope, run_id: str, read_at: datetime) -> Position | None:
+        """Report on the reading, and give the position that its load commits."""
+        start, values, old = self._start, self._values, self._read - self._new
+        if start and start.last is not None:
+            passed = f"; {plural(old, 'row')} had been loaded before" if old else ""
+            scope.note(f"read on from {values.name} {start.last}{passed}")
+        if start and old > start.rows:
+            scope.remark(
+                "warning",
+                f"{plural(old - start.rows, 'row')} came late, below {start.floor}, and "
+                "cannot be told from those that were loaded. Set lookback= to take in such rows.",
+                values.name,
+            )
+        if not self._new:
+            return start
+        floor, seen = self._next_floor(), self._next_seen()
+        since = self._since
+        if floor != self._floor:
+            cell = self._last_cell
+            since = cell if cell is None or floor == self._last else values.spelt(floor, cell)
+        rows = (start.rows if start else 0) + self._new
+        reached = (start and start.id, values.to_text(self._last), rows, [s.hashes for s in seen])
+        return Position(
+            id=xxhash.xxh3_64_hexdigest(repr(reached).encode()),
+            after=start.id if start else None,
+            run_id=run_id,
+            read_at=read_at,
+            column=values.name,
+            kind=values.kind,
+            last=values.to_text(self._last),
+            floor=values.to_text(floor),
+            since=since,
+            rows=rows,
+            seen=seen,
+            columns=list(self._columns),
+        )
+
+    def _next_seen(self) -> list[Seen]:
+        values, floor, seen = self._values, self._next_floor(), []
+        met = pl.concat(self._remembered, how="vertical_relaxed") if self._remembered else None
+        # An upsert forgets the rows that are gone, so that one can change back to what it was.
+        if self._repeats_harm:
+            met = None if met is None else met.filter("new")
+            seen = [
+                each
+                for each in self._seen
+                if each.highest is None or floor is None or values.from_text(each.highest) >= floor
+            ]
+        if met is not None:
+            # Rows with no value, and those of the future, outlast the others.
+            group = _VALUE.is_null() if self._last is None else _VALUE > pl.lit(self._last)
+            for _, rows in met.sort("hash").group_by(group.alias("group"), maintain_order=True):
+                hashes = struct.pack(f"<{rows.height}Q", *rows["hash"])
+                seen.append(Seen(values.to_text(rows["value"].max()), hashes))
+        if (count := sum(len(each.hashes) for each in seen) // _HASH_BYTES) > MOST_REMEMBERED:
+            raise SourceError(
+                f"{count:,} rows of {self._label} share the last value of {values.name!r}, lie "
+                f"within its lookback or have no value, and a cursor can remember "
+                f"{MOST_REMEMBERED:,}. Choose a finer column, or a shorter lookback."
+            )
+        return seen
+
+
+def _from(values: pl.Series, floor: Any) -> pl.Series:
+    """Which values are not below `floor`. A row without a value is never passed over."""
+    if floor is None or values.dtype == pl.Null:
+        return pl.repeat(True, len(values), eager=True)
+    return (values >= floor).fill_null(True)
+
+
+def _unpacked(hashes: bytes) -> tuple[int, ...]:
+    return struct.unpack(f"<{len(hashes) // _HASH_BYTES}Q", hashes)

@@ -1,0 +1,100 @@
+"""What each target has had from the sources. A target with no receipts has it kept in the store."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import msgspec
+import xxhash
+
+from clearwell.engine.state import RunState
+from clearwell.errors import ClearwellError, TargetError
+from clearwell.model.marks import Mark, Position, advance, read_marks
+from clearwell.model.plan import SourceNode, TargetNode
+from clearwell.model.target import Target
+from clearwell.model.user_code import explain, overrides
+from clearwell.runs.folder import slug
+
+
+def is_tracked(state: RunState) -> bool:
+    """Whether any source has a cursor or `skip_unchanged`."""
+    return any(node.source.tracking for node in state.plan.sources)
+
+
+def recall(state: RunState, node: TargetNode) -> dict[str, Mark]:
+    """The marks of the last load into the target, by source."""
+    target = node.target
+    if not _keeps_its_own(target):
+        return read_marks(_stored(state, node))
+    try:
+        return read_marks(target.recall(state.plan.name, node.position))
+    except ClearwellError:
+        raise
+    except Exception as error:
+        raise TargetError(f"{target.label} could not be read. {explain(error)}") from error
+
+
+def followers(state: RunState) -> list[TargetNode]:
+    """The targets that keep the rows of earlier runs, and so have a use for a cursor."""
+    return [node for node in state.plan.targets if node.target.mode not in ("replace", "sync")]
+
+
+def starting_point(state: RunState, source: SourceNode) -> Position | None:
+    """The cursor of the target that is furthest behind."""
+    positions = []
+    for node in followers(state):
+        mark = recall(state, node).get(source.name)
+        if not mark or not (position := mark.cursors.get(source.source.tracking.scope)):
+            return None
+        positions.append(position)
+    return min(positions, key=lambda position: position.read_at, default=None)
+
+
+def why_unchanged(label: str, checksum: str | None, held: Mark | None) -> str | None:
+    """The reason to skip an input, if it is the one that a target last had."""
+    if held and checksum and held.checksum == checksum:
+        return f"{label} is unchanged since run {held.run_id}"
+    return None
+
+
+def skipped(reasons: list[str]) -> str:
+    """What the summary says of a run or a load that was left out."""
+    return f"Skipped: {', and '.join(reasons)}."
+
+
+@contextmanager
+def remembering(state: RunState, node: TargetNode) -> Iterator[None]:
+    """Goes around a load, and does for a target without receipts what the others do themselves."""
+    target = node.target
+    if not is_tracked(state) or _keeps_its_own(target) or state.manifest.dry_run:
+        yield
+        return
+    path, sources = _path(state, node), state.manifest.of_kind("source")
+    with filelock.FileLock(path.with_suffix(".lock")):
+        marks = {each.name: each.state for each in sources if each.state is not None}
+        marks = advance(_stored(state, node), marks, target.label, target.mode)
+        yield
+        unfinished = path.with_suffix(".tmp")
+        unfinished.write_bytes(msgspec.json.encode(marks))
+        unfinished.replace(path)
+
+
+def _keeps_its_own(target: Target) -> bool:
+    return overrides(target, Target, "recall")
+
+
+def _stored(state: RunState, node: TargetNode) -> Mapping[str, Any]:
+    path = _path(state, node)
+    if not all(each.exists() for each in (path, *node.target.local_paths())):
+        return {}
+    return msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+
+
+def _path(state: RunState, node: TargetNode) -> Path:
+    paths = [str(path.resolve()) for path in node.target.local_paths()]
+    key = xxhash.xxh3_64_hexdigest(repr((node.position, node.target.label, paths)).encode())
+    return state.store.root / slug(state.plan.name) / f".marks-{key}.json"

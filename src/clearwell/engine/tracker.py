@@ -1,0 +1,99 @@
+"""Follows one reading of a source, to leave the mark from which the next run goes on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from clearwell.engine import memory
+from clearwell.engine.cursor import Cursor
+from clearwell.engine.state import NothingToDo, RunState
+from clearwell.model.marks import Mark, Position
+from clearwell.model.plan import SourceNode
+from clearwell.model.scope import Scope
+from clearwell.model.source import Batch, Reading
+from clearwell.tables.hashes import row_hashes
+from clearwell.tables.json import as_plain_text
+
+
+class Tracker:
+    """Stands between the engine and a source. It costs nothing in a pipeline that tracks none."""
+
+    def __init__(self, state: RunState, node: SourceNode, reading: Reading) -> None:
+        self._state, self._node, self._reading = state, node, reading
+        self._tracked = memory.is_tracked(state)
+        self._cursor: Cursor | None = None
+        self._position: Position | None = None
+        self._rows = self._sum = 0
+        source = node.source
+        if source.tracking.cursor is not None:
+            self._cursor = Cursor(
+                source.tracking,
+                source.label,
+                memory.starting_point(state, node),
+                repeats_harm=any(each.target.mode != "upsert" for each in memory.followers(state)),
+            )
+
+    def read(self) -> Iterator[Batch]:
+        """The source's batches, less the rows that its cursor has passed."""
+        batches = self._from_source()
+        if self._cursor:
+            batches = self._cursor.new_rows(batches, self._reading)
+        for index, batch in enumerate(batches):
+            if self._reading.checksum is None:
+                self._add_to_checksum(batch.rows)
+            elif index == 0:
+                self._stop_if_unchanged()
+            yield batch
+
+    def _from_source(self) -> Iterator[Batch]:
+        """Starts the source only when asked, by when `Reading.since` is set."""
+        yield from self._node.source.read(self._reading)
+
+    def _add_to_checksum(self, rows: pl.DataFrame) -> None:
+        """The checkpoint's own checksum would vary with stamps, and with the order of the rows."""
+        reading = self._reading
+        if reading.bookmark is not None or not (rows.height and (self._tracked or reading.stamps)):
+            return
+        rows = rows.drop(reading.stamps, strict=False)
+        if self._tracked and not self._cursor:
+            self._sum += sum(row_hashes(rows))
+        else:  # only a rerun after a crash compares this, so Polars' quicker hash will do
+            self._sum += int(as_plain_text(rows).hash_rows().sum())
+        self._rows += rows.height
+
+    def _stop_if_unchanged(self) -> None:
+        """Spare the parsing of a lone input whose checksum every target has."""
+        state, source = self._state, self._node.source
+        alone = len(state.plan.sources) == 1 and state.manifest.attempts == 1
+        if not (alone and source.tracking.skip_unchanged) or state.request.from_phase:
+            return
+        marks = (memory.recall(state, each).get(self._node.name) for each in state.plan.targets)
+        reasons = [memory.why_unchanged(source.label, self._reading.checksum, m) for m in marks]
+        if reasons and all(reasons):
+            state.manifest.loads.clear()
+            state.folder.discard(self._node.name)
+            raise NothingToDo(memory.skipped([str(reasons[0])]))
+
+    def finish(self, scope: Scope) -> None:
+        """Settle the reading's checksum and its cursor."""
+        manifest = self._state.manifest
+        if self._rows and self._reading.checksum is None:
+            self._reading.checksum = f"{self._rows:x}-{self._sum % 2**64:016x}"
+        if self._cursor:
+            self._position = self._cursor.finish(scope, manifest.run_id, manifest.read_at)
+
+    def mark(self, checksum: str | None) -> Any:
+        """What the load commits for this source, as JSON."""
+        if not self._tracked:
+            return None
+        scope, position = self._node.source.tracking.scope, self._position
+        mark = Mark(
+            run_id=self._state.manifest.run_id,
+            checksum=None if self._cursor else checksum,
+            cursors={scope: position} if position else {},
+        )
+        return msgspec.json.decode(msgspec.json.encode(mark))
