@@ -1,0 +1,178 @@
+"""What each column of a table holds, and what has moved since the run before."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections import Counter
+
+import msgspec
+import polars as pl
+
+from clearwell.runs.explain.lineage import last_table
+from clearwell.runs.explain.sensitive import mask_of
+from clearwell.runs.folder import RunFolder
+from clearwell.runs.ledger import Entry
+from clearwell.runs.manifest import TableRecord
+from clearwell.runs.store import Store
+from clearwell.tables.json import JSON
+from clearwell.tables.names import column
+from clearwell.tables.values import to_text
+
+NULLS = "nulls.json"
+"""What is left of a pruned table's profile: the count of nulls in each column."""
+
+_BINS = 24
+_COMMON = 4
+_SAMPLE_CELLS = 4_000_000
+_NOTABLE_SHIFT = 0.01
+
+
+class ColumnProfile(msgspec.Struct, kw_only=True):
+    """One column. A sensitive one has only its counts."""
+
+    name: str
+    type: str
+    nulls: int
+    distinct: int
+    """Among the rows that were looked at."""
+    masked: bool = False
+    least: str | None = None
+    most: str | None = None
+    histogram: list[int] = []
+    """Counts in bins of one width, from `least` to `most`."""
+    common: list[tuple[str, int]] = []
+
+
+class Profile(msgspec.Struct, kw_only=True):
+    """One table. Nulls and ranges are of all its rows, and the rest of `sampled` evenly spread ones."""
+
+    table: str
+    rows: int
+    sampled: int
+    columns: list[ColumnProfile]
+
+
+class NullShift(msgspec.Struct):
+    """A column's share of nulls, in two runs."""
+
+    column: str
+    before: float
+    now: float
+
+
+class Movement(msgspec.Struct, kw_only=True):
+    """This run against an earlier one. Each pair is (before, now)."""
+
+    run_id: str
+    rows_read: tuple[int, int]
+    rows_out: tuple[int, int]
+    rejected: tuple[int, int]
+    new_columns: list[str]
+    gone_columns: list[str]
+    retyped: dict[str, tuple[str, str]]
+    nulls: list[NullShift]
+
+
+def profile(folder: RunFolder, table: str | None = None) -> Profile:
+    """The profile of a table: by default, the last that was finished."""
+    record = folder.record(table) if table else last_table(folder, finished=True)
+    rows, mask = folder.checkpoint(record.name), mask_of(folder)
+    stride = max(1, math.ceil(rows.height * len(record.columns) / _SAMPLE_CELLS))
+    chooser = random.Random(0)  # not every nth row, which could fall in step with the data
+    nulls: Counter[str] = Counter()
+    samples, ends = [], []
+    ordered = [name for name, dtype in rows.schema.items() if name in record.columns and _is_ordered(dtype)]
+    for batch in rows:
+        nulls.update({values.name: values.null_count() for values in batch.get_columns()})
+        ends.append(batch.select(_ends(name, batch.schema[name]) for name in ordered))
+        if stride > 1:
+            batch = batch.sample(fraction=1 / stride, seed=chooser.getrandbits(32))
+            batch = pl.read_ipc(batch.write_ipc(None).getvalue())  # frees the rest of the batch
+        samples.append(batch)
+    sample, extremes = pl.concat(samples), pl.concat(ends)
+    columns = []
+    for name, kind in record.columns.items():
+        values = sample[name].drop_nulls() if name in ordered else to_text(sample[name]).drop_nulls()
+        each = ColumnProfile(name=name, type=kind, nulls=nulls[name], distinct=values.n_unique())
+        each.masked = mask.hides(name)
+        if not each.masked and name in ordered:
+            _add_histogram(each, values, extremes[name].drop_nulls().sort())
+        elif not each.masked:
+            counts = values.alias("value").value_counts().sort("count", "value", descending=[True, False])
+            each.common = counts.head(_COMMON).rows()  # type: ignore[assignment]
+        columns.append(each)
+    return Profile(table=record.label or record.name, rows=rows.height, sampled=sample.height, columns=columns)
+
+
+def null_counts(folder: RunFolder, record: TableRecord) -> dict[str, int]:
+    """How many nulls each column of a finished table has, or had before it was pruned."""
+    if record.pruned:
+        return msgspec.json.decode((folder.folder_of(record) / NULLS).read_bytes(), type=dict[str, int])
+    if not record.columns:
+        return {}
+    counts = folder.checkpoint(record.name).lazy().select(column(name).null_count() for name in record.columns)
+    return counts.collect(engine="streaming").row(0, named=True)
+
+
+def previous_run(folder: RunFolder) -> RunFolder | None:
+    """The last real run of the same pipeline that succeeded before this one."""
+    manifest, store = folder.manifest, Store(folder.path.parents[2])
+    started = Entry.of(manifest).started_at
+    entries = store.entries(pipeline=manifest.pipeline, status="succeeded", dry_run=False)
+    earlier = (store.get(each.pipeline, each.run_id) for each in entries if each.started_at < started)
+    # A run that found nothing to do has no tables to compare with.
+    return next((each for each in earlier if each and each.manifest.tables and last_table(each).complete), None)
+
+
+def movement(folder: RunFolder) -> Movement | None:
+    """What has moved in the last table since the previous run, if both have that table."""
+    earlier = previous_run(folder)
+    if earlier is None or not folder.manifest.tables:
+        return None
+    old, new = last_table(earlier), last_table(folder)
+    if not new.complete or old.name != new.name:
+        return None
+    before, now = null_counts(earlier, old), null_counts(folder, new)
+    shared = [name for name in new.columns if name in old.columns]
+    shifts = [NullShift(name, before[name] / old.rows, now[name] / new.rows) for name in shared if old.rows and new.rows]
+    was, is_now = Entry.of(earlier.manifest), Entry.of(folder.manifest)
+    return Movement(
+        run_id=was.run_id,
+        rows_read=(was.rows_read, is_now.rows_read),
+        rows_out=(old.rows, new.rows),
+        rejected=(was.rejected, is_now.rejected),
+        new_columns=[name for name in new.columns if name not in old.columns],
+        gone_columns=[name for name in old.columns if name not in new.columns],
+        retyped={name: (old.columns[name], new.columns[name]) for name in shared if old.columns[name] != new.columns[name]},
+        nulls=[each for each in shifts if abs(each.now - each.before) >= _NOTABLE_SHIFT or bool(each.now) != bool(each.before)],
+    )
+
+
+def _is_ordered(dtype: pl.DataType) -> bool:
+    return dtype != JSON and (dtype.is_numeric() or dtype.is_temporal())
+
+
+def _ends(name: str, dtype: pl.DataType) -> pl.Expr:
+    values = column(name)
+    values = values.filter(values.is_finite()) if dtype.is_float() else values
+    return values.min().append(values.max())
+
+
+def _add_histogram(found: ColumnProfile, values: pl.Series, ends: pl.Series) -> None:
+    if ends.is_empty():
+        return
+    ends = ends.gather([0, -1])
+    found.least, found.most = to_text(ends)
+    (low, high), places = (_as_floats(each) for each in (ends, values))
+    span = high - low
+    # Whole numbers in a narrow range get a bar each, and not a comb of empty bins.
+    discrete = (values.dtype.is_integer() or values.dtype == pl.Date) and span < _BINS * 2
+    count = int(span) + 1 if discrete or not span else _BINS
+    bins = ((places.filter(places.is_finite()) - low) / (span or 1) * count).cast(pl.Int64, strict=False)
+    counts = dict(bins.clip(0, count - 1).alias("bin").value_counts().rows())
+    found.histogram = [counts.get(index, 0) for index in range(count)]
+
+
+def _as_floats(values: pl.Series) -> pl.Series:
+    return (values.to_physical() if values.dtype.is_temporal() else values).cast(pl.Float64)

@@ -1,0 +1,1 @@
+"""Compares two tables, column by column and in bounded memory."""

@@ -1,0 +1,200 @@
+"""What differs between two tables: totals by column, and some of the rows."""
+
+from __future__ import annotations
+
+from bisect import insort
+from collections.abc import Mapping, Sequence
+from itertools import chain, islice, zip_longest
+from typing import Literal, NamedTuple
+
+import msgspec
+import polars as pl
+
+from clearwell.tables.diff.pairing import POSITION, Pairs, paired
+from clearwell.tables.diff.sameness import same_cells
+from clearwell.tables.identity import IDENTITY, LINE, SOURCE, data_columns
+from clearwell.tables.schema import type_name
+from clearwell.tables.values import to_text
+from clearwell.tables.whole import WholeTable
+
+Change = Literal["added", "removed", "changed"]
+
+
+class ColumnDiff(msgspec.Struct, kw_only=True):
+    """One column. It has no `old` name if it was added, and no `new` one if it was removed."""
+
+    old: str | None
+    new: str | None
+    old_type: str | None
+    new_type: str | None
+    changed: int = 0
+    """In how many rows its value changed."""
+
+    @property
+    def name(self) -> str:
+        """What it is called last."""
+        return self.new if self.new is not None else str(self.old)
+
+
+class CellDiff(msgspec.Struct):
+    """One cell, as text, before and after."""
+
+    column: str
+    old: str | None
+    new: str | None
+    changed: bool
+
+
+class RowDiff(msgspec.Struct, kw_only=True):
+    """One row that differs, with a cell for each of the diff's columns."""
+
+    change: Change
+    source: str | None
+    line: int | None
+    cells: list[CellDiff]
+
+
+class Diff(msgspec.Struct, kw_only=True):
+    """Two tables compared. A row has `changed` only if a column that both have did."""
+
+    old: str = "old"
+    new: str = "new"
+    key: list[str] = []
+    """The columns that paired the rows, unless their identity did."""
+    old_rows: int
+    new_rows: int
+    paired: bool = True
+    """Whether it is known which row became which. If not, only the columns are compared."""
+    added: int = 0
+    removed: int = 0
+    changed: int = 0
+    unchanged: int = 0
+    columns: list[ColumnDiff]
+    rows: list[RowDiff] = []
+    notes: list[str] = []
+
+
+def match_columns(old: pl.Schema, new: pl.Schema, renames: Mapping[str, str]) -> list[ColumnDiff]:
+    """The old table's columns in order, each with its new self, and then those that are new."""
+    renames = {before: after for before, after in renames.items() if before in old and after in new}
+    kept = {name: name for name in old if name in new and name not in renames.values()} | renames
+    pairs: list[tuple[str | None, str | None]] = [(name, kept.get(name)) for name in data_columns(old)]
+    pairs += [(None, name) for name in data_columns(new) if name not in kept.values()]
+    return [
+        ColumnDiff(
+            old=before,
+            new=after,
+            old_type=None if before is None else type_name(old[before]),
+            new_type=None if after is None else type_name(new[after]),
+        )
+        for before, after in pairs
+    ]
+
+
+def compare(
+    old: WholeTable,
+    new: WholeTable,
+    key: Sequence[tuple[str, str]] | None,
+    renames: Mapping[str, str],
+    examples: int,
+) -> Diff:
+    """Compare the rows that share `key`, and keep up to `examples` of those that differ."""
+    columns = match_columns(old.schema, new.schema, renames)
+    diff = Diff(old_rows=old.height, new_rows=new.height, columns=columns, paired=key is not None)
+    if key is None:
+        return diff
+    diff.key = [name for _, name in key if name not in IDENTITY]
+    kept: dict[Change, list[_Example]] = {"changed": [], "removed": [], "added": []}
+    repeats = 0
+    for pairs in paired(old, new, key):
+        if not diff.changed + diff.unchanged:
+            diff.columns = with_renames_found(diff.columns, pairs.old, pairs.new)
+        changed = _tally(diff, pairs)
+        repeats += pairs.repeats
+        sides: dict[Change, tuple[pl.DataFrame | None, pl.DataFrame | None]] = {
+            "removed": (pairs.removed.head(examples), None),
+            "added": (None, pairs.added.head(examples)),
+            "changed": (pairs.old[changed.head(examples)], pairs.new[changed.head(examples)]),
+        }
+        for change, (before, after) in sides.items():
+            _keep_first(kept[change], examples, change, before, after)
+    fairly = filter(None, chain.from_iterable(zip_longest(*kept.values())))
+    chosen = sorted(islice(fairly, examples), key=lambda each: each.position)
+    diff.rows = [_row(each, diff.columns) for each in chosen]
+    if repeats and diff.key:
+        diff.notes.append(f"Rows that repeat a key ({repeats:,}) were paired in their order.")
+    return diff
+
+
+def with_renames_found(columns: list[ColumnDiff], old: pl.DataFrame, new: pl.DataFrame) -> list[ColumnDiff]:
+    """`columns`, where one that went and one that came with the very same values are one."""
+    added = [each for each in columns if each.old is None]
+    for gone in columns:
+        if gone.new is not None or old[gone.name].null_count() == old.height:
+            continue
+        for other in added:
+            before, after = old[gone.name], new[other.name]
+            if all(same_cells(before.head(count), after.head(count)).all() for count in (20, old.height)):
+                gone.new, gone.new_type = other.new, other.new_type
+                added.remove(other)
+                break
+    return [each for each in columns if each.old is not None or each in added]
+
+
+def cell_diffs(columns: list[ColumnDiff], old: pl.DataFrame | None, new: pl.DataFrame | None) -> list[list[CellDiff]]:
+    """The cells of each of a few rows. One side is missing for rows that were added or removed."""
+    height = max(rows.height for rows in (old, new) if rows is not None)
+    by_column = []
+    for column in columns:
+        before = None if old is None or column.old is None else old[column.old]
+        after = None if new is None or column.new is None else new[column.new]
+        texts = ([None] * height if each is None else to_text(each) for each in (before, after))
+        same = [True] * height if before is None or after is None else same_cells(before, after)
+        by_column.append([CellDiff(column.name, a, b, not kept) for a, b, kept in zip(*texts, same, strict=True)])
+    return [[cells[at] for cells in by_column] for at in range(height)]
+
+
+def _tally(diff: Diff, pairs: Pairs) -> pl.Series:
+    """Add to the totals, and return the places of the pairs that differ."""
+    same = pl.repeat(True, pairs.old.height, eager=True)
+    for column in diff.columns:
+        if column.old is not None and column.new is not None and pairs.old.height:
+            kept = same_cells(pairs.old[column.old], pairs.new[column.new])
+            column.changed += len(kept) - int(kept.sum())
+            same &= kept
+    changed = (~same).arg_true()
+    diff.changed += len(changed)
+    diff.unchanged += len(same) - len(changed)
+    diff.removed += pairs.removed.height
+    diff.added += pairs.added.height
+    return changed
+
+
+class _Example(NamedTuple):
+    position: int
+    change: Change
+    old: pl.DataFrame | None
+    new: pl.DataFrame | None
+
+
+def _keep_first(kept: list[_Example], most: int, change: Change, old: pl.DataFrame | None, new: pl.DataFrame | None) -> None:
+    """Update `kept`, the examples of one kind of change that come first in their table."""
+    rows = new if old is None else old
+    assert rows is not None
+    for at, position in enumerate(rows[POSITION]):
+        if len(kept) >= most and position > kept[-1].position:
+            return
+        insort(kept, _Example(position, change, _detached(old, at), _detached(new, at)), key=lambda each: each.position)
+        del kept[most:]
+
+
+def _detached(rows: pl.DataFrame | None, at: int) -> pl.DataFrame | None:
+    """One row, which does not keep its whole batch in memory as a slice would."""
+    return None if rows is None else pl.read_ipc(rows.slice(at, 1).write_ipc(None).getvalue())
+
+
+def _row(example: _Example, columns: list[ColumnDiff]) -> RowDiff:
+    row = example.old if example.new is None else example.new
+    assert row is not None
+    (cells,) = cell_diffs(columns, example.old, example.new)
+    return RowDiff(change=example.change, source=row[SOURCE][0], line=row[LINE][0], cells=cells)

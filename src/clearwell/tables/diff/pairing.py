@@ -1,0 +1,156 @@
+"""Brings the rows of two tables that belong together side by side, a bounded number at a time."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import IO, NamedTuple
+
+import polars as pl
+
+from clearwell import settings
+from clearwell.tables.identity import ID
+from clearwell.tables.json import JSON
+from clearwell.tables.values import to_text
+from clearwell.tables.whole import WholeTable
+
+POSITION = "__clearwell_position"
+"""A row's place in its own table, from 0."""
+
+KEY = "__clearwell_key"
+_BUCKET = "__clearwell_bucket"
+_BATCHES_PER_BUCKET = 2
+
+
+class Pairs(NamedTuple):
+    """Some of the rows. `old` and `new` match row for row."""
+
+    old: pl.DataFrame
+    new: pl.DataFrame
+    removed: pl.DataFrame
+    added: pl.DataFrame
+    repeats: int = 0
+    """How many rows have the key of an earlier one. They are paired in their order."""
+
+
+def paired(old: WholeTable, new: WholeTable, key: Sequence[tuple[str, str]]) -> Iterator[Pairs]:
+    """Pair the rows by `key`, which names each of its columns in both tables."""
+    if list(key) == [(ID, ID)] and _ascends(old) and _ascends(new):
+        yield from _walk(old, new)
+        return
+    old_schema, new_schema = old.schema, new.schema
+    olds = _keyed(old, [(name, new_schema[other]) for name, other in key])
+    news = _keyed(new, [(name, old_schema[other]) for other, name in key])
+    size = settings.batch_rows(max(len(old_schema), len(new_schema))) * _BATCHES_PER_BUCKET
+    count = max(old.height, new.height) // size + 1
+    if count == 1:
+        yield _join(pl.concat(olds), pl.concat(news))
+        return
+    with tempfile.TemporaryFile() as file:
+        for left, right in zip(_buckets(olds, count, file), _buckets(news, count, file), strict=True):
+            yield _join(_read(left, file), _read(right, file))
+
+
+def _ascends(table: WholeTable) -> bool:
+    last = 0
+    for batch in table.lazy().select(ID).collect_batches():
+        ids = batch[ID]
+        if len(ids) and (ids[0] <= last or not ids.is_sorted()):
+            return False
+        last = ids[-1] if len(ids) else last
+    return True
+
+
+def _placed(table: WholeTable) -> Iterator[pl.DataFrame]:
+    start = 0
+    for batch in table:
+        yield batch.with_row_index(POSITION, start)
+        start += batch.height
+
+
+def _walk(old: WholeTable, new: WholeTable) -> Iterator[Pairs]:
+    """Both tables are in the order of their ids, so one pass over each will do."""
+    ahead = _placed(new)
+    waiting = next(ahead)
+    for left in _placed(old):
+        last = left[ID][-1] if left.height else 0
+        while waiting.is_empty() or waiting[ID][-1] < last:
+            if (more := next(ahead, None)) is None:
+                break
+            waiting = pl.concat([waiting, more])
+        cut = waiting[ID].search_sorted(last, side="right")
+        right, waiting = waiting[:cut], waiting[cut:]
+        if left[ID].equals(right[ID]):
+            yield Pairs(left, right, left.clear(), right.clear())
+            continue
+        stays, known = left[ID].is_in(right[ID].implode()), right[ID].is_in(left[ID].implode())
+        yield Pairs(left.filter(stays), right.filter(known), left.filter(~stays), right.filter(~known))
+    for right in chain([waiting], ahead):
+        yield Pairs(left.clear(), right.clear(), left.clear(), right)
+
+
+def _keyed(table: WholeTable, key: Sequence[tuple[str, pl.DataType]]) -> Iterator[pl.DataFrame]:
+    """The batches with their key as one column, in a form that the other table's key has too."""
+    for batch in _placed(table):
+        parts = [_common(batch[name], other).alias(str(at)) for at, (name, other) in enumerate(key)]
+        whole = parts[0] if len(parts) == 1 else pl.DataFrame(parts).to_struct()
+        yield batch.with_columns(whole.alias(KEY))
+
+
+def _common(values: pl.Series, other: pl.DataType) -> pl.Series:
+    if values.dtype == other != JSON:
+        return values
+    text = to_text(values)
+    if values.dtype.is_numeric() or (other != JSON and other.is_numeric()):
+        return text.str.strip_chars().str.replace(r"\.0*$|(\.[0-9]*[1-9])0+$", "${1}")
+    return text.str.replace(r"^([0-9]{4}-[0-9]{2}-[0-9]{2})T", "${1} ")
+
+
+def _buckets(batches: Iterable[pl.DataFrame], count: int, file: IO[bytes]) -> list[list[range]]:
+    """Write the rows to `file`, and return where the pieces of each bucket of keys are."""
+    pieces: list[list[range]] = [[] for _ in range(count)]
+
+    def write(bucket: int, rows: pl.DataFrame) -> None:
+        start = file.tell()
+        file.write(rows.write_ipc(None, compression="lz4").getbuffer())
+        pieces[bucket].append(range(start, file.tell()))
+
+    for batch in batches:
+        marked = batch.with_columns((pl.col(KEY).hash() % count).alias(_BUCKET))
+        for (bucket,), rows in marked.partition_by(_BUCKET, as_dict=True, include_key=False).items():
+            write(bucket, rows)
+    for bucket in range(count):
+        if not pieces[bucket]:
+            write(bucket, batch.clear())
+    return pieces
+
+
+def _read(pieces: list[range], file: IO[bytes]) -> pl.DataFrame:
+    frames = []
+    for piece in pieces:
+        file.seek(piece.start)
+        frames.append(pl.read_ipc(file.read(len(piece))))
+    return pl.concat(frames, rechunk=True)
+
+
+def positions(old: pl.Series, new: pl.Series) -> pl.DataFrame:
+    """Each key, with its place `at` among the old ones and `at_right` among the new, if any."""
+    sides = [keys.to_frame(KEY).with_row_index("at") for keys in (old, new)]
+    on = [KEY]
+    if any(keys.n_unique() < len(keys) for keys in (old, new)):
+        sides = [rows.with_columns(nth=pl.int_range(pl.len()).over(KEY)) for rows in sides]
+        on.append("nth")
+    return sides[0].join(sides[1], on=on, how="full", nulls_equal=True, coalesce=True, maintain_order="left_right")
+
+
+def _join(old: pl.DataFrame, new: pl.DataFrame) -> Pairs:
+    at = positions(old[KEY], new[KEY])
+    both = at.drop_nulls(["at", "at_right"])
+    return Pairs(
+        old[both["at"]],
+        new[both["at_right"]],
+        old[at["at"].filter(at["at_right"].is_null())],
+        new[at["at_right"].filter(at["at"].is_null())],
+        int((at["nth"] > 0).sum()) if "nth" in at.columns else 0,
+    )

@@ -1,0 +1,159 @@
+"""A sensitive value reaches the targets and the export of rejects, and nothing else."""
+
+import json
+import logging
+import traceback
+from pathlib import Path
+
+import pytest
+from polars import col
+
+from clearwell import (
+    Column,
+    DateColumn,
+    DropRowException,
+    IntColumn,
+    Phase,
+    PhaserError,
+    Pipeline,
+    RunFailed,
+    batch_step,
+    check,
+    check_unique,
+    derive,
+    drop_duplicate_rows,
+    row_step,
+)
+from support.running import clearwell, events, run, write
+
+PEOPLE = """
+    id,Tax No,age
+    1,QQ-481516,40
+    2,QQ-234242,x
+    3,QQ-481516,50
+    4,QQ-909090
+"""
+SECRETS = ("481516", "234242", "909090")
+TAX = Column("tax", rename="Tax No", sensitive=True)
+
+
+def everything_shown(result):
+    """Each answer that a run gives, and the files that it leaves for people."""
+    shown = [result.summary(), result.events().write_csv(), json.dumps(result.to_dict())]
+    shown += [result.report(), result._repr_html_(), repr(result.reasons())]
+    shown += [repr(result.why(line)) for line in (2, 3, 4, 5)]
+    finished = [each.name for each in result.manifest.of_kind("phase") if each.complete]
+    shown += [repr(result.diff(name)) for name in finished]
+    shown += [path.read_text() for path in Path(".clearwell").glob("errors_and_warnings.txt")]
+    return "\n".join(shown)
+
+
+def assert_clean(text):
+    assert [secret for secret in SECRETS if secret in text] == []
+
+
+@row_step
+def quotes_it(row):
+    raise DropRowException(f"{row['tax'].lower().replace('-', ' ')} is unknown")
+
+
+@row_step
+def crashes_on_a_piece(row):
+    return {"n": float(row["tax"][1:])}
+
+
+@batch_step
+def crashes_on_the_table(batch):
+    return {}[batch[0]["tax"]]
+
+
+@row_step
+def copies_it(row):
+    return {"id": row["id"], "number": row["tax"], "label": f"tax {row['tax']}"}
+
+
+@pytest.mark.parametrize("policy", ["collect", "warn", "drop_row", "stop_now"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        quotes_it,
+        crashes_on_a_piece,
+        crashes_on_the_table,
+        copies_it,
+        check_unique(["tax"]),
+        drop_duplicate_rows(["tax"]),
+        check(col("tax") == col("id")),
+        derive(n=col("tax").cast(int)),
+    ],
+    ids=lambda step: step.name,
+)
+def test_no_output_holds_a_sensitive_value(step, policy, caplog):
+    caplog.set_level(logging.DEBUG, "clearwell")
+    try:
+        result, raised = run(PEOPLE, step, columns=[TAX], error_policy=policy), ""
+    except RunFailed as failure:
+        result, raised = failure.run, "".join(traceback.format_exception(failure))
+    assert_clean(everything_shown(result) + raised + caplog.text)
+
+
+def test_the_rest_of_an_event_stays_readable():
+    result = run(PEOPLE, crashes_on_a_piece, columns=[TAX], error_policy="warn")
+    (_, raw, _), (line, value, message), *_ = events(result, "line", "value", "message")
+    assert raw == "***"
+    assert (line, value) == (2, '{"id":"1","tax":"***","age":"40"}')
+    assert message.startswith("ValueError: could not convert string to float: '***'")
+
+
+def test_a_run_that_fails_before_the_declaring_phase_is_masked():
+    @row_step
+    def fails(row):
+        raise ValueError(row["Tax No"])
+
+    phases = [Phase("first", [fails]), Phase("second", columns=[TAX])]
+    with pytest.raises(RunFailed) as caught:
+        Pipeline(source=write("in.csv", PEOPLE), phases=phases).run()
+    assert "ValueError: ***" in caught.value.run.summary()
+    assert_clean(everything_shown(caught.value.run) + str(caught.value))
+
+
+def test_a_message_that_quotes_the_typed_value_is_masked():
+    class Born(DateColumn):
+        def check_value(self, value):
+            raise DropRowException(f"{value} is too early")
+
+    source = "born\n31 Jan 1901\n"
+    with pytest.raises(RunFailed, match=r'born  "\*\*\*"  \*\*\* is too early'):
+        run(source, columns=[Born("born", sensitive=True)])
+
+
+def test_a_mistake_in_a_step_does_not_quote_the_value():
+    @row_step
+    def wrong(row):
+        raise PhaserError(f"cannot use {row['tax']}")
+
+    with pytest.raises(PhaserError, match=r"cannot use \*\*\*$"):
+        run(PEOPLE, wrong, columns=[TAX], error_policy="drop_row")
+
+
+def test_the_nested_column_that_a_sensitive_one_came_from_is_masked():
+    rows = [{"id": n, "person": {"tax": f"QQ-{each}"}} for n, each in enumerate(SECRETS)]
+
+    @row_step
+    def unpack(row):
+        return {"id": row["id"], "tax": row["person"]["tax"]}
+
+    phases = [Phase("unpack", [unpack]), Phase("type", columns=[TAX])]
+    result = Pipeline(source=rows, phases=phases).run()
+    assert_clean(result.report() + repr(result.why(1)) + repr(result.diff()))
+
+
+def test_targets_and_rejects_keep_the_values():
+    columns = [TAX, IntColumn("age")]
+    result = run(PEOPLE, columns=columns, error_policy="drop_row", target="out.csv")
+    assert "QQ-481516" in Path("out.csv").read_text()
+    assert result.rejects().select("Tax No", "reject_text").rows() == [
+        ("QQ-234242", None),
+        (None, "4,QQ-909090"),
+    ]
+    for command in (["show"], ["why", 3], ["why", 5, "--json"], ["diff"], ["rejects"]):
+        assert_clean(clearwell(*command).stdout)
