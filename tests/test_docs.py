@@ -45,7 +45,7 @@ FOLLOWED = ("README", "tutorial")
 def _command(line):
     return (
         "import shlex as _x, subprocess as _s, sys as _y; "
-        f"_s.run([_y.executable, '-m', 'clearwell', *_x.split({line!r}, comments=True)], check=True)"
+        f"_s.check_call([_y.executable, '-m', 'clearwell', *_x.split({line!r}, comments=True)])"
     )
 
 

@@ -41,6 +41,7 @@ def run_phase(state: RunState, phase: PhaseNode, rows: Rows) -> Iterator[pl.Data
 
     def scope_for(step: str) -> StepScope:
         scopes.append(StepScope(state, record, step, phase.policy))
+        scopes[-1].declared = [column.name for column in phase.columns]
         return scopes[-1]
 
     try:

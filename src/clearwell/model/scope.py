@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ class Scope(ABC):
     policy: Policy
     """The phase's error policy."""
     phase: str
+    declared: Sequence[str] = ()
+    """The columns that the phase declares."""
     scratch: Path
     """A private folder that is removed when the run ends."""
 
