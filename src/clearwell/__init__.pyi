@@ -19,6 +19,7 @@ from .errors import (
     WarningException,
 )
 from .events import ON_ERROR_COLLECT, ON_ERROR_DROP_ROW, ON_ERROR_STOP_NOW, ON_ERROR_WARN
+from .inference.step import infer_types
 from .model.column import Column
 from .model.extras import ExtraMapping, ExtraRecords
 from .phase import Phase
@@ -27,6 +28,7 @@ from .runs.run import Run
 from .steps.expressions import check, derive
 from .steps.flatten import flatten_all, flatten_column
 from .steps.frames import frame_step
+from .steps.fresh import fresh
 from .steps.in_memory import batch_step, context_step, dataframe_step
 from .steps.lookup import lookup
 from .steps.order import check_unique, drop_duplicate_rows, sort_by
@@ -82,6 +84,8 @@ __all__ = [
     "flatten_all",
     "flatten_column",
     "frame_step",
+    "fresh",
+    "infer_types",
     "lookup",
     "row_step",
     "sort_by",

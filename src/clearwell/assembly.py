@@ -41,7 +41,7 @@ class Definition:
         """The plan for a run with these variables. Raises `PhaserError` for a mistake."""
         known = {**self.variables, **variables}
         sources, extras = self._sources_and_extras()
-        sources = {name: source.resolved(known) for name, source in sources.items()}
+        sources = {name: source.in_run(known) for name, source in sources.items()}
         outputs = list(dict.fromkeys(extra.name for extra in self.extra_outputs))
         nodes = arrange(sources, self.phases, outputs)
         targets = [target.resolved(known) for target in self.targets]
