@@ -1,8 +1,9 @@
-"""Finds the pipelines that a file defines."""
+"""Finds the pipelines that a file or folder defines, however they are written."""
 
 from __future__ import annotations
 
 import importlib.util
+import os
 import re
 import sys
 from pathlib import Path
@@ -11,6 +12,15 @@ from typing import Any, NoReturn
 from clearwell.errors import PhaserError, suggest
 from clearwell.model.user_code import explain, where
 from clearwell.pipeline import Pipeline, intercept_run
+
+_YAML = (".yaml", ".yml")
+_NOT_SEARCHED = ("node_modules", "site-packages", "tests")
+_IMPORTS_CLEARWELL = re.compile(rb"^\s*(from|import)\s+clearwell\b", re.MULTILINE)
+_BUILDS_PIPELINE = re.compile(rb"\bPipeline\s*[()]")
+_YAML_PIPELINE = re.compile(
+    rb"^(\xef\xbb\xbf)?(sources?:|phases:|- +(implementation|File|Table|Query|Api|Ckan):)",
+    re.MULTILINE,
+)
 
 
 def split_reference(reference: str) -> tuple[Path, str | None]:
@@ -21,9 +31,9 @@ def split_reference(reference: str) -> tuple[Path, str | None]:
     return Path(reference), None
 
 
-def find_pipeline(path: Path, name: str | None = None) -> Pipeline:
+def find_pipeline(path: str | os.PathLike[str], name: str | None = None) -> Pipeline:
     """The pipeline in `path` with this name, or this variable's name; or the only one there."""
-    found = pipelines_in(path)
+    found = pipelines_in(Path(path))
     distinct = list({id(pipeline): pipeline for pipeline in found.values()}.values())
     if name is None and len(distinct) == 1:
         return distinct[0]
@@ -41,13 +51,46 @@ def find_pipeline(path: Path, name: str | None = None) -> Pipeline:
 def pipelines_in(path: Path) -> dict[str, Pipeline]:
     """The pipelines in `path`, each under its own name and under any variable that holds it."""
     if not path.exists():
-        nearby = [each.name for each in path.parent.glob("*.py")]
+        nearby = [each.name for each in path.parent.glob("*") if each.suffix in (".py", *_YAML)]
         raise PhaserError(
             f"There is no file {path}." + (f" {suggest(path.name, nearby)}" if nearby else "")
         )
-    if path.suffix != ".py":
-        raise PhaserError(f"{path} is not a Python file.")
-    return _pipelines_in_module(path)
+    if path.suffix == ".py":
+        return _pipelines_in_module(path)
+    if path.suffix.lower() in _YAML:
+        from clearwell.project.yaml.building import pipeline_of
+
+        pipeline = pipeline_of(path)
+    else:
+        raise PhaserError(f"{path} is not a Python file, a YAML file or a folder of blocks.")
+    return {pipeline.name: pipeline}
+
+
+def definition_files(folder: Path) -> list[Path]:
+    """The paths under `folder` that look as if they define pipelines. None of them is run.
+
+    Hidden folders, environments, tests, and files that a YAML pipeline includes are left out.
+    """
+    found: list[Path] = []
+    included: set[Path] = set()
+    for parent, folders, names in os.walk(folder):
+        if "pyvenv.cfg" in names:
+            folders.clear()
+            continue
+        folders[:] = [each for each in folders if each[0] not in "._" and each not in _NOT_SEARCHED]
+        for path in (Path(parent, name) for name in names if name[0] not in "._"):
+            if path.suffix.lower() not in (".py", *_YAML) or not os.access(path, os.R_OK):
+                continue
+            content = path.read_bytes()
+            if path.suffix == ".py":
+                is_test = path.name.startswith(("test_", "conftest"))
+                builds = _IMPORTS_CLEARWELL.search(content) and _BUILDS_PIPELINE.search(content)
+                found += [path] if builds and not is_test else []
+            elif _YAML_PIPELINE.search(content):
+                found.append(path)
+                for name in re.findall(rb"!include +[\"']?([^\s\"',\]}]+)", content):
+                    included.add((path.parent / os.fsdecode(name)).resolve())
+    return sorted(path for path in found if path.resolve() not in included)
 
 
 def _pipelines_in_module(path: Path) -> dict[str, Pipeline]:
@@ -60,7 +103,7 @@ def _pipelines_in_module(path: Path) -> dict[str, Pipeline]:
     token = intercept_run.set(hold_back)
     try:
         module = _import(path)
-        members = vars(module)
+        members = {name: _built(each) for name, each in vars(module).items()}
         found = {name: each for name, each in members.items() if isinstance(each, Pipeline)}
         made = {type(each) for each in (*found.values(), *started)}
         for name, each in members.items():
@@ -82,6 +125,11 @@ def _pipelines_in_module(path: Path) -> dict[str, Pipeline]:
         for pipeline in (*started, *found.values())
         if _only(pipeline, found, started)
     }
+
+
+def _built(member: Any) -> Any:
+    """The pipeline that a builder, such as the fluent one, stands for."""
+    return member.as_pipeline() if hasattr(type(member), "as_pipeline") else member
 
 
 def _only(pipeline: Pipeline, found: dict[str, Pipeline], started: list[Pipeline]) -> bool:

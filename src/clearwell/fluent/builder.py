@@ -1,0 +1,147 @@
+"""The chain of calls that builds an ordinary pipeline of one phase."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
+
+from marshmallow import Schema
+
+from clearwell import pipeline
+from clearwell.connectors.files.file import File
+from clearwell.connectors.places import as_target
+from clearwell.errors import PhaserError, suggest
+from clearwell.fluent.connectors import FileConnector
+from clearwell.fluent.extractors import SchemaHeaders, TableExtractor
+from clearwell.fluent.loaders import CKANDatastoreLoader
+from clearwell.fluent.steps import DeclaredColumns, SchemaStep, keys_of
+from clearwell.model.step import Step
+from clearwell.model.target import Target
+from clearwell.phase import Phase
+from clearwell.runs.run import Run
+
+Made = TypeVar("Made")
+
+PHASE = "schema"
+
+
+class Pipeline:
+    """`Pipeline(name, display_name).connect(...).extract(...).schema(...).load(...).run()`.
+
+    `log_status=True` skips a file that was the last one loaded. Any other option, such as
+    `error_policy` or `schedule`, is that of `clearwell.Pipeline`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        display_name: str | None = None,
+        *,
+        log_status: bool = False,
+        chunk_size: int | None = None,
+        **options: Any,
+    ) -> None:
+        self.name = name
+        self.display_name = display_name or name
+        self._pipeline = pipeline.Pipeline(name, **options)
+        self._skipping = {"skip_unchanged": True} if log_status else {}
+        self._chunk_size = chunk_size
+        self._connection: tuple[FileConnector | None, Any] | None = None
+        self._extractor = TableExtractor()
+        self._schema: Schema | None = None
+        self._targets: list[Target] = []
+        self._names: list[str] = []
+
+    def __repr__(self) -> str:
+        return f"fluent.Pipeline({self.name!r}, {self.display_name!r})"
+
+    def connect(self, connector: Any, target: Any = None, **options: Any) -> Self:
+        """Say where the file is: a connector's class, and a path or URL. Or pass any source alone."""
+        if not _is_class(connector, FileConnector):
+            if target is not None or options:
+                raise PhaserError(
+                    f"connect takes a class such as FileConnector, not {connector!r}."
+                )
+            self._connection = None, connector
+        elif target is None:
+            raise PhaserError(f"connect({connector.__name__}, ...) needs a path or URL.")
+        else:
+            self._connection = _made(connector, **options), target
+        return self
+
+    def extract(self, extractor: type[TableExtractor], **options: Any) -> Self:
+        """Say how the file is laid out."""
+        if not _is_class(extractor, TableExtractor):
+            raise PhaserError(f"extract takes CSVExtractor or ExcelExtractor, not {extractor!r}.")
+        self._extractor = _made(extractor, **options)
+        return self
+
+    def schema(self, schema: type[Schema] | Schema) -> Self:
+        """Give the marshmallow schema that each row is loaded through."""
+        made = schema() if _is_class(schema, Schema) else schema  # type: ignore[operator]
+        if not isinstance(made, Schema):
+            raise PhaserError(f"schema takes a subclass of BaseSchema, not {schema!r}.")
+        self._schema = made
+        return self
+
+    def load(self, loader: Any, *args: Any, **options: Any) -> Self:
+        """Add a target: a loader's or a target's class with its options, or any target."""
+        if isinstance(loader, type):
+            loader = _made(loader, *args, **options)
+        elif args or options:
+            raise PhaserError(f"load takes options only with a class. Pass them to {loader!r}.")
+        if isinstance(loader, CKANDatastoreLoader):
+            self._names += loader.names
+            loader = loader.target(self._chunk_size)
+        self._targets.append(as_target(loader))
+        return self
+
+    def run(
+        self, variables: Mapping[str, Any] | None = None, run_id: str | None = None, **options: Any
+    ) -> Run:
+        """Run it, as `clearwell.Pipeline.run` does."""
+        return self.as_pipeline().run(variables, run_id, **options)
+
+    def as_pipeline(self) -> pipeline.Pipeline:
+        """The ordinary pipeline that the calls so far describe."""
+        if self._connection is None:
+            raise PhaserError(f"{self!r} has no source. Call .connect(FileConnector, path).")
+        connector, source = self._connection
+        if connector is not None:
+            options = self._skipping | connector.options | self._extractor.options
+            source = File(connector.address(source), **options)
+        elif self._skipping or self._extractor.options:
+            raise PhaserError(
+                f"{self!r} is connected to a source, which takes its own options. "
+                "Leave out .extract() and log_status, or connect with FileConnector."
+            )
+        schema = self._schema
+        steps: list[Step] = [
+            SchemaHeaders(self._extractor, list(keys_of(schema)) if schema else [])
+        ]
+        steps += [SchemaStep(schema)] if schema else []
+        steps.append(DeclaredColumns(schema, self._names))
+        built = self._pipeline
+        built.source, built.phases, built.target = (
+            source,
+            [Phase(PHASE, steps)],
+            list(self._targets),
+        )
+        return built
+
+
+def _is_class(value: Any, of: type) -> bool:
+    return isinstance(value, type) and issubclass(value, of)
+
+
+def _made(kind: type[Made], *args: Any, **options: Any) -> Made:
+    """An instance. A slip is answered with the nearest of the class's own options."""
+    signature = inspect.signature(kind)
+    try:
+        signature.bind(*args, **options)
+    except TypeError as error:
+        strays = [name for name in options if name not in signature.parameters]
+        hint = f" {strays[0]!r}: {suggest(strays[0], signature.parameters)}" if strays else ""
+        raise PhaserError(f"{kind.__name__}: {error}.{hint}") from None
+    return kind(*args, **options)

@@ -1,0 +1,114 @@
+"""Extractors say how a file is laid out, and what its headers are called in the schema."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+
+from clearwell.errors import DataError, PhaserError
+from clearwell.model.scope import Scope, findings
+from clearwell.model.step import Columns, LocalStep, Transform
+from clearwell.tables.identity import SOURCE, data_columns
+from clearwell.tables.names import fold
+
+
+class TableExtractor:
+    """`headers` name the columns. Any other option is `File`'s.
+
+    With `headers`, `firstline_headers` says whether the file has a header row too. Left out, the
+    first row is a header if one of its cells repeats its column's name.
+    """
+
+    def __init__(
+        self,
+        headers: Sequence[str] | None = None,
+        firstline_headers: bool | None = None,
+        **options: Any,
+    ) -> None:
+        if firstline_headers is False and not headers:
+            raise PhaserError("With firstline_headers=False, name the columns with headers=[...].")
+        self.headers = list(headers or ())
+        self.firstline_headers = firstline_headers
+        self.options = options
+        if self.headers:
+            self.options = {"names": self.headers, "header": None if firstline_headers else False}
+            self.options |= options
+
+    def create_schema_headers(self, headers: Sequence[str]) -> list[str]:
+        """The name that the schema sees for each header: in lower case, with underscores."""
+        return [re.sub(r"[\s-]", "_", header.strip().lower()) for header in headers]
+
+
+class CSVExtractor(TableExtractor):
+    """Delimited text. Without `delimiter`, it is found."""
+
+    def __init__(self, delimiter: str | None = None, **options: Any) -> None:
+        super().__init__(format="csv", delimiter=delimiter, **options)
+
+
+class ExcelExtractor(TableExtractor):
+    """One sheet of a workbook, counted from 0."""
+
+    def __init__(self, sheet_index: int = 0, **options: Any) -> None:
+        super().__init__(**{"format": "excel", "sheet": sheet_index, **options})
+
+
+class SchemaHeaders(LocalStep):
+    """Gives the columns the names that the schema expects, which are `keys`."""
+
+    name = "headers"
+
+    def __init__(self, extractor: TableExtractor, keys: Sequence[str]) -> None:
+        self.extractor = extractor
+        self.keys = list(keys)
+
+    def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> list[str]:
+        spell = self.extractor.create_schema_headers
+        keys = dict(zip(spell(self.keys), self.keys, strict=True))
+        names = [keys.get(name, name) for name in spell(columns)]
+        first: dict[str, str] = {}
+        for header, name in zip(columns, names, strict=True):
+            if first.setdefault(name, header) != header:
+                raise DataError(
+                    f"The headers {first[name]!r} and {header!r} would both be {name!r}. "
+                    "Name the columns with headers=[...] and firstline_headers=True."
+                )
+        return names
+
+    @contextmanager
+    def open(self, scope: Scope) -> Iterator[Transform]:
+        in_doubt = self.extractor.headers and self.extractor.firstline_headers is None
+        files: set[str] = set()
+
+        def renamed(batch: pl.DataFrame) -> pl.DataFrame:
+            columns = data_columns(batch.columns)
+            if in_doubt:
+                batch = _without_headers(batch, files, scope)
+            return batch.rename(dict(zip(columns, self.columns_after(columns, {}), strict=True)))
+
+        yield renamed
+
+
+def _without_headers(batch: pl.DataFrame, files: set[str], scope: Scope) -> pl.DataFrame:
+    """`batch` without the first row of each new file, if that is a header."""
+    headers = []
+    for at in batch[SOURCE].is_first_distinct().arg_true():
+        row = batch.row(at, named=True)
+        if row[SOURCE] in files:
+            continue
+        files.add(row[SOURCE])
+        if any(fold(str(row[name])) == fold(name) for name in data_columns(row)):
+            headers.append(at)
+        else:
+            scope.note(
+                f"the first row of {row[SOURCE]} was read as data: "
+                "if it is a header, pass firstline_headers=True"
+            )
+    if not headers:
+        return batch
+    scope.record(findings(batch[headers], "is the header row", kind="filtered"))
+    return batch.filter(~pl.int_range(pl.len()).is_in(headers))

@@ -1,0 +1,158 @@
+"""The steps that a schema makes: one loads and dumps each row, and one settles the columns."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+from marshmallow import Schema, ValidationError, missing
+from marshmallow.exceptions import SCHEMA
+
+from clearwell.errors import DataException, PhaserError, RowProblems, suggest
+from clearwell.fluent.fields import Dumper, cell_reader, kind_of
+from clearwell.fluent.loaders import spelt_as
+from clearwell.model.scope import Scope
+from clearwell.model.step import Columns, LocalStep, Outcome, RowMapper, RowStep, Step, Transform
+from clearwell.model.worker import own_copy
+from clearwell.tables.identity import IDENTITY, data_columns
+from clearwell.tables.values import Row
+
+
+def keys_of(schema: Schema) -> dict[str, str]:
+    """The name of the field that reads each column."""
+    return {field.data_key or name: name for name, field in schema.load_fields.items()}
+
+
+class SchemaStep(RowStep):
+    """Loads each row through a schema. Each fault of a row is an event, with its field."""
+
+    def __init__(self, schema: Schema) -> None:
+        if schema.many:
+            raise PhaserError(
+                f"{type(schema).__name__} is given one row at a time: drop many=True."
+            )
+        self.schema = schema
+        self.name = type(schema).__name__
+        self.input = pl.Schema()
+        # A field's repr omits its format, so a fingerprint needs these to notice an edit.
+        self.settings = {name: _settings(field) for name, field in schema.fields.items()}
+
+    def for_schema(self, schema: pl.Schema) -> Step:
+        step = copy.copy(self)
+        step.input = schema
+        return step
+
+    @contextmanager
+    def open(self, scope: Scope) -> Iterator[RowMapper]:
+        schema = copy.copy(self.schema)
+        vars(schema).update(own_copy(vars(schema)))
+        load, dump, keys = schema.load, _dump_function(schema), keys_of(schema)
+        readers = [
+            (key, read)
+            for key, name in keys.items()
+            if self.input.get(key, pl.String) != pl.String
+            and (read := cell_reader(schema.fields[name]))
+        ]
+        unfilled = {key: name for key, name in keys.items() if key not in self.input}
+
+        def outcomes(rows: list[Row]) -> Iterator[Outcome]:
+            for row in rows:
+                try:
+                    for key, read in readers:
+                        row[key] = read(row[key])
+                    loaded = load(row)
+                    if unfilled:
+                        _tick_off(unfilled, loaded, schema)
+                    outcome: Outcome = dump(loaded)
+                except ValidationError as error:
+                    outcome = RowProblems(_problems(error.normalized_messages()))
+                except Exception as error:
+                    outcome = error
+                yield outcome
+
+        yield outcomes
+        spare = [name for name in data_columns(self.input) if name not in keys]
+        for key in unfilled:
+            hint = f" {suggest(key, spare)}" if spare else ""
+            scope.remark("warning", f"The input has no column for this field.{hint}", key)
+
+
+def _settings(field: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(field).items() if name not in ("parent", "root")}
+
+
+def _tick_off(unfilled: dict[str, str], loaded: Any, schema: Schema) -> None:
+    """Forget the fields with no column that a hook or a default turns out to fill."""
+    for key, name in list(unfilled.items()):
+        if schema.fields[name].get_value(loaded, name) is not missing:
+            del unfilled[key]
+
+
+def _dump_function(schema: Schema) -> Callable[[Any], Row]:
+    """A function from a loaded record to a row. It changes `schema`, which must be a copy."""
+    dumpers = {name: Dumper(name, field) for name, field in schema.dump_fields.items()}
+    schema.dump_fields = dumpers  # type: ignore[assignment]
+    kind = type(schema)
+    hooked = schema._hooks["pre_dump"] or schema._hooks["post_dump"]
+    if hooked or kind.dump is not Schema.dump or kind.get_attribute is not Schema.get_attribute:
+        return lambda loaded: dict(schema.dump(loaded))
+    plan = [(name, each.attribute, each.kept, each) for name, each in dumpers.items()]
+
+    def dump(loaded: Any) -> Row:
+        if type(loaded) is not dict:
+            return schema.dump(loaded)  # type: ignore[no-any-return]
+        row = {}
+        for name, attribute, kept, dumper in plan:
+            value = loaded.get(attribute, missing)
+            if type(value) is not kept:
+                if kept is None or value is missing:
+                    value = dumper.serialize(name, loaded)
+                elif value is not None:
+                    value = dumper.cell(name, value)
+            row[name] = value
+        return row
+
+    return dump
+
+
+def _problems(messages: Any, path: tuple[str, ...] = ()) -> Iterator[DataException]:
+    if isinstance(messages, Mapping):
+        for key, inner in messages.items():
+            yield from _problems(inner, path if key == SCHEMA else (*path, str(key)))
+    elif isinstance(messages, list):
+        for inner in messages:
+            yield from _problems(inner, path)
+    else:
+        within = f"{'.'.join(path[1:])}: " if path[1:] else ""
+        yield DataException(f"{within}{messages}", column=path[0] if path else None)
+
+
+class DeclaredColumns(LocalStep):
+    """Types each field's column even if it is empty, and spells it as the loader's `names` do."""
+
+    name = "fields"
+
+    def __init__(self, schema: Schema | None, names: Sequence[str]) -> None:
+        fields = schema.dump_fields if schema else {}
+        self.dtypes = {name: kind_of(field).dtype for name, field in fields.items()}
+        self.names = list(names)
+
+    def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
+        return None if self.dtypes else [spelt_as(name, self.names) for name in columns]
+
+    @contextmanager
+    def open(self, scope: Scope) -> Iterator[Transform]:
+        def declared(batch: pl.DataFrame) -> pl.DataFrame:
+            if batch.is_empty() and self.dtypes and not self.dtypes.keys() <= set(batch.columns):
+                batch = pl.DataFrame(schema={**batch.select(IDENTITY).schema, **self.dtypes})
+            batch = batch.with_columns(
+                pl.Series(name, dtype=dtype).clear(batch.height)
+                for name, dtype in self.dtypes.items()
+                if batch.schema.get(name) == pl.Null
+            )
+            return batch.rename({name: spelt_as(name, self.names) for name in batch.columns})
+
+        yield declared

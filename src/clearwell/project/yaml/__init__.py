@@ -1,0 +1,1 @@
+"""Pipelines written in YAML: reading a file, its words, building from it, and its JSON Schema."""

@@ -1,0 +1,255 @@
+"""Reads YAML into values that remember their lines. Reading runs no code.
+
+Plain scalars follow YAML 1.2, not PyYAML's 1.1, in which `NO` is false, `010` is 8 and `12:30` is 750.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from clearwell.errors import PhaserError, suggest
+from clearwell.records.values import JMESPath
+
+CONFIG_FILE = "config.yaml"
+MOST_BYTES = 2 << 20
+MOST_VALUES = 200_000
+DEEPEST = 64
+
+_SCALARS: list[tuple[re.Pattern[str], Callable[[str], Any]]] = [
+    (re.compile(r"|~|null|Null|NULL"), lambda text: None),
+    (re.compile(r"true|True|TRUE|false|False|FALSE"), lambda text: text[0] in "tT"),
+    (re.compile(r"-?(0|[1-9][0-9]{0,99})"), int),
+    (re.compile(r"-?((0|[1-9][0-9]{0,99})(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]+)?"), float),
+    (re.compile(r"\d{4}-\d\d-\d\d"), date.fromisoformat),
+    (
+        re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)?"),
+        datetime.fromisoformat,
+    ),
+]
+TAGS = ("!env", "!config", "!include", "!jmespath", "!python")
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What `!python module:name` names. Only building a pipeline imports it."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Item:
+    """A value and where it was written. A list holds items, and a dict holds items by their key."""
+
+    value: Any
+    file: Path
+    line: int
+    text: str | None = None
+    """A scalar as it was written."""
+    variable: str | None = None
+    """The environment variable that it came from. Messages then leave out its value."""
+    key: Item | None = None
+
+    def error(self, message: str) -> PhaserError:
+        """The error for a mistake here."""
+        return LocatedError(f"{self.file}:{self.line}: {message}")
+
+    def plain(self) -> Any:
+        """The value as ordinary dicts, lists and scalars."""
+        if isinstance(self.value, dict):
+            return {name: each.plain() for name, each in self.value.items()}
+        return [each.plain() for each in self.value] if isinstance(self.value, list) else self.value
+
+    def mapping(self, what: str = "This", valid: Collection[str] | None = None) -> dict[str, Item]:
+        """Its entries, which may have only the `valid` names. Nothing counts as no entries."""
+        if not isinstance(self.value, dict | None):
+            raise self.error(f"{what} takes lines of `name: value`, not {self.shown}.")
+        for name, each in (self.value or {}).items():
+            if valid is not None and name not in valid:
+                raise each.key.error(f"{what} has no option {name!r}. {suggest(name, valid)}")
+        return self.value or {}
+
+    def items_list(self) -> list[Item]:
+        """Its items. One thing counts as a list of one, and a list among them is spliced in."""
+        if not isinstance(self.value, list):
+            return [] if self.value is None else [self]
+        return [each for item in self.value for each in item.items_list()]
+
+    @property
+    def shown(self) -> str:
+        """What a message calls the value."""
+        if self.variable:
+            return f"the value of {self.variable}"
+        return {dict: "a mapping", list: "a list"}.get(type(self.value)) or repr(self.text or "")
+
+
+class LocatedError(PhaserError):
+    """A mistake whose message begins with its file and line."""
+
+
+def read_yaml(path: Path) -> Item:
+    """The document in `path`, with its tags resolved."""
+    return _Reader(path).file(path, 0)
+
+
+def parse(path: Path) -> yaml.Node | None:
+    """The file's nodes, with no tag resolved."""
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise PhaserError(f"{path} is over the {MOST_BYTES >> 20} MB that a YAML file may be.")
+        node: yaml.Node | None = yaml.compose(path.read_bytes(), _Loader)
+    except OSError as error:
+        raise PhaserError(f"{path} cannot be read: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        began = error.context_mark.line + 1 if error.context_mark else line
+        context = f", {error.context}" if error.context else ""
+        raise LocatedError(
+            f"{path}:{line}: This is not valid YAML: {error.problem}{context}"
+            f"{'' if began == line else f' from line {began}'}. "
+            "Indent with spaces, and quote text that starts with a symbol or holds `: `."
+        ) from None
+    except yaml.reader.ReaderError as error:
+        line = path.read_bytes()[: error.position].count(b"\n") + 1
+        raise LocatedError(f"{path}:{line}: {error.reason}. Save it as UTF-8 text.") from None
+    except RecursionError:
+        raise PhaserError(f"{path} is nested more than {DEEPEST} levels deep.") from None
+    return node
+
+
+def scalar(text: str) -> Any:
+    """What `text` means when it is written without quotes."""
+    for pattern, convert in _SCALARS:
+        if pattern.fullmatch(text):
+            try:
+                return convert(text)
+            except ValueError:  # such as 0000-00-00
+                break
+    return text
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves a node with no tag marked as that."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        return ""
+
+
+class _Reader:
+    """Reads one document, with the files that it includes."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._open: list[Path] = []
+        self._values = 0
+        self._config: Item | None = None
+
+    def file(self, path: Path, depth: int) -> Item:
+        self._open.append(path.resolve())
+        node = parse(path)
+        item = Item(None, path, 1) if node is None else self._item(node, path, depth)
+        self._open.pop()
+        return item
+
+    def _item(self, node: yaml.Node, path: Path, depth: int) -> Item:
+        item = Item(None, path, node.start_mark.line + 1)
+        self._values += 1
+        if depth > DEEPEST or self._values > MOST_VALUES:
+            raise item.error(
+                f"With its aliases and includes, a file may hold {MOST_VALUES:,} values, "
+                f"{DEEPEST} levels deep."
+            )
+        if isinstance(node, yaml.ScalarNode):
+            typed = node.style is None and not node.tag
+            item = replace(item, value=scalar(node.value) if typed else node.value, text=node.value)
+        elif isinstance(node, yaml.SequenceNode):
+            item = replace(item, value=[self._item(each, path, depth + 1) for each in node.value])
+        else:
+            item = replace(item, value=self._entries(node, path, depth + 1))
+        if node.tag in ("", "tag:yaml.org,2002:str"):
+            return item
+        return self._tagged(node.tag, item, depth + 1)
+
+    def _entries(self, node: yaml.Node, path: Path, depth: int) -> dict[str, Item]:
+        merged: dict[str, Item] = {}
+        entries: dict[str, Item] = {}
+        for key_node, value_node in node.value:
+            key, value = self._item(key_node, path, depth), self._item(value_node, path, depth)
+            if key.text is None:
+                raise key.error(f"A name is text, not {key.shown}. Quote text that starts with {{.")
+            if key.text == "<<":
+                for each in value.items_list():
+                    merged = each.mapping("<<") | merged
+            elif key.text in entries:
+                raise key.error(f"{key.text!r} is given twice. Remove one, or start a list item.")
+            else:
+                entries[key.text] = replace(value, key=key)
+        return merged | entries
+
+    def _tagged(self, tag: str, item: Item, depth: int) -> Item:
+        if tag not in TAGS:
+            tag = tag.replace("tag:yaml.org,2002:", "!!")
+            raise item.error(f"There is no tag {tag}. {suggest(tag, TAGS)}")
+        if tag == "!env":
+            return _from_environment(item)
+        if not item.text:
+            raise item.error(f"{tag} takes text, not {item.shown}.")
+        if tag == "!include":
+            return self._included(item.file.parent / item.text, item, depth)
+        if tag == "!config":
+            return self._configured(item.text, item, depth)
+        try:
+            value = Reference(item.text) if tag == "!python" else JMESPath(item.text)
+        except PhaserError as error:
+            raise item.error(str(error)) from None
+        return replace(item, value=value)
+
+    def _included(self, path: Path, item: Item, depth: int) -> Item:
+        if not path.is_file():
+            nearby = [each.name for each in path.parent.glob("*.y*ml")]
+            raise item.error(f"There is no file {path}. {suggest(path.name, nearby)}")
+        if path.resolve() in self._open:
+            raise item.error(f"{path} would include itself.")
+        return self.file(path, depth)
+
+    def _configured(self, name: str, item: Item, depth: int) -> Item:
+        if self._config is None:
+            folders = (self._root.parent, Path())
+            path = next(
+                (each / CONFIG_FILE for each in folders if (each / CONFIG_FILE).exists()), None
+            )
+            if path is None:
+                raise item.error(f"!config needs a {CONFIG_FILE} beside {self._root.name}.")
+            self._config = self._included(path, item, depth)
+        known = self._config.mapping(CONFIG_FILE)
+        if name not in known:
+            raise item.error(f"{self._config.file} has no {name!r}. {suggest(name, known)}")
+        self._values += _size(known[name])
+        return known[name]
+
+
+def _from_environment(item: Item) -> Item:
+    """`!env NAME`, or `!env [NAME, default]`."""
+    name, *default = item.value if item.value and isinstance(item.value, list) else [item]
+    if not name.text or len(default) > 1:
+        raise item.error("Write `!env NAME`, or `!env [NAME, default]`.")
+    if (text := os.environ.get(name.text)) is not None:
+        return replace(item, value=text, text=text, variable=name.text)
+    if not default:
+        raise item.error(
+            f"The environment variable {name.text} is not set. "
+            f"Set it, or write `!env [{name.text}, default]`."
+        )
+    return default[0]  # type: ignore[no-any-return]
+
+
+def _size(item: Item) -> int:
+    inner = item.value.values() if isinstance(item.value, dict) else item.value
+    return 1 + (sum(map(_size, inner)) if isinstance(item.value, dict | list) else 0)

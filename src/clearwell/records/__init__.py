@@ -1,0 +1,28 @@
+"""Extractors, transformers and filters: their base classes, and the built-in ones."""
+
+from clearwell.connectors.extractor import Extractor
+from clearwell.records.extractors import FileExtractor, IterableExtractor
+from clearwell.records.filters import (
+    ExcludeWhenValuesMatchPossibilities,
+    ValueMatchesRegexFilter,
+    ValuesMatchPossibilitiesFilter,
+)
+from clearwell.records.transformers import ExpandJsonField, SwitchTransformer, ValueProjection
+from clearwell.records.values import JMESPath
+from clearwell.steps.transformer import ConcurrentTransformer, Filter, Transformer
+
+__all__ = [
+    "ConcurrentTransformer",
+    "ExcludeWhenValuesMatchPossibilities",
+    "ExpandJsonField",
+    "Extractor",
+    "FileExtractor",
+    "Filter",
+    "IterableExtractor",
+    "JMESPath",
+    "SwitchTransformer",
+    "Transformer",
+    "ValueMatchesRegexFilter",
+    "ValueProjection",
+    "ValuesMatchPossibilitiesFilter",
+]

@@ -1,0 +1,97 @@
+"""The built-in transformers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from clearwell.errors import DataException, PhaserError
+from clearwell.model.awaiting import resolved
+from clearwell.model.options import listed, named_options
+from clearwell.records.values import Normalization, all_values, query, value_of
+from clearwell.steps.transformer import Transformer, awaitable
+from clearwell.tables.values import Row, value_text
+
+
+class ExpandJsonField(Transformer):
+    """Replaces the JSON text at `path`, a key or a list of nested keys, with its value."""
+
+    @named_options
+    def __init__(self, path: str | Sequence[str]) -> None:
+        self.path = listed(path)
+        if not self.path:
+            raise PhaserError("path needs at least one key.")
+
+    def transform_record(self, record: Row) -> Row:
+        holder: Any = record
+        for key in self.path[:-1]:
+            holder = holder.get(key) if isinstance(holder, dict) else None
+        if isinstance(holder, dict) and isinstance(text := holder.get(self.path[-1]), str):
+            try:
+                holder[self.path[-1]] = msgspec.json.decode(text)
+            except msgspec.DecodeError as error:
+                raise DataException(
+                    f"is not JSON: {error}", column=self.path[0], value=text
+                ) from None
+        return record
+
+
+class ValueProjection(Transformer):
+    """Makes a record of each object that `projection` finds, with `additional_values` beside it."""
+
+    @named_options
+    def __init__(self, projection: Any, additional_values: Mapping[str, Any] | None = None) -> None:
+        self.projection = query("projection", projection)
+        self.additional_values = dict(additional_values or {})
+
+    def transform_record(self, record: Row) -> Iterator[Row]:
+        added = {name: value_of(each, record) for name, each in self.additional_values.items()}
+        for found in all_values(self.projection, record):
+            if not isinstance(found, dict):
+                raise DataException(f"{self.projection.expression} is not an object", value=found)
+            if shared := added.keys() & found.keys():
+                raise DataException(
+                    f"has a {min(shared)!r} of its own. Rename that additional value", value=found
+                )
+            yield added | found
+
+
+class SwitchTransformer(Transformer):
+    """Hands each record to the transformer that `cases` has for its `switch_on` value.
+
+    A record with no case goes to `default`, or else goes on as it is.
+    """
+
+    @named_options
+    def __init__(
+        self,
+        switch_on: Any,
+        cases: Mapping[Any, Transformer],
+        default: Transformer | None = None,
+        normalization: Mapping[str, bool] | None = None,
+    ) -> None:
+        self.switch_on = query("switch_on", switch_on)
+        self.normalize = Normalization(normalization)
+        self.cases = {value_text(self.normalize(value)): each for value, each in cases.items()}
+        self.default = default
+        for each in self._branches():
+            if not isinstance(each, Transformer):
+                raise PhaserError(f"cases and default take a Transformer, not {each!r}.")
+
+    def _branches(self) -> list[Transformer]:
+        return [*self.cases.values(), *listed(self.default)]
+
+    async def start(self, variables: Mapping[str, Any]) -> None:
+        for each in self._branches():
+            await resolved(each.start(variables))
+
+    async def finish(self, variables: Mapping[str, Any]) -> None:
+        for each in self._branches():
+            await resolved(each.finish(variables))
+
+    async def transform_record(self, record: Row) -> Any:
+        value = value_text(self.normalize(self.switch_on.search(record)))
+        branch = self.cases.get(value, self.default)
+        return record if branch is None else await awaitable(branch.transform_record)(record)
