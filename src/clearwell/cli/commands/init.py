@@ -1,0 +1,76 @@
+"""`clearwell init`."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+
+from clearwell.cli import places
+from clearwell.cli.output import json_option, print_json
+from clearwell.columns.spelling import declared
+from clearwell.connectors.files.file import File
+from clearwell.errors import SourceError
+from clearwell.inference.draft import Draft
+from clearwell.inference.profile import Profile, profile
+from clearwell.inference.survey import Hints
+from clearwell.redaction import redact
+
+
+@click.command("init")
+@click.argument("source")
+@click.option("-o", "--output", metavar="PATH", help="The file to write, or - to print it.")
+@click.option("--target", metavar="URL", help="The database.  [default: a SQLite file]")
+@click.option("--table", metavar="NAME", help="The table.  [default: named after SOURCE]")
+@click.option("--force", is_flag=True, help="Overwrite the file if it is there.")
+@places.reading_flags
+@json_option
+def command(
+    source: str, output: str | None, target: str | None, force: bool, as_json: bool, **flags: Any
+) -> None:
+    """Draft a pipeline from a file, with its columns, types, formats and likely key."""
+    if places.database_of(source):
+        raise click.UsageError("init drafts from a file. To copy a table, use `clearwell load`.")
+    table = flags["table"] or File(source).table_name
+    url = places.database_of(target or f"{table}.db")
+    if url is None:
+        raise click.UsageError(f"--target is a database's URL, not {redact(str(target))}.")
+    # A file called csv.py or numbers.py would stand in for Python's own module.
+    path = Path(output or f"{table}{'_pipeline' * (table in sys.stdlib_module_names)}.py")
+    if output != "-" and path.exists() and not force:
+        raise click.UsageError(f"{path} is there already. Pass --force, or another --output.")
+    found = _profile(source, flags)
+    draft = Draft(source, found, url, table)
+    if output == "-":
+        click.echo(str(draft), nl=False)
+        return
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(str(draft), encoding="utf-8")
+    except OSError as error:
+        raise click.FileError(str(path), error.strerror) from None
+    if as_json:
+        kinds = {name: each and each.kind.__name__ for name, each in found.columns.items()}
+        report = {"rows": found.rows, "columns": kinds, "key": found.key, "options": found.options}
+        print_json({"path": str(path), **report, "environment": draft.secrets})
+        return
+    click.echo(f"Wrote {path}: {len(found.columns):,} columns, from {found.rows:,} rows.")
+    for name in draft.secrets:
+        click.echo(f"A URL may hold credentials, so it was left out. Set {name} to it.")
+    click.echo(f"Read it over, then: clearwell run {shlex.quote(str(path))}")
+
+
+def _profile(source: str, flags: dict[str, Any]) -> Profile:
+    if flags["date_format"]:
+        declared("date_format", flags["date_format"])
+    options, hints = places.take_file_options(flags), Hints(flags["decimal"], flags["date_format"])
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            return profile(source, options, hints, Path(scratch))
+        except SourceError as error:
+            advice = places.advised_flags([str(error)])
+            raise SourceError("\n".join(filter(None, [str(error), advice]))) from None

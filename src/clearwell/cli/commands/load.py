@@ -1,0 +1,110 @@
+"""`clearwell load`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import clearwell
+from clearwell.cli import places
+from clearwell.cli.output import json_option, working_dir_option
+from clearwell.cli.running import run_and_report
+from clearwell.connectors.files import formats
+from clearwell.connectors.files.file import File
+from clearwell.inference.step import infer_types
+from clearwell.model.target import MODES, Target
+from clearwell.phase import Phase
+from clearwell.pipeline import Pipeline
+from clearwell.redaction import redact
+from clearwell.runs.run import Run
+
+_ADVICE_EVENTS = 1000
+
+
+@click.command("load")
+@click.argument("source")
+@click.argument("target")
+@click.option("--table", metavar="NAME", help="The table to load.  [default: named after SOURCE]")
+@click.option("--schema", metavar="NAME", help="That table's schema.")
+@click.option("--mode", type=click.Choice(MODES), help="[default: upsert with a key, else create]")
+@click.option("--key", multiple=True, metavar="COLUMN", help="A column that identifies a row.")
+@click.option("--source-table", metavar="NAME", help="The table to read from a database.")
+@click.option("--query", metavar="SQL", help="The query to read from a database.")
+@click.option("--cursor", metavar="COLUMN", help="Load only the rows that are new by this column.")
+@click.option("--skip-unchanged", is_flag=True, help="Do nothing if SOURCE is as last loaded.")
+@places.reading_flags
+@click.option("--text", multiple=True, metavar="COLUMN", help="A column to keep as text.")
+@click.option("--all-text", is_flag=True, help="Infer no types.")
+@click.option("--drop-bad-rows", is_flag=True, help="Set bad rows aside, and load the others.")
+@click.option("--run-id", metavar="ID", help="Continue this run, or do nothing if it succeeded.")
+@click.option("--dry-run", is_flag=True, help="Report what TARGET would take, and change nothing.")
+@working_dir_option
+@json_option
+def command(source: str, target: str, as_json: bool, **flags: Any) -> None:
+    """Load a file or a database's table into a database or a file, with inferred types.
+
+    \b
+    clearwell load orders.csv shop.duckdb
+    clearwell load 'exports/*.xlsx' postgresql://localhost/shop --table orders --key id
+    clearwell load postgresql://localhost/shop copy.duckdb --source-table orders
+    """
+    origin = _source(source, flags)
+    name = flags["table"] or origin.table_name
+    # Parquet and databases say what is text, and a code such as 12345 must stay so.
+    is_typed = not isinstance(origin, File) or "parquet" in (
+        origin.options.format,
+        formats.by_name(origin.label),
+    )
+    step = infer_types(
+        exclude=flags["text"], decimal=flags["decimal"], date_format=flags["date_format"]
+    )
+    pipeline = Pipeline(
+        f"load_{name or 'query'}",
+        source=origin,
+        phases=[] if is_typed or flags["all_text"] else [Phase("types", [step])],
+        target=_target(target, name, flags),
+        error_policy="drop_row" if flags["drop_bad_rows"] else None,
+        working_dir=flags["working_dir"],
+    )
+    run_and_report(
+        pipeline, as_json, advise=_advice, run_id=flags["run_id"], dry_run=flags["dry_run"]
+    )
+
+
+def _source(place: str, flags: dict[str, Any]) -> Any:
+    options = places.take_file_options(flags)
+    tracking = {name: flags[name] for name in ("cursor", "skip_unchanged") if flags[name]}
+    table, query = flags["source_table"], flags["query"]
+    if (url := places.database_of(place)) is None:
+        if table or query:
+            raise click.UsageError(f"{redact(place)} is not a database, so it has no table or query.")
+        return File(place, **options, **tracking)
+    if bool(table) == bool(query):
+        raise click.UsageError("Say what to read, with either --source-table or --query.")
+    if for_files := next((name for name in options if name != "lineage"), None):
+        raise click.UsageError(f"--{for_files.replace('_', '-')} is for files, not databases.")
+    kind = clearwell.Table if table else clearwell.Query
+    return kind(url, table or query, **options, **tracking)
+
+
+def _target(place: str, name: str | None, flags: dict[str, Any]) -> Target:
+    if (url := places.database_of(place)) is None:
+        if not any(formats.split(File(place).label)[1:]):
+            raise click.UsageError(
+                f"{redact(place)} is neither a database nor a file of a known format. "
+                "Give a URL, or a name such as shop.db, shop.duckdb or orders.parquet."
+            )
+        if flags["key"] or flags["table"] or flags["mode"] not in (None, "replace"):
+            raise click.UsageError("A file is replaced whole: it takes no --table, --mode or --key.")
+        return File(place)
+    if name is None:
+        raise click.UsageError("A query has no name, so give its table one with --table.")
+    key = [name for each in flags["key"] for name in each.split(",")]
+    target: Target = clearwell.Table(url, name, schema=flags["schema"], mode=flags["mode"], key=key)
+    return target
+
+
+def _advice(message: str, run: Run) -> str | None:
+    events = run.folder.events().select("message").unique(maintain_order=True)
+    return places.advised_flags([message, *events.head(_ADVICE_EVENTS).collect()["message"]])

@@ -1,0 +1,154 @@
+"""Writes a profile as the source code of a pipeline."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from clearwell.connectors.files.file import File
+from clearwell.inference.guesses import Verdict
+from clearwell.inference.profile import Profile
+from clearwell.model.column import Column
+from clearwell.tables.names import fold, table_name
+
+_WIDTH = 100
+_INDENT = "    "
+# Any other part of a query may be a secret.
+_PLAIN_QUERY = {"accesstype", "bom", "dl", "download", "format", "gid", "lang", "output", "raw"}
+
+
+class Draft:
+    """A pipeline that loads the profiled file into the database at `target`."""
+
+    def __init__(self, path: str, profile: Profile, target: str, table: str) -> None:
+        self._profile = profile
+        self._table = table
+        self._names = _column_names(profile.columns)
+        self.secrets: list[str] = []
+        """The environment variables that it reads in place of URLs with credentials."""
+        self._label = File(path).label
+        self._path = self._place(path, "SOURCE")
+        self._target = self._place(target, "TARGET")
+
+    def __str__(self) -> str:
+        profile = self._profile
+        kinds = {v.kind.__name__ for name, v in profile.columns.items() if v and name in self._names}
+        names = sorted({"File", "Phase", "Pipeline", "Table", *kinds})
+        imports = f"from clearwell import {', '.join(names)}"
+        if len(imports) > _WIDTH:
+            imports = "\n".join(["from clearwell import (", *(f"{_INDENT}{n}," for n in names), ")"])
+        lines = [
+            *_comment(f"Drafted from the {profile.rows:,} rows of {self._label}."),
+            "",
+            *(["import os", ""] if self.secrets else []),
+            imports,
+            "",
+            *(line for note in profile.notes for line in _comment(_sentence(note))),
+            *_call("source = File", [self._path, *_keywords(profile.options)]),
+            "",
+            "clean = Phase(",
+            f'{_INDENT}"clean",',
+            f"{_INDENT}columns=[",
+            *self._columns(),
+            f"{_INDENT}],",
+            ")",
+            "",
+            *self._table_lines(),
+            "",
+            *self._pipeline_lines(),
+        ]
+        return "\n".join([*lines, ""])
+
+    def _place(self, place: str, role: str) -> str:
+        if "://" in place:
+            url = urlsplit(place)
+            keys = {key.lower() for key, _ in parse_qsl(url.query, keep_blank_values=True)}
+            is_web = url.scheme.startswith("http")
+            if url.password or (is_web and url.username) or keys - _PLAIN_QUERY:
+                stem = re.sub("[^A-Z0-9]+", "_", self._table.upper()).strip("_") or "DATA"
+                self.secrets.append(f"{stem}_{role}_URL")
+                return f'os.environ["{self.secrets[-1]}"]'
+        return _literal(place)
+
+    def _columns(self) -> Iterator[str]:
+        indent, profile = _INDENT * 2, self._profile
+        for header, verdict in profile.columns.items():
+            if verdict is None or header not in self._names:
+                why = "is much like another header" if verdict else "has a type of its own"
+                yield from _comment(f"{header!r} {why}, and passes as it is.", indent)
+                continue
+            name, options = self._names[header], dict(verdict.options)
+            if fold(name) != fold(header):
+                options = {"rename": header, **options}
+            if profile.key_is_named and header in profile.key:
+                options["null"] = False
+            if verdict.kind is Column and verdict.remark:
+                yield from _comment(_sentence(verdict.remark), indent)
+            yield from _call(verdict.kind.__name__, [_literal(name), *_keywords(options)], indent, ",")
+
+    def _table_lines(self) -> Iterator[str]:
+        key: Any = [self._names.get(header, header) for header in self._profile.key]
+        key = key[0] if len(key) == 1 else key
+        options = {"key": key} if self._profile.key_is_named else {"mode": "replace"}
+        if key and "key" not in options:
+            yield from _comment(f"The likely key: to upsert, put key={_literal(key)} for the mode.")
+        yield from _call("target = Table", [self._target, _literal(self._table), *_keywords(options)])
+
+    def _pipeline_lines(self) -> Iterator[str]:
+        arguments = [_literal(self._table), "source=source", "phases=[clean]", "target=target"]
+        if faults := self._profile.faults:
+            yield from _comment(
+                f"The file has malformed rows ({faults:,}). They are set aside, as any bad row "
+                "will be: see `clearwell rejects`."
+            )
+            arguments.append('error_policy="drop_row"')
+        yield from _call("pipeline = Pipeline", arguments)
+
+
+def _column_names(columns: dict[str, Verdict | None]) -> dict[str, str]:
+    """A name in snake case for each header that a declared column can tell from the others."""
+    folded = Counter(map(fold, columns))
+    taken, names = set(folded), {}
+    for header in columns:
+        if folded[fold(header)] > 1 or not header.strip():
+            continue
+        words = re.sub("(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", header)
+        name = table_name(words.replace("%", " percent "))
+        is_free = name and (fold(name) == fold(header) or fold(name) not in taken)
+        names[header] = name if is_free and not header[0].isdigit() else header.strip()
+        taken.add(fold(names[header]))
+    return names
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    text = repr(value)
+    return f'"{text[1:-1]}"' if isinstance(value, str) and '"' not in value else text
+
+
+def _keywords(options: dict[str, Any]) -> Iterable[str]:
+    return (f"{name}={_literal(value)}" for name, value in options.items())
+
+
+def _call(function: str, arguments: list[str], indent: str = "", end: str = "") -> list[str]:
+    line = f"{indent}{function}({', '.join(arguments)}){end}"
+    if len(line) <= _WIDTH:
+        return [line]
+    inner = (f"{indent}{_INDENT}{argument}," for argument in arguments)
+    return [f"{indent}{function}(", *inner, f"{indent}){end}"]
+
+
+def _sentence(note: str) -> str:
+    return f"{note[0].upper()}{note[1:]}."
+
+
+def _comment(text: str, indent: str = "") -> list[str]:
+    safe = "".join(each if each.isprintable() else " " for each in text)
+    # Python would take `coding:` in one of the first two lines for the file's encoding.
+    safe = re.sub("coding(?=[:=])", "coding ", safe)
+    return textwrap.wrap(safe, _WIDTH, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")

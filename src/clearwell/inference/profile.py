@@ -1,0 +1,125 @@
+"""Profiles a file: the options that it needs, the type of each column, and its likely key."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from clearwell.columns.boolean import BooleanColumn
+from clearwell.columns.json import JsonColumn
+from clearwell.columns.numbers import DecimalColumn, FloatColumn, IntColumn
+from clearwell.columns.temporal import DateColumn, DateTimeColumn, TimeColumn
+from clearwell.connectors.files.advice import advised
+from clearwell.connectors.files.file import File
+from clearwell.context import Context
+from clearwell.errors import SourceError
+from clearwell.inference.guesses import Verdict, cast
+from clearwell.inference.survey import Hints, survey
+from clearwell.model.column import Column
+from clearwell.model.source import Reading
+from clearwell.tables.json import JSON
+from clearwell.tables.whole import Spool
+
+_NAME_OF_KEY = re.compile(r"(?:^|[\W_])(?i:id|key|uuid|guid|sku|code)$|[a-z]I[Dd]$")
+_KEY_COLUMNS = 6  # a key is sought among the first few columns, and those that are named like one
+_ENOUGH_ROWS = 20  # in fewer, values differ by chance
+_MANY_SHORT_ROWS = 0.05
+
+
+@dataclass
+class Profile:
+    """What a file holds."""
+
+    options: dict[str, Any]
+    """For `File`: those given, and those that its layout calls for."""
+    rows: int
+    faults: int
+    """How many records are not rows, even with those options."""
+    columns: dict[str, Verdict | None]
+    """None stands for a type that no kind of column declares."""
+    key: list[str]
+    notes: list[str]
+
+    @property
+    def key_is_named(self) -> bool:
+        """Whether the key's name says that it is one, so that it will hold for other files too."""
+        return len(self.key) == 1 and _NAME_OF_KEY.search(self.key[0]) is not None
+
+
+def profile(
+    path: str, options: dict[str, Any], hints: Hints, scratch: Path
+) -> Profile:
+    """Read all of the file, again if its faults name an option that mends them."""
+    while True:
+        reading = Reading(Context(), scratch)
+        table, faults = Spool(scratch), Counter[str]()
+        for batch in File(path, **options).read(reading):
+            table.add(batch.rows)
+            faults.update(() if batch.faults is None else batch.faults["message"])
+        if not (more := _mending(faults, table.height, options)):
+            break
+        options = options | more
+        table.discard()
+    if not table.schema:
+        raise SourceError(f"{File(path).label} has no rows, so there is nothing to draft from.")
+    texts = [name for name, dtype in table.schema.items() if dtype in (pl.String, JSON)]
+    inferred = survey(table, texts, replace(hints, find_markers=True))
+    columns = {name: inferred.get(name) or _of_type(table, name) for name in table.schema}
+    key = _key(table, columns)
+    return Profile(options, table.height, faults.total(), columns, key, reading.notes)
+
+
+def _mending(faults: Counter[str], rows: int, given: dict[str, Any]) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    short = sum(count for message, count in faults.items() if "pad_rows" in advised(message))
+    for message in faults:
+        options |= advised(message)
+    if short < max(3, (rows + short) * _MANY_SHORT_ROWS):  # a few short rows are damaged ones
+        options.pop("pad_rows", None)
+    return {name: value for name, value in options.items() if name not in given}
+
+
+def _of_type(table: Spool, name: str) -> Verdict | None:
+    """The kind of column for values that have a type already, if it takes them all."""
+    dtype = table.schema[name]
+    kinds: dict[Any, type[Column]] = {
+        pl.Date: DateColumn,
+        pl.Datetime: DateTimeColumn,
+        pl.Time: TimeColumn,
+        pl.Null: Column,
+        pl.Float64: FloatColumn,
+        JSON.base_type(): JsonColumn,
+    }
+    if dtype == pl.Boolean:
+        return Verdict(BooleanColumn, {"null": True})
+    if isinstance(dtype, pl.Decimal):
+        return Verdict(DecimalColumn, {"scale": dtype.scale})
+    kind = IntColumn if dtype.is_integer() else kinds.get(dtype.base_type())
+    if kind is None or any(cast(kind("cells"), batch[name])[1] is not None for batch in table):
+        return None
+    return Verdict(kind)
+
+
+def _key(table: Spool, columns: dict[str, Verdict | None]) -> list[str]:
+    """The first column, or else pair of columns, that is never null and never repeats."""
+    kinds = (Column, IntColumn, DateColumn, DateTimeColumn)
+    fit = {n: v for n, v in columns.items() if v and v.kind in kinds and table.schema[n] != JSON}
+    named = [name for name in fit if _NAME_OF_KEY.search(name)][:_KEY_COLUMNS]
+    early = [name for name in list(columns)[:_KEY_COLUMNS] if name in fit]
+    hashes = {}
+    for name in dict.fromkeys(named + early * (table.height >= _ENOUGH_ROWS)):
+        column = fit[name].kind("cells", **fit[name].options)
+        parts = [cast(column, batch[name])[0] for batch in table]
+        if table.height and not any(part.has_nulls() for part in parts):
+            hashes[name] = pl.concat([part.hash() for part in parts])
+    for size in (1, 2) if table.height >= _ENOUGH_ROWS else (1,):
+        for names in combinations(hashes, size):
+            if pl.DataFrame([hashes[name].alias(name) for name in names]).n_unique() == table.height:
+                return list(names)
+    return []
