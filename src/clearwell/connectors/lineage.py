@@ -36,6 +36,7 @@ class Lineage:
                     f"The input has a column {name!r} already, so lineage needs other names, "
                     'as in lineage=("loaded_at", "loaded_from").'
                 )
+        reading.stamps |= {self.time, self.source}
         count = batch.rows.height
         time = pl.repeat(reading.context.started_at, count, dtype=pl.Datetime("us", "UTC"), eager=True)
         if isinstance(source, str):

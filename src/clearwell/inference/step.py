@@ -42,7 +42,7 @@ class InferTypes(WholeStep):
 
     def apply(self, table: WholeTable, scope: Scope) -> Iterator[pl.DataFrame]:
         schema = table.schema
-        settled = {*self.exclude, *getattr(scope, "declared", ())}
+        settled = {*self.exclude, *scope.declared}
         names = [
             name
             for name in data_columns(schema)

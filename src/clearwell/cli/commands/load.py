@@ -12,6 +12,7 @@ from clearwell.cli.output import json_option, working_dir_option
 from clearwell.cli.running import run_and_report
 from clearwell.connectors.files import formats
 from clearwell.connectors.files.file import File
+from clearwell.errors import RunFailed
 from clearwell.inference.step import infer_types
 from clearwell.model.target import MODES, Target
 from clearwell.phase import Phase
@@ -59,7 +60,7 @@ def command(source: str, target: str, as_json: bool, **flags: Any) -> None:
     step = infer_types(
         exclude=flags["text"], decimal=flags["decimal"], date_format=flags["date_format"]
     )
-    pipeline = Pipeline(
+    pipeline = _Advising(
         f"load_{name or 'query'}",
         source=origin,
         phases=[] if is_typed or flags["all_text"] else [Phase("types", [step])],
@@ -67,9 +68,7 @@ def command(source: str, target: str, as_json: bool, **flags: Any) -> None:
         error_policy="drop_row" if flags["drop_bad_rows"] else None,
         working_dir=flags["working_dir"],
     )
-    run_and_report(
-        pipeline, as_json, advise=_advice, run_id=flags["run_id"], dry_run=flags["dry_run"]
-    )
+    run_and_report(pipeline, as_json, run_id=flags["run_id"], dry_run=flags["dry_run"])
 
 
 def _source(place: str, flags: dict[str, Any]) -> Any:
@@ -105,6 +104,14 @@ def _target(place: str, name: str | None, flags: dict[str, Any]) -> Target:
     return target
 
 
-def _advice(message: str, run: Run) -> str | None:
-    events = run.folder.events().select("message").unique(maintain_order=True)
-    return places.advised_flags([message, *events.head(_ADVICE_EVENTS).collect()["message"]])
+class _Advising(Pipeline):
+    """Where a failure names options of `File`, it gives their flags too."""
+
+    def run(self, *args: Any, **options: Any) -> Run:
+        try:
+            return super().run(*args, **options)
+        except RunFailed as failure:
+            events = failure.run.folder.events().head(_ADVICE_EVENTS).select("message").collect()
+            if advice := places.advised_flags([str(failure), *events["message"]]):
+                raise RunFailed(f"{failure}\n{advice}", failure.run) from failure
+            raise

@@ -25,6 +25,7 @@ from clearwell.errors import PhaserError, TargetError
 from clearwell.model.options import fill, named_options
 from clearwell.model.source import Batch, Reading, Source
 from clearwell.model.target import Load, Loaded, Target
+from clearwell.model.tracking import Tracking
 from clearwell.tables.identity import without_identity
 from clearwell.tables.names import table_name
 
@@ -60,6 +61,9 @@ class File(Source, Target):
         records: str | None = None,
         member: str | None = None,
         lineage: bool | tuple[str, str] = False,
+        cursor: Any = None,
+        lookback: Any = None,
+        skip_unchanged: bool = False,
         access: Mapping[str, Any] | None = None,
         input: str | None = None,
     ) -> None:
@@ -67,6 +71,7 @@ class File(Source, Target):
         self.path = os.fspath(path)
         self.options = Options.checked(**{each.name: given[each.name] for each in fields(Options)})
         self.lineage = Lineage.of(lineage)
+        self.tracking = Tracking.of(cursor, lookback, skip_unchanged)
         self.access = remote.Access.of(access)
         self.input = input
         scheme, is_url, _ = self.path.partition("://")

@@ -1,0 +1,93 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.files import cells, faults, lines, read, refusal
+
+from clearwell.connectors.files import json_lines
+from clearwell.tables.values import to_frame, to_rows
+
+RECORDS = [{"id": 1, "tag": "01"}, {"id": 2, "tag": None}]
+TABLE = [("id", "tag"), (1, "01"), (2, None)]
+LINES = "".join(json.dumps(each) + "\n" for each in RECORDS)
+
+
+@pytest.mark.parametrize("name", ["in.json", "in.jsonl", "export"])
+@pytest.mark.parametrize(
+    "content", [LINES, "\ufeff" + LINES.replace("\n", "\r\n\r\n"), json.dumps(RECORDS, indent=1)]
+)
+def test_lines_and_arrays_are_read_under_any_name(content, name, any_batch_size):
+    assert cells(read(content, name)) == TABLE
+
+
+def test_records_have_their_physical_lines_or_else_their_numbers():
+    assert lines(read(json.dumps({"data": RECORDS * 2}, indent=1), "in.json")) == [3, 7, 11, 15]
+    run = read(json.dumps(RECORDS * 2), "in.json")
+    assert lines(run) == [1, 2, 3, 4]
+    assert "line numbers count records" in run.summary()
+
+
+def test_records_are_found_by_path():
+    document = json.dumps({"links": [{"rel": "self"}], "page": {"orders": RECORDS}})
+    assert 'records="links" or records="page.orders"' in refusal(document, "in.json")
+    assert "Did you mean 'orders'" in refusal(document, "in.json", records="page.order")
+    assert cells(read(document, "in.json", records="page.orders")) == TABLE
+    assert cells(read(document, "in.json", records="."))[0] == ("links", "page")
+    run = read(json.dumps({"count": 2, "results": RECORDS}), "in.json")
+    assert cells(run) == TABLE
+    assert "under 'results'" in run.summary()
+
+
+def test_a_late_key_or_type_widens_the_table():
+    last = '{"id": 2.5, "big": 9007199254740993}\n{"id": 3, "big": 123456789012345678901}\n'
+    table = read('{"id": 1}\n' * 5000 + last, "in.jsonl").table()
+    assert table.tail(3).rows() == [(1, None), (2.5, 2**53 + 1), (3, 123456789012345678901)]
+
+
+def test_a_bad_line_is_a_row_error(any_batch_size):
+    deep = '{"a": ' + "[" * 5000 + "]" * 5000 + "}"
+    run = read(LINES + '{"id": 3,\n7\n' + deep + "\n" + LINES, "in.jsonl", "drop_row")
+    assert lines(run) == [1, 2, 6, 7]
+    found = faults(run)
+    assert "is not valid JSON" in found[3]
+    assert "is not a record" in found[4]
+    assert "nested more than 100 deep" in found[5]
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        (LINES[:-5], "in.jsonl", "cut short: it ends in mid-record, on line 2"),
+        (json.dumps(RECORDS)[:-5], "in.json", "cut short"),
+        ('[\n{"a": 1},\n{"a": 2,}\n]', "in.json", "line 3 is not valid JSON"),
+        ("[" * 100_000, "in.json", "nested more than"),
+        ("", "in.json", "is empty"),
+        ("7", "in.json", "has no records"),
+        (b'[\n{"a": "\xe9"}]', "in.json", "line 2 is not UTF-8"),
+    ],
+    ids=range(7),
+)
+def test_a_broken_file_is_refused(content, name, message):
+    assert message in refusal(content, name)
+
+
+_FIELDS = {
+    "n": st.integers(-(10**18) + 1, 10**18 - 1) | st.none(),
+    "x": st.floats(-1e14, 1e14).filter(lambda x: not x or abs(x) > 1e-90),
+    "é\"": st.text(st.characters(min_codepoint=1, exclude_categories=["Cs", "Cc"])),
+    "ok": st.booleans(),
+}
+
+
+@given(st.lists(st.fixed_dictionaries(_FIELDS), min_size=1), st.booleans())
+def test_the_fast_path_gives_what_python_does(records, escaped):
+    block = "".join(json.dumps(each, ensure_ascii=escaped) + "\n" for each in records).encode()
+    rows = json_lines.flat_records(block)
+    assert rows.schema == to_frame(records).schema
+    assert to_rows(rows) == records
+
+
+@pytest.mark.parametrize("odd", ['"1"', "1.5", "true", "[1]", "1" * 19, "01"])
+def test_the_fast_path_declines_a_misfit(odd):
+    assert json_lines.flat_records(b'{"a": 1}\n' * 300 + f'{{"a": {odd}}}\n'.encode()) is None

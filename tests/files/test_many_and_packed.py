@@ -1,0 +1,138 @@
+import gzip
+import io
+import zipfile
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
+
+import polars as pl
+import pytest
+from support.files import cells, faults, places, read, refusal
+from support.running import fail, rows, run, write
+
+from clearwell import File, Pipeline
+from clearwell.connectors.files import limits
+from clearwell.connectors.files.unpacking import codec
+
+CSV = b"id,name\n" + b"".join(b"%d,n%d\n" % (at, at) for at in range(500))
+
+
+def zipped(**members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+PACKED = {
+    "in.csv.gz": gzip.compress(CSV),
+    "two.CSV.GZ": gzip.compress(CSV[:99]) + gzip.compress(CSV[99:]),
+    "misnamed.csv": gzip.compress(CSV),
+    "in.csv.zst": codec("zstd").compress(CSV),
+    "in.zip": zipped(**{"in.csv": CSV, "__MACOSX/._in.csv": "x", "README.txt": "x"}),
+}
+
+
+@pytest.mark.parametrize("name", PACKED)
+def test_a_packed_file_reads_as_the_plain_one_unless_it_is_cut(name):
+    assert "cut short" in refusal(PACKED[name][:-30], name)
+    assert cells(read(PACKED[name], name)) == cells(read(CSV))
+
+
+@pytest.mark.parametrize("name", ["in.csv.gz", "in.zip"])
+def test_a_damaged_archive_is_refused(name):
+    content = PACKED[name]
+    assert "is damaged" in refusal(content[:300] + b"\0" * 9 + content[309:], name)
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, lambda content: zipped(**{"a.csv": content})])
+def test_expansion_is_limited(pack, monkeypatch):
+    monkeypatch.setattr(limits, "FREE_EXPANSION_BYTES", 1000)
+    assert "more than 500 times its size" in refusal(pack(b"a\n" * 2_000_000), "bomb")
+
+
+def test_the_members_of_a_zip_are_chosen():
+    archive = zipped(**{"a.csv": "x\n1\n", "sub/b.csv": "x\n2\n"})
+    assert 'member="a.csv" or member="*.csv"' in refusal(archive, "in.zip")
+    result = read(archive, "in.zip", member="*.csv")
+    assert places(result) == [("in.zip/a.csv", 2), ("in.zip/sub/b.csv", 2)]
+
+
+@pytest.mark.parametrize("path", ["data/*", "data", "**/?.*"])
+def test_files_are_matched_by_column_name_and_rows_keep_their_place(path, any_batch_size):
+    write("data/a.csv", "id,Order Date\n1,x\n")
+    write("data/b.csv", "Orders of May\norder_date;id;note\ny;2;late\n")
+    write("data/c.jsonl", '{"note": "z"}\n')
+    write("data/.hidden.csv", "other\n1\n")
+    result = read(None, path)
+    header = ("id", "Order Date", "note")
+    assert cells(result) == [header, ("1", "x", None), ("2", "y", "late"), (None, None, "z")]
+    assert places(result) == [("a.csv", 2), ("b.csv", 3), ("c.jsonl", 1)]
+
+
+def test_small_files_give_together_what_each_gives_alone(any_batch_size):
+    odd = {5: "1,2,3\n", 11: "Total,9\n", 17: '"x\ny",1\n', 23: "\nz,1\n", 29: "k,v\nz,2\n"}
+    for at in range(32):
+        units = ",kg\n" * (at == 20)
+        write(f"data/{at:02}.csv", f"k,v\n{units}a{at},1\nb{at},2\n{odd.get(at, '')}")
+    together = read(None, "data", "drop_row", lineage=True)
+    alone = {at: read(None, f"data/{at:02}.csv", "drop_row") for at in (*odd, 20)}
+    expected = []
+    for at in range(32):
+        expected += places(alone[at]) if at in alone else [(f"{at:02}.csv", 2), (f"{at:02}.csv", 3)]
+    assert places(together) == expected
+    assert together.table()["SOURCE"].to_list() == [f"data/{name}" for name, _ in expected]
+    assert together.events().height == sum(len(faults(each)) for each in alone.values()) == 4
+
+
+def test_a_path_that_names_nothing():
+    write("orders[1].csv", "a\n1\n")
+    assert "No file matches *.tsv" in refusal(None, "*.tsv")
+    assert "Did you mean 'orders[1].csv'" in refusal(None, "orders.csv")
+    assert cells(read(None, "orders[1].csv")) == [("a",), ("1",)]
+
+
+def test_lineage():
+    before = datetime.now(UTC)
+    [(_, time, source)] = read("a\n1\n", lineage=True).table().rows()
+    assert source == "in.csv"
+    assert before <= time <= datetime.now(UTC)
+    assert "lineage=(" in str(fail(File(write("s.csv", "source\n1\n"), lineage=True)))
+    assert cells(read(None, "s.csv", lineage=("at", "from")))[0] == ("source", "at", "from")
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("https://u:p@example.org/data/owid-covid-data.csv?token=1", "owid_covid_data"),
+        ("Sales Report (2024).CSV.gz", "sales_report_2024"),
+        ("exports/*.csv", "exports"),
+        ("2024.xlsx", "t_2024"),
+    ],
+)
+def test_a_table_is_named_after_its_file(path, name):
+    assert File(path).table_name == name
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["o.csv", "o.tsv", "o.json", "o.jsonl", "o.parquet", "o.xlsx", "o.csv.gz", "o.jsonl.zst", "o.zip"],
+)
+def test_what_is_written_is_read_back(name, any_batch_size):
+    records = [{"k": f"é{at}", "text": 'a,"b"\n\tc' if at % 2 else None} for at in range(9)]
+    Pipeline(source=records, target=name).run()
+    assert rows(run(name)) == records
+
+
+def test_parquet_keeps_types_and_a_cut_one_is_refused():
+    frame = pl.DataFrame({"day": [date(2024, 1, 31)], "net": [Decimal("1.10")], "zip": ["01"]})
+    Pipeline(source=frame, target="a.parquet").run()
+    content = Path("a.parquet").read_bytes()
+    assert "cut short" in refusal(content[:-20], "cut.parquet")
+    assert read(gzip.compress(content), "a.gz").table().equals(frame)
+
+
+def test_a_failed_write_leaves_the_old_file():
+    write("out.csv", "old\n")
+    assert "cannot hold '€' in latin-1" in str(fail([{"a": "€"}], target=File("out.csv", encoding="latin-1")))
+    assert [each.read_text() for each in Path().glob("*out.csv")] == ["old\n"]

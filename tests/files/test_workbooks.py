@@ -1,0 +1,156 @@
+import re
+import zipfile
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+
+import openpyxl
+import polars as pl
+import pytest
+from openpyxl.utils.datetime import CALENDAR_MAC_1904
+from support.files import cells, faults, lines, read, refusal
+from support.running import fail, rows, run
+
+from clearwell import File, FloatColumn, IntColumn, Pipeline, infer_types
+
+TABLE = [
+    ("id", "code", "day", "at", "net"),
+    (1, "02", date(2024, 1, 31), datetime(2024, 1, 31), 2.5),
+    (2, "10", date(1999, 12, 1), datetime(2024, 1, 31, 10, 30), 3),
+]
+
+
+def save(epoch=None, **sheets):
+    book = openpyxl.Workbook()
+    book.epoch = epoch or book.epoch
+    book.remove(book.active)
+    for name, content in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in content:
+            sheet.append(row)
+    book.save("in.xlsx")
+
+
+def rewrite_sheet(pattern, replacement):
+    with zipfile.ZipFile("in.xlsx") as old:
+        members = {name: old.read(name) for name in old.namelist()}
+    with zipfile.ZipFile("in.xlsx", "w") as new:
+        for name, content in members.items():
+            if name.endswith("sheet1.xml"):
+                content, count = re.subn(pattern, replacement, content)
+                assert count
+            new.writestr(name, content)
+
+
+@pytest.mark.parametrize("epoch", [None, CALENDAR_MAC_1904])
+def test_cells_keep_their_types(epoch, any_batch_size):
+    save(epoch, Data=TABLE)
+    assert cells(read(None, "in.xlsx")) == TABLE
+    assert rows(run("in.xlsx", infer_types()))[0]["code"] == "02"
+
+
+@pytest.mark.parametrize("claimed", [b"A1", b"A1:XFD1048576"])
+def test_false_dimensions_do_not_matter(claimed):
+    save(Data=TABLE)
+    rewrite_sheet(rb'dimension ref="[^"]*"', b'dimension ref="%s"' % claimed)
+    assert cells(read(None, "in.xlsx")) == TABLE
+
+
+def test_a_stray_far_cell_is_refused():
+    save(Data=TABLE)
+    far = b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row></sheetData>'
+    rewrite_sheet(b"</sheetData>", far)
+    assert "column XFD and row 1,048,576" in refusal(None, "in.xlsx")
+
+
+def test_the_layout_is_settled_as_for_csv():
+    body = [(None, *row) for row in TABLE]
+    save(Data=[(), ("Orders of 2024",), (), *body, (), (None, "Total", None, None, None, 5.5)])
+    result = read(None, "in.xlsx", "drop_row")
+    assert cells(result) == TABLE
+    assert lines(result) == [5, 6]
+    assert "skip_footer=1" in faults(result)[8]
+    assert cells(read(None, "in.xlsx", skip_footer=1)) == TABLE
+
+
+def test_the_sheet_is_found_or_asked_for():
+    save(Notes=[("Read me",), ("Made today",)], Data=TABLE, Empty=[])
+    assert "read the sheet 'Data'" in read(None, "in.xlsx").summary()
+    save(Old=TABLE[:2], New=TABLE)
+    assert "'New' (3 rows), 'Old' (2 rows)" in str(fail("in.xlsx"))
+    assert "Did you mean 'New'" in str(fail(File("in.xlsx", sheet="new")))
+    assert cells(read(None, "in.xlsx", sheet=1)) == cells(read(None, "in.xlsx", sheet="New")) == TABLE
+
+
+def test_an_error_cell_is_a_bad_value_and_not_a_null():
+    save(Data=[("a", "b"), (1, 1.25), (2, "#DIV/0!"), ("#N/A", 3)])
+    columns = [IntColumn("a"), FloatColumn("b", decimal=",")]
+    result = run("in.xlsx", columns=columns, error_policy="drop_row")
+    assert rows(result) == [{"a": 1, "b": 1.25}]
+    assert sorted(result.events()["value"]) == ["#DIV/0!", "#N/A"]
+
+
+def test_ods():
+    office = "urn:oasis:names:tc:opendocument:xmlns"
+    spaces = " ".join(f'xmlns:{each}="{office}:{each}:1.0"' for each in ("office", "table", "text"))
+    row = "<table:table-row><table:table-cell {}</table:table-cell></table:table-row>".format
+    sheet = row('office:value-type="string"><text:p>day</text:p>')
+    sheet += row('office:value-type="date" office:date-value="2024-01-31">')
+    with zipfile.ZipFile("in.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="S">{sheet}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    assert cells(read(None, "in.ods")) == [("day",), (date(2024, 1, 31),)]
+
+
+def test_xls():
+    import xlwt
+
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("S")
+    for at, (name, value) in enumerate([("id", 7), ("code", "02")]):
+        sheet.write(0, at, name)
+        sheet.write(1, at, value)
+    book.save("in.xls")
+    assert cells(read(None, "in.xls")) == [("id", "code"), (7, "02")]
+    assert cells(read("id\tcode\n7\t02\n", "text.xls")) == [("id", "code"), ("7", "02")]
+
+
+def test_a_cut_workbook_is_refused():
+    save(Data=TABLE)
+    with open("in.xlsx", "rb") as file:
+        assert "cut short" in refusal(file.read(2000), "cut.xlsx")
+
+
+def test_a_written_workbook_keeps_text_as_text_and_rounds_nothing():
+    written = {
+        "=name": ("=1+1", "=1+1"),
+        "link": ("http://example.org", "http://example.org"),
+        "markup": ("<r>x</r>", "<r>x</r>"),
+        "small": (7, 7),
+        "big": (2**53 + 1, "9007199254740993"),
+        "money": (Decimal("1.10"), 1.1),
+        "inf": (float("inf"), "inf"),
+        "day": (date(2024, 1, 31), datetime(2024, 1, 31)),
+        "old": (date(1850, 1, 1), "1850-01-01"),
+        "clock": (time(10, 30), time(10, 30)),
+        "zoned": (datetime(2024, 1, 31, tzinfo=UTC), "2024-01-31 00:00:00+00:00"),
+        "nested": ({"a": [1]}, '{"a":[1]}'),
+        "yes": (True, True),
+        "none": (None, None),
+    }
+    source = [{name: given for name, (given, _) in written.items()}]
+    Pipeline(source=source, target=File("out.xlsx", sheet="Orders")).run()
+    header, row = openpyxl.load_workbook("out.xlsx")["Orders"].rows
+    assert [cell.value for cell in header] == list(written)
+    assert [cell.value for cell in row] == [stored for _, stored in written.values()]
+    assert "f" not in {cell.data_type for cell in (*header, *row)}
+
+
+def test_text_too_long_for_a_cell_is_refused():
+    failure = fail(pl.DataFrame({"a": ["x", "y" * 40_000]}), target="out.xlsx")
+    assert "out.xlsx row 3, column 'a'" in str(failure)
