@@ -189,7 +189,11 @@ def test_a_late_value_under_no_header_is_not_lost():
 
 
 def test_null_markers_can_be_given_for_the_file():
-    assert cells(read("a,b\nx,-\nNA,1\n", null_values="-")) == [("a", "b"), ("x", None), ("NA", "1")]
+    assert cells(read("a,b\nx,-\nNA,1\n", null_values="-")) == [
+        ("a", "b"),
+        ("x", None),
+        ("NA", "1"),
+    ]
 
 
 def test_limits(monkeypatch):

@@ -75,7 +75,7 @@ def test_a_broken_file_is_refused(content, name, message):
 _FIELDS = {
     "n": st.integers(-(10**18) + 1, 10**18 - 1) | st.none(),
     "x": st.floats(-1e14, 1e14).filter(lambda x: not x or abs(x) > 1e-90),
-    "é\"": st.text(st.characters(min_codepoint=1, exclude_categories=["Cs", "Cc"])),
+    'é"': st.text(st.characters(min_codepoint=1, exclude_categories=["Cs", "Cc"])),
     "ok": st.booleans(),
 }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from support.files import cells, faults, places, read, refusal
+from support.files import cells, places, read, refusal
 from support.running import fail, rows, run, write
 
 from clearwell import File, Pipeline
@@ -75,14 +75,14 @@ def test_small_files_give_together_what_each_gives_alone(any_batch_size):
     for at in range(32):
         units = ",kg\n" * (at == 20)
         write(f"data/{at:02}.csv", f"k,v\n{units}a{at},1\nb{at},2\n{odd.get(at, '')}")
+    alone = {at: places(read(None, f"data/{at:02}.csv", "drop_row")) for at in (*odd, 20)}
     together = read(None, "data", "drop_row", lineage=True)
-    alone = {at: read(None, f"data/{at:02}.csv", "drop_row") for at in (*odd, 20)}
     expected = []
     for at in range(32):
-        expected += places(alone[at]) if at in alone else [(f"{at:02}.csv", 2), (f"{at:02}.csv", 3)]
+        expected += alone[at] if at in alone else [(f"{at:02}.csv", 2), (f"{at:02}.csv", 3)]
     assert places(together) == expected
     assert together.table()["SOURCE"].to_list() == [f"data/{name}" for name, _ in expected]
-    assert together.events().height == sum(len(faults(each)) for each in alone.values()) == 4
+    assert together.events()["source"].to_list() == ["05.csv", "11.csv", "20.csv", "29.csv"]
 
 
 def test_a_path_that_names_nothing():
@@ -116,7 +116,17 @@ def test_a_table_is_named_after_its_file(path, name):
 
 @pytest.mark.parametrize(
     "name",
-    ["o.csv", "o.tsv", "o.json", "o.jsonl", "o.parquet", "o.xlsx", "o.csv.gz", "o.jsonl.zst", "o.zip"],
+    [
+        "o.csv",
+        "o.tsv",
+        "o.json",
+        "o.jsonl",
+        "o.parquet",
+        "o.xlsx",
+        "o.csv.gz",
+        "o.jsonl.zst",
+        "o.zip",
+    ],
 )
 def test_what_is_written_is_read_back(name, any_batch_size):
     records = [{"k": f"é{at}", "text": 'a,"b"\n\tc' if at % 2 else None} for at in range(9)]
@@ -134,5 +144,7 @@ def test_parquet_keeps_types_and_a_cut_one_is_refused():
 
 def test_a_failed_write_leaves_the_old_file():
     write("out.csv", "old\n")
-    assert "cannot hold '€' in latin-1" in str(fail([{"a": "€"}], target=File("out.csv", encoding="latin-1")))
+    assert "cannot hold '€' in latin-1" in str(
+        fail([{"a": "€"}], target=File("out.csv", encoding="latin-1"))
+    )
     assert [each.read_text() for each in Path().glob("*out.csv")] == ["old\n"]

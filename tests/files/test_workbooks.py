@@ -78,7 +78,9 @@ def test_the_sheet_is_found_or_asked_for():
     save(Old=TABLE[:2], New=TABLE)
     assert "'New' (3 rows), 'Old' (2 rows)" in str(fail("in.xlsx"))
     assert "Did you mean 'New'" in str(fail(File("in.xlsx", sheet="new")))
-    assert cells(read(None, "in.xlsx", sheet=1)) == cells(read(None, "in.xlsx", sheet="New")) == TABLE
+    assert (
+        cells(read(None, "in.xlsx", sheet=1)) == cells(read(None, "in.xlsx", sheet="New")) == TABLE
+    )
 
 
 def test_an_error_cell_is_a_bad_value_and_not_a_null():

@@ -38,7 +38,9 @@ class Lineage:
                 )
         reading.stamps |= {self.time, self.source}
         count = batch.rows.height
-        time = pl.repeat(reading.context.started_at, count, dtype=pl.Datetime("us", "UTC"), eager=True)
+        time = pl.repeat(
+            reading.context.started_at, count, dtype=pl.Datetime("us", "UTC"), eager=True
+        )
         if isinstance(source, str):
             source = pl.repeat(source, count, dtype=pl.String, eager=True)
         columns = [*batch.rows.get_columns(), time.alias(self.time), source.alias(self.source)]

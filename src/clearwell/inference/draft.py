@@ -36,11 +36,15 @@ class Draft:
 
     def __str__(self) -> str:
         profile = self._profile
-        kinds = {v.kind.__name__ for name, v in profile.columns.items() if v and name in self._names}
+        kinds = {
+            v.kind.__name__ for name, v in profile.columns.items() if v and name in self._names
+        }
         names = sorted({"File", "Phase", "Pipeline", "Table", *kinds})
         imports = f"from clearwell import {', '.join(names)}"
         if len(imports) > _WIDTH:
-            imports = "\n".join(["from clearwell import (", *(f"{_INDENT}{n}," for n in names), ")"])
+            imports = "\n".join(
+                ["from clearwell import (", *(f"{_INDENT}{n}," for n in names), ")"]
+            )
         lines = [
             *_comment(f"Drafted from the {profile.rows:,} rows of {self._label}."),
             "",
@@ -88,7 +92,9 @@ class Draft:
                 options["null"] = False
             if verdict.kind is Column and verdict.remark:
                 yield from _comment(_sentence(verdict.remark), indent)
-            yield from _call(verdict.kind.__name__, [_literal(name), *_keywords(options)], indent, ",")
+            yield from _call(
+                verdict.kind.__name__, [_literal(name), *_keywords(options)], indent, ","
+            )
 
     def _table_lines(self) -> Iterator[str]:
         key: Any = [self._names.get(header, header) for header in self._profile.key]
@@ -96,7 +102,9 @@ class Draft:
         options = {"key": key} if self._profile.key_is_named else {"mode": "replace"}
         if key and "key" not in options:
             yield from _comment(f"The likely key: to upsert, put key={_literal(key)} for the mode.")
-        yield from _call("target = Table", [self._target, _literal(self._table), *_keywords(options)])
+        yield from _call(
+            "target = Table", [self._target, _literal(self._table), *_keywords(options)]
+        )
 
     def _pipeline_lines(self) -> Iterator[str]:
         arguments = [_literal(self._table), "source=source", "phases=[clean]", "target=target"]
@@ -151,4 +159,6 @@ def _comment(text: str, indent: str = "") -> list[str]:
     safe = "".join(each if each.isprintable() else " " for each in text)
     # Python would take `coding:` in one of the first two lines for the file's encoding.
     safe = re.sub("coding(?=[:=])", "coding ", safe)
-    return textwrap.wrap(safe, _WIDTH, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")
+    return textwrap.wrap(
+        safe, _WIDTH, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# "
+    )

@@ -228,7 +228,9 @@ class Times(Guess):
     def verdict(self) -> Verdict:
         first, *others = self._verdicts
         if first.options and others:
-            formats = (f'date_format="{next(iter(each.options.values()))}"' for each in self._verdicts)
+            formats = (
+                f'date_format="{next(iter(each.options.values()))}"' for each in self._verdicts
+            )
             return Verdict(
                 remark=f"stays text: {self._first!r} reads two ways. "
                 f"Say which, with {' or '.join(formats)}"

@@ -52,9 +52,7 @@ class Profile:
         return len(self.key) == 1 and _NAME_OF_KEY.search(self.key[0]) is not None
 
 
-def profile(
-    path: str, options: dict[str, Any], hints: Hints, scratch: Path
-) -> Profile:
+def profile(path: str, options: dict[str, Any], hints: Hints, scratch: Path) -> Profile:
     """Read all of the file, again if its faults name an option that mends them."""
     while True:
         reading = Reading(Context(), scratch)
@@ -120,6 +118,9 @@ def _key(table: Spool, columns: dict[str, Verdict | None]) -> list[str]:
             hashes[name] = pl.concat([part.hash() for part in parts])
     for size in (1, 2) if table.height >= _ENOUGH_ROWS else (1,):
         for names in combinations(hashes, size):
-            if pl.DataFrame([hashes[name].alias(name) for name in names]).n_unique() == table.height:
+            if (
+                pl.DataFrame([hashes[name].alias(name) for name in names]).n_unique()
+                == table.height
+            ):
                 return list(names)
     return []

@@ -100,7 +100,9 @@ def _notes(verdicts: dict[str, Verdict], columns: dict[str, Column]) -> list[str
             concerned[verdict.remark].append(name)
     for remark, names in concerned.items():
         more = f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else ""
-        notes.append(f"{'each of ' * (len(names) > 1)}{', '.join(names[:_MOST_NAMES])}{more} {remark}")
+        notes.append(
+            f"{'each of ' * (len(names) > 1)}{', '.join(names[:_MOST_NAMES])}{more} {remark}"
+        )
     if rest := notes[_MOST_NOTES:]:
         notes[_MOST_NOTES:] = [f"and {len(rest)} more such notes: `clearwell init` lists them all"]
     return notes

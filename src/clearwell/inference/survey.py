@@ -87,7 +87,10 @@ class _Tally:
             self.guess = Numbers(hints.decimal)
         elif most(Truths.PATTERN) is not None:
             self.guess = Truths()
-        elif most("[0-9][-/.: ]|[0-9]{4}") is not None and (times := most(Times.pattern())) is not None:
+        elif (
+            most("[0-9][-/.: ]|[0-9]{4}") is not None
+            and (times := most(Times.pattern())) is not None
+        ):
             self.guess = Times(times[0], None)
         else:
             self.is_text = True
@@ -116,7 +119,11 @@ def survey(table: Iterable[pl.DataFrame], names: Sequence[str], hints: Hints) ->
     _show(table, tallies)
     marks = {each.guess.proven_mark for each in tallies.values() if isinstance(each.guess, Numbers)}
     points = marks - {None} == {"."}
-    verdicts = {name: tally.verdict(points_elsewhere=points) for name, tally in tallies.items() if not tally.is_nested}
+    verdicts = {
+        name: tally.verdict(points_elsewhere=points)
+        for name, tally in tallies.items()
+        if not tally.is_nested
+    }
     # A decimal's scale depends on the plain cells too, which the first look passed over.
     again = {
         name: _Tally(hints, Numbers(hints.decimal, thorough=True))

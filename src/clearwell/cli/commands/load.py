@@ -77,7 +77,9 @@ def _source(place: str, flags: dict[str, Any]) -> Any:
     table, query = flags["source_table"], flags["query"]
     if (url := places.database_of(place)) is None:
         if table or query:
-            raise click.UsageError(f"{redact(place)} is not a database, so it has no table or query.")
+            raise click.UsageError(
+                f"{redact(place)} is not a database, so it has no table or query."
+            )
         return File(place, **options, **tracking)
     if bool(table) == bool(query):
         raise click.UsageError("Say what to read, with either --source-table or --query.")
@@ -95,7 +97,9 @@ def _target(place: str, name: str | None, flags: dict[str, Any]) -> Target:
                 "Give a URL, or a name such as shop.db, shop.duckdb or orders.parquet."
             )
         if flags["key"] or flags["table"] or flags["mode"] not in (None, "replace"):
-            raise click.UsageError("A file is replaced whole: it takes no --table, --mode or --key.")
+            raise click.UsageError(
+                "A file is replaced whole: it takes no --table, --mode or --key."
+            )
         return File(place)
     if name is None:
         raise click.UsageError("A query has no name, so give its table one with --table.")

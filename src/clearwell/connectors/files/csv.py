@@ -53,7 +53,10 @@ class CsvFile:
                 yield self._batch(ready)
         yield self._batch(self._without_footer(records, waiting, block))
         reading.skipped += self.parser.empty
-        counts = {"padded {:,} short": self.parser.padded, "cut empty cells off {:,} long": self.parser.trimmed}
+        counts = {
+            "padded {:,} short": self.parser.padded,
+            "cut empty cells off {:,} long": self.parser.trimmed,
+        }
         self._notes += [f"{what.format(n)} row{'s' * (n > 1)}" for what, n in counts.items() if n]
         reading.notes += self._notes
 
@@ -74,8 +77,13 @@ class CsvFile:
         if len(found.names) > 1 and found.header and self._options.skip_lines is None:
             header = dialect.cells(self.head.splitlines()[-1].decode(), self.dialect.delimiter)
             if len(header) >= found.reach and (rows[:, found.margin] == header[found.margin]).any():
-                same = [cells(at).fill_null("").str.strip_chars() == header[at] for at in range(found.reach)]
-                misfits["repeats the header. List its line in skip_lines="] = pl.all_horizontal(same)
+                same = [
+                    cells(at).fill_null("").str.strip_chars() == header[at]
+                    for at in range(found.reach)
+                ]
+                misfits["repeats the header. List its line in skip_lines="] = pl.all_horizontal(
+                    same
+                )
         return misfits
 
     def _data(self, batch: Batch) -> _Records:
@@ -121,7 +129,11 @@ class CsvFile:
             raise SourceError(
                 f"{self._origin} is cut short: it ends in mid-row, on line {self.parser.line - 1}, "
                 f"with {ending[-40:]!r}. Fetch it again."
-                + (" If that is a footnote, pass skip_footer=1." if footer.lines and footer.fault else "")
+                + (
+                    " If that is a footnote, pass skip_footer=1."
+                    if footer.lines and footer.fault
+                    else ""
+                )
             )
 
     def _batch(self, records: _Records) -> Batch:
@@ -146,7 +158,10 @@ class _Records:
     def split(self, count: int) -> tuple[_Records, _Records]:
         """All but the last `count`, and those."""
         lines = sorted([*self.rows[LINE].tail(count), *self.faults["line"].tail(count)])[-count:]
-        rows, faults = (int((each < lines[0]).sum()) if lines else 0 for each in (self.rows[LINE], self.faults["line"]))
+        rows, faults = (
+            int((each < lines[0]).sum()) if lines else 0
+            for each in (self.rows[LINE], self.faults["line"])
+        )
         return (
             self._of(self.rows[:rows], self.faults[:faults]),
             self._of(self.rows[rows:], self.faults[faults:]),

@@ -32,7 +32,9 @@ class Parser:
         self._pad_rows = pad_rows
         self._delimiter = dialect.delimiter
         self._mark = pl.escape_regex(dialect.delimiter)
-        self._header = (self._delimiter.join(map("c{}".format, range(dialect.width))) + "\n").encode()
+        self._header = (
+            self._delimiter.join(map("c{}".format, range(dialect.width))) + "\n"
+        ).encode()
         self._open_record = b""  # the start of a record whose quote the last block did not close
         self.line = dialect.head_lines + 1
         self.empty = 0
@@ -136,7 +138,11 @@ class Parser:
             f"has {{}} {{}} where the header has {reach}. {{}}",
             "cells",
             pl.when(pl.col("cells") == 1).then(pl.lit("cell")).otherwise(pl.lit("cells")),
-            advice.otherwise(pl.lit(f"Put quotes around a cell that holds {self._delimiter!r}".replace("{", "{{"))),
+            advice.otherwise(
+                pl.lit(
+                    f"Put quotes around a cell that holds {self._delimiter!r}".replace("{", "{{")
+                )
+            ),
         )
         ragged = records.filter(~fits).select("line", value="text", message=message)
         good = records.filter(fits)

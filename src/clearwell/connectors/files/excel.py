@@ -59,7 +59,11 @@ def _batches(every: list[Row], origin: str, options: Options, reading: Reading) 
     rows = [row for row in every if isinstance(row[1][0], float) or not _is_empty(row[1])]
     top = rows[: layout.HEAD_RECORDS + (options.header or 0)]
     found = layout.settle(origin, list(map(_record, top)), options)
-    empty = len(every) - len(rows) - sum(_is_empty(cells) for _, cells in every[: found.header] if _ < found.header)
+    empty = (
+        len(every)
+        - len(rows)
+        - sum(_is_empty(cells) for _, cells in every[: found.header] if _ < found.header)
+    )
     left_out = {*(options.skip_lines or ()), *found.faults}
     faults = [(line, cells, found.faults[line]) for line, cells in top if line in found.faults]
     rows = [row for row in rows if row[0] > found.header and row[0] not in left_out]
@@ -71,7 +75,11 @@ def _batches(every: list[Row], origin: str, options: Options, reading: Reading) 
     del rows[end:]
     columns: list[Sequence[Any]] = list(zip(*(cells for _, cells in rows), strict=True))
     # All the sheet is at hand, so a value far down makes its nameless column one of the table's.
-    extra = {f"column_{at + 1}": at for at, values in enumerate(columns) if not found.margin <= at < found.reach and not _is_empty(values)}
+    extra = {
+        f"column_{at + 1}": at
+        for at, values in enumerate(columns)
+        if not found.margin <= at < found.reach and not _is_empty(values)
+    }
     places = {name: at for at, name in enumerate(found.names, found.margin)}
     places |= {name + "_2" * (name in places): at for name, at in extra.items()}
     frame = pl.DataFrame(
@@ -167,7 +175,11 @@ def _series(name: str, cells: list[Any]) -> pl.Series:
         values = pl.Series(name, cells, pl.Float64)
         is_whole = ((values == values.floor()) & (values.abs() <= EXACT_IN_FLOAT)).all()
         return values.cast(pl.Int64) if is_whole else values
-    cells = [None if cell == "" else _plain(cell) for cell in cells] if len(kinds) > 1 or not kinds <= {date, datetime} else cells
+    cells = (
+        [None if cell == "" else _plain(cell) for cell in cells]
+        if len(kinds) > 1 or not kinds <= {date, datetime}
+        else cells
+    )
     kinds = set(map(type, cells)) - {NoneType}
     if kinds == {date, datetime}:  # calamine gives a date for midnight
         cells = [datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells]

@@ -58,22 +58,30 @@ def _records(content: bytes, origin: str, options: Options, reading: Reading) ->
         members = _members(node)
         key = keys if keys in members else keys.partition(".")[0]
         if key not in members:
-            raise SourceError(f"{origin} has no {key!r} for records={path!r}. {suggest(key, members)}")
+            raise SourceError(
+                f"{origin} has no {key!r} for records={path!r}. {suggest(key, members)}"
+            )
         node, keys = members[key], keys[len(key) + 1 :]
     if _ARRAY.match(node):
         return msgspec.json.decode(node, type=list[Raw])
     if _OBJECT.match(node):
         return [node]
     where = f" at {path!r}" if path else ""
-    raise SourceError(f"{origin} has no records{where}, but {bytes(node)[:40].decode(errors='ignore')}.")
+    raise SourceError(
+        f"{origin} has no records{where}, but {bytes(node)[:40].decode(errors='ignore')}."
+    )
 
 
 def _likely_path(document: Raw, origin: str) -> str:
     paths = list(_arrays_of_records(document, _SEARCH_DEPTH))
     members = _members(document)
-    if len(paths) == 1 and (len(members) == 1 or paths[0].rpartition(".")[2] in _USUAL_KEYS - {"items"}):
+    if len(paths) == 1 and (
+        len(members) == 1 or paths[0].rpartition(".")[2] in _USUAL_KEYS - {"items"}
+    ):
         return paths[0]
-    nested = len(members) > 1 and all(_ARRAY.match(each) or _OBJECT.match(each) for each in members.values())
+    nested = len(members) > 1 and all(
+        _ARRAY.match(each) or _OBJECT.match(each) for each in members.values()
+    )
     if not paths and not nested:
         return _WHOLE
     choices = " or ".join(f'records="{each}"' for each in paths[:9] or list(members)[:1])

@@ -6,6 +6,7 @@ has proved each line to be a flat record of the usual keys and types. msgspec ta
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -20,7 +21,6 @@ from clearwell.connectors.files import limits, text
 from clearwell.connectors.records import Fault, records_batch
 from clearwell.errors import SourceError
 from clearwell.model.source import Batch, Reading
-from clearwell.tables import json
 from clearwell.tables.identity import numbers
 from clearwell.tables.values import to_frame
 
@@ -64,7 +64,9 @@ def decoded(texts: list[bytes], lines: list[int], origin: str) -> Iterator[Batch
     for start in range(0, len(texts), size):
         records, kept = [], []
         faults: list[Fault] = []
-        for line, each in zip(lines[start : start + size], texts[start : start + size], strict=True):
+        for line, each in zip(
+            lines[start : start + size], texts[start : start + size], strict=True
+        ):
             try:
                 if len(each) > 2 * limits.JSON_DEPTH and _too_deep(each):
                     raise RecursionError
@@ -108,11 +110,16 @@ def _is_flat(record: Any) -> bool:
 def _pattern(schema: pl.Schema) -> str:
     """Matches lines with these keys in this order, where any but the first may be absent."""
     first, *others = (
-        f"{pl.escape_regex(json.dumps(key))}: ?(?:null|{_VALUES[dtype.base_type()]})"
+        f"(?:{_spellings(key)}): ?(?:null|{_VALUES[dtype.base_type()]})"
         for key, dtype in schema.items()
     )
     record = rf"\{{{first}{''.join(f'(?:, ?{each})?' for each in others)}\}}"
     return rf"\A(?:{record}\r?\n)+\z"
+
+
+def _spellings(key: str) -> str:
+    both = (json.dumps(key), json.dumps(key, ensure_ascii=False))
+    return "|".join(map(pl.escape_regex, dict.fromkeys(both)))
 
 
 def _batch(records: list[Any], lines: list[int], origin: str, faults: list[Fault]) -> Batch:

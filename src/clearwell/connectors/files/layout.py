@@ -136,7 +136,10 @@ def footer(records: Sequence[Record], layout: Layout, options: Options) -> Foote
     if (count := options.skip_footer) is not None:
         last = records[max(len(records) - count, 0) :] if count else []
         lines = [each.line for each in last]
-        return Footer(lines, note=last and f"skipped the footer from line {lines[0]}: {_glimpse(last[0])}" or None)
+        return Footer(
+            lines,
+            note=last and f"skipped the footer from line {lines[0]}: {_glimpse(last[0])}" or None,
+        )
     end, kinds = len(records), set()
     while end > 1 and (kind := _afterword(records[end - 1], records[: end - 1], layout)):
         kinds.add(kind)
@@ -275,9 +278,11 @@ def _under_header(body: Sequence[Record], layout: Layout) -> dict[int, str]:
         return {}
     first = min(layout.figures)
     more = takewhile(
-        lambda each: not is_figure(_cell(each, first))
-        and not _MISSING.fullmatch(_cell(each, first))
-        and first == layout.margin,
+        lambda each: (
+            not is_figure(_cell(each, first))
+            and not _MISSING.fullmatch(_cell(each, first))
+            and first == layout.margin
+        ),
         body[1:],
     )
     lines = [body[0].line, *(each.line for each in more)]
@@ -295,7 +300,9 @@ def _is_units(record: Record, rest: Sequence[Record], figures: set[int]) -> bool
         return False
     words = [cell for cell in over.values() if not _MISSING.fullmatch(cell)]
     texts = [at for at in range(len(record.cells)) if at not in figures]
-    if any(_cell(each, at) == cell for each in rest[20:] for at, cell in over.items() if cell in words):
+    if any(
+        _cell(each, at) == cell for each in rest[20:] for at, cell in over.items() if cell in words
+    ):
         return False  # a word that stands for a missing value
     always = [at for at in texts if all(_cell(each, at) for each in rest[:10])]
     if always and not any(record.cells[at] for at in texts):

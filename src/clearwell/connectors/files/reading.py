@@ -118,7 +118,9 @@ class Reader:
         rows = batch.rows
         if markers := list(self._options.null_values):
             text = pl.col(pl.String)
-            rows = rows.with_columns(pl.when(~text.str.strip_chars().is_in(markers)).then(text).name.keep())
+            rows = rows.with_columns(
+                pl.when(~text.str.strip_chars().is_in(markers)).then(text).name.keep()
+            )
         if self._several:
             rows = self._spelt_as_before(rows)
         return replace(batch, rows=rows)
@@ -129,7 +131,9 @@ class Reader:
         if len(set(folded)) < len(folded):
             return rows
         names = list(map(self._spellings.setdefault, folded, rows.columns))
-        limits.check_columns(f"{self._files[0].origin}, with the other files,", len(self._spellings))
+        limits.check_columns(
+            f"{self._files[0].origin}, with the other files,", len(self._spellings)
+        )
         return rows.rename(dict(zip(rows.columns, names, strict=True)))
 
     def _report(self) -> None:

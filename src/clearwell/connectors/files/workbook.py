@@ -101,7 +101,9 @@ def _cells(values: pl.Series, name: str, first_row: int) -> list[Any]:
         native, fits = values, values >= _FIRST_DAY
     elif isinstance(dtype, pl.Datetime) and not dtype.time_zone:
         native = values
-        fits = (values >= datetime(*_FIRST_DAY.timetuple()[:3])) & (values.dt.nanosecond() % 10**6 == 0)
+        fits = (values >= datetime(*_FIRST_DAY.timetuple()[:3])) & (
+            values.dt.nanosecond() % 10**6 == 0
+        )
     else:
         if (long := text.str.len_chars() > _CHARACTERS).any():
             raise TargetError(
