@@ -40,12 +40,12 @@ class BooleanColumn(TypedColumn):
         options |= {"save": save, "on_error": on_error}
         super().__init__(name, required, null, default, fix_value_fn, rename, **options)
 
-    def parse_common(self, text: pl.Expr, first: str) -> pl.Expr:
+    def parse_common(self, text: pl.Expr, sample: list[str]) -> pl.Expr:
         lower = text.str.to_lowercase()
         return lower.replace_strict(self._meanings, default=None, return_dtype=pl.Boolean)
 
     def parse(self, text: pl.Series, origin: pl.DataType) -> Cast:
-        value = self.parse_common(pl.col("text"), "")
+        value = self.parse_common(pl.col("text"), [])
         return reasoned(text, value, pl.when(value.is_null()).then(pl.lit("is not true or false")))
 
     def parse_one(self, text: str) -> bool | None:

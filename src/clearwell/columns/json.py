@@ -22,7 +22,7 @@ class JsonColumn(TypedColumn):
     python_type = dict
     dtype = json.JSON
 
-    def parse_common(self, text: pl.Expr, first: str) -> pl.Expr:
+    def parse_common(self, text: pl.Expr, sample: list[str]) -> pl.Expr:
         return pl.when(text.str.json_path_match("$").is_not_null()).then(text).ext.to(json.JSON)
 
     def parse(self, text: pl.Series, origin: pl.DataType) -> Cast:

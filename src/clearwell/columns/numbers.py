@@ -43,6 +43,9 @@ class NumberColumn(TypedColumn):
         plain = text.to_frame("text").select(self.notation.plain(TEXT))["text"]
         if self.decimal is None:
             self._watch_convention(text, plain)
+        if plain.null_count() == len(plain):
+            reasons = pl.repeat(self.not_a_number, len(plain), eager=True)
+            return Cast(pl.Series(dtype=self.dtype).clear(len(plain)), reasons)
         return self.from_plain(plain)
 
     def spell(self, values: pl.Series) -> pl.Series:
@@ -56,6 +59,10 @@ class NumberColumn(TypedColumn):
 
     def read_option(self, value: Any) -> Any:
         return value if type(value) is self.python_type else super().read_option(value)
+
+    def is_grouped(self, sample: list[str]) -> bool:
+        """Whether these cells have grouping that is known to be just that."""
+        return self._commas_group and any(self.notation.other.mark in cell for cell in sample)
 
     def plain_one(self, text: str) -> str | None:
         """One cell as a plain number, unless it takes the whole column to know how it reads."""
@@ -107,11 +114,13 @@ class IntColumn(NumberColumn):
     python_type = int
     dtype = pl.Int64()
 
-    def parse_common(self, text: pl.Expr, first: str) -> pl.Expr:
-        zero = f"{self.notation.mark}0"  # as pandas writes an integer column that has gaps
-        return (text.str.strip_suffix(zero) if first.endswith(zero) else text).cast(
-            pl.Int64, strict=False
-        )
+    def parse_common(self, text: pl.Expr, sample: list[str]) -> pl.Expr:
+        # pandas and spreadsheets write integers as 5.0 or 5.00.
+        if zeros := re.search(rf"[{self.notation.mark}]0{{1,2}}$", sample[0]):
+            text = text.str.strip_suffix(zeros[0])
+        if self.is_grouped(sample):
+            text = self.notation.plain(text)
+        return text.cast(pl.Int64, strict=False)
 
     def convert(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         if dtype.is_float():
@@ -153,8 +162,10 @@ class FloatColumn(NumberColumn):
     python_type = float
     dtype = pl.Float64()
 
-    def parse_common(self, text: pl.Expr, first: str) -> pl.Expr:
-        if self.decimal == ",":
+    def parse_common(self, text: pl.Expr, sample: list[str]) -> pl.Expr:
+        if self.is_grouped(sample):
+            text = self.notation.plain(text)
+        elif self.decimal == ",":
             text = text.str.replace_many({",": ".", ".": "?"})
         return self.convert(text.cast(pl.Float64, strict=False), self.dtype)
 
@@ -191,6 +202,7 @@ class DecimalColumn(NumberColumn):
     """
 
     python_type = Decimal
+    dtype: pl.Decimal
     _MOST_PLACES = 18  # without a declared scale, which leaves 20 digits before the mark
 
     def __init__(
@@ -216,26 +228,32 @@ class DecimalColumn(NumberColumn):
         return self.scale is not None
 
     def quick(self, cells: pl.Expr, raw: pl.Series) -> pl.Expr:
-        if self.scale is None and raw.dtype == pl.String:
-            decimals = raw.str.extract(rf"^[-+]?[0-9]*[{self.notation.mark}]([0-9]{{1,18}})$")
-            self._widen(decimals.str.len_bytes().max())
-        elif self.scale is None and isinstance(raw.dtype, pl.Decimal):
+        if self.scale is None and isinstance(raw.dtype, pl.Decimal):
             self._widen(raw.dtype.scale)
         return super().quick(cells, raw)
 
-    def parse_common(self, text: pl.Expr, first: str) -> pl.Expr:
-        mark, scale = self.notation.mark, self.dtype.scale  # type: ignore[attr-defined]
-        whole = self.precision - self._places
-        fits = rf"^[-+]?[0-9]{{0,{whole}}}(?:[{mark}][0-9]{{0,{scale}}})?$"
+    def parse_common(self, text: pl.Expr, sample: list[str]) -> pl.Expr:
+        mark = self.notation.mark
+        if self.scale is None:
+            plain_cells = (
+                re.fullmatch(rf"[0-9]{{1,9}}[{mark}]([0-9]{{1,9}})", cell) for cell in sample
+            )
+            self._widen(max((len(cell[1]) for cell in plain_cells if cell), default=0))
+        scale = self.dtype.scale
+        fits = text.str.contains(rf"^[-+]?[0-9]+(?:[{mark}][0-9]{{0,{scale}}})?$")
+        if self.scale is None:  # the scale may yet grow, and must leave room for these digits
+            fits &= text.str.len_bytes() <= self.precision - self._places
         plain = text if mark == "." else text.str.replace(",", ".", literal=True)
-        is_number = text.str.contains(fits) & text.str.contains("[0-9]")
-        return pl.when(is_number).then(plain).cast(self.dtype, strict=False)
+        return pl.when(fits).then(plain.cast(self.dtype, strict=False))
 
     def from_plain(self, plain: pl.Series) -> Cast:
         widest = TEXT.cast(pl.Decimal(self.precision, self._places), strict=False)
         needed = places(TEXT)
         if self.scale is None:
-            fitting = needed.filter((needed <= self._places) & widest.is_not_null())
+            written = TEXT.str.extract(r"\.([0-9]*)$").str.len_bytes().clip(0, self._places)
+            fitting = pl.max_horizontal(needed, written).filter(
+                (needed <= self._places) & widest.is_not_null()
+            )
             self._widen(plain.to_frame("text").select(fitting.max()).item())
         reason = self._reason(
             (needed > self._places, f"has more than {self._places} decimal places"),
@@ -254,5 +272,5 @@ class DecimalColumn(NumberColumn):
         return Decimal(str(value)) if number else super().read_option(value)
 
     def _widen(self, scale: Any) -> None:
-        scale = min(max(scale or 0, self.dtype.scale), self._MOST_PLACES)  # type: ignore[attr-defined]
+        scale = min(max(scale or 0, self.dtype.scale), self._MOST_PLACES)
         self.dtype = pl.Decimal(self.precision, scale)

@@ -44,9 +44,10 @@ class TemporalColumn(TypedColumn):
     def admit(self, text: str, spelling: Spelling) -> None:
         """Take note that `text` has been met, or raise `OtherConvention` if it cannot be taken."""
 
-    def parse_common(self, text: pl.Expr, first: str) -> pl.Expr:
+    def parse_common(self, text: pl.Expr, sample: list[str]) -> pl.Expr:
+        first = sample[0]
         spelling = self.declared or next(iter(self.spellings.spellings_of(first)), None)
-        if spelling is None:
+        if spelling is None or not first:
             return pl.repeat(None, pl.len(), dtype=self.dtype)
         self.admit(first, spelling)
         return self.read(text, spelling)

@@ -19,12 +19,15 @@ from clearwell.model.options import named_options
 from clearwell.tables.values import to_series, to_text, to_values
 
 NULL_MARKERS = ("", "NULL", "None")
+_SAMPLED = 16
+_REMEMBERED = 32
 
 
 class TypedColumn(Column, ABC):
     """A column with a type. An empty or blank cell, `NULL` and `None` are null."""
 
     dtype: pl.DataType
+    _last_pass: tuple[object, Cast] | None = None
 
     @named_options
     def __init__(
@@ -67,8 +70,8 @@ class TypedColumn(Column, ABC):
     # What each kind supplies.
 
     @abstractmethod
-    def parse_common(self, text: pl.Expr, first: str) -> pl.Expr:
-        """Cast the cells that are spelt the commonest way, or as `first` is. Null the others."""
+    def parse_common(self, text: pl.Expr, sample: list[str]) -> pl.Expr:
+        """Cast the cells that are spelt as usual, or as in `sample`. Null the others."""
 
     @abstractmethod
     def parse(self, text: pl.Series, origin: pl.DataType) -> Cast:
@@ -106,14 +109,17 @@ class TypedColumn(Column, ABC):
         return pl.when(~is_null).then(text if self.strip else cells)
 
     def quick(self, cells: pl.Expr, raw: pl.Series) -> pl.Expr:
-        if raw.dtype == pl.String:
-            text = (
-                pl.when(~cells.is_in(self.null_values)).then(cells) if self.null_values else cells
-            )
-            return self.parse_common(text, raw.first(ignore_nulls=True) or "")  # type: ignore[arg-type]
+        if raw.dtype != pl.String:
+            if self.null_values:
+                return pl.repeat(None, pl.len(), dtype=self.dtype)
+            return self.convert(cells, raw.dtype)
+        sample = _sample(raw)
+        if self.strip and any(cell != cell.strip() for cell in sample):
+            cells, sample = cells.str.strip_chars(), [cell.strip() for cell in sample]
         if self.null_values:
-            return pl.repeat(None, pl.len(), dtype=self.dtype)
-        return self.convert(cells, raw.dtype)
+            cells = pl.when(~cells.is_in(self.null_values)).then(cells)
+        nulls = (*NULL_MARKERS, *self.null_values)
+        return self.parse_common(cells, [cell for cell in sample if cell not in nulls] or [""])
 
     def convert(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         """The first pass over values that are not text. What it nulls is read as text next."""
@@ -124,23 +130,33 @@ class TypedColumn(Column, ABC):
             return Cast(quick)
         left = (quick.is_null() & raw.is_not_null()).arg_true()
         text = raw.gather(left) if raw.dtype == pl.String else self.spell(raw.gather(left))
-        cells = text.to_frame("text").select(self.tidy(pl.col("text"), pl.String()))
-        distinct = cells["text"].drop_nulls().unique(maintain_order=True)
-        if distinct.is_empty():
-            return Cast(quick)
-        values, reasons = self.parse(distinct, raw.dtype)
-        known = pl.DataFrame({"text": distinct}).with_row_index("at")
-        at = cells.join(known, on="text", how="left", maintain_order="left")["at"]
+        distinct = text.unique(maintain_order=True)
+        values, reasons = self._second_pass(distinct, raw.dtype)
         # For each cell, its place among the distinct ones; null if the first pass read it.
-        at = at.clear(len(raw)).scatter(left, at)
-        if quick.null_count() < len(quick):
-            values = values.gather(at).zip_with(at.is_not_null(), quick.cast(values.dtype))
-        else:
-            values = values.gather(at)
+        at = left.clear(len(raw)).scatter(left, _places(text, distinct))
+        if values.null_count() < len(values) or values.dtype != quick.dtype:
+            found = values.gather(at)
+            if quick.null_count() < len(quick):
+                found = found.zip_with(at.is_not_null(), quick.cast(values.dtype))
+            quick = found.alias(raw.name)
         failed = reasons is not None and reasons.null_count() < len(reasons)
-        return Cast(
-            values.alias(raw.name), reasons.gather(at) if reasons is not None and failed else None
-        )
+        return Cast(quick, reasons.gather(at) if reasons is not None and failed else None)
+
+    def _second_pass(self, distinct: pl.Series, origin: pl.DataType) -> Cast:
+        """The cast of distinct cells. The same few, such as `n/a`, tend to come in every batch."""
+        key = (origin, self.dtype, distinct.to_list()) if len(distinct) <= _REMEMBERED else None
+        if key is not None and self._last_pass is not None and key == self._last_pass[0]:
+            return self._last_pass[1]
+        cells = distinct.to_frame("text").select(self.tidy(pl.col("text"), pl.String()))["text"]
+        present = cells.is_not_null().arg_true()
+        if present.is_empty():
+            cast = Cast(pl.Series(dtype=self.dtype).clear(len(cells)))
+        else:
+            values, reasons = self.parse(cells.gather(present), origin)
+            at = present.clear(len(cells)).scatter(present, present.arg_sort())
+            cast = Cast(values.gather(at), None if reasons is None else reasons.gather(at))
+        self._last_pass = key and (key, cast)
+        return cast
 
     def rules(self) -> Iterator[Rule]:
         yield from super().rules()
@@ -171,6 +187,20 @@ class TypedColumn(Column, ABC):
         except (DataException, OtherConvention) as error:
             reason = error.advice if isinstance(error, OtherConvention) else error
             raise PhaserError(f"Column {self.name!r}: {option} {value!r} {reason}.") from None
+
+
+def _sample(raw: pl.Series) -> list[str]:
+    """The first cells that are not null."""
+    head = [cell for cell in raw.head(_SAMPLED).to_list() if cell is not None]
+    return head or raw.drop_nulls().head(_SAMPLED).to_list()
+
+
+def _places(text: pl.Series, distinct: pl.Series) -> pl.Series | int:
+    """Where each cell of `text` is in `distinct`."""
+    if len(distinct) == 1:
+        return 0
+    places = pl.int_range(len(distinct), dtype=pl.get_index_type(), eager=True)
+    return places if len(distinct) == len(text) else text.replace_strict(distinct, places)
 
 
 def reasoned(text: pl.Series, value: pl.Expr, reason: pl.Expr) -> Cast:

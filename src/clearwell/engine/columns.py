@@ -192,42 +192,44 @@ class DeclaredColumns(LocalStep):
 
     def _judge(self, result: pl.DataFrame, troubled: list[_Cells]) -> pl.DataFrame:
         """The first column that takes a row out decides its fate. Later ones add detail."""
-        found = pl.concat([self._findings(result, each) for each in troubled])
-        fate = _POLICY
+        found = pl.concat([self._faults(each) for each in troubled], rechunk=True)
         if len(troubled) > 1:
             found = found.sort("at", maintain_order=True)
         if found["policy"].n_unique() > 1:
-            fate = (
-                pl.when(_POLICY != "warn")
-                .then(_POLICY)
-                .fill_null(strategy="backward")
-                .first()
-                .over("at")
-            )
-            fate = pl.when(_POLICY == "warn").then(_POLICY).otherwise(fate)
-        found = found.with_columns(policy=fate)
-        found = found.with_columns(
-            kind=_POLICY.replace_strict(KIND_OF_POLICY, return_dtype=pl.String)
-        )
-        if (stop_at := found.filter(_POLICY == "stop_now")["at"].first()) is not None:
+            is_warning = _POLICY == "warn"
+            fate = pl.when(~is_warning).then(_POLICY).first(ignore_nulls=True).over("at")
+            found = found.with_columns(policy=pl.when(is_warning).then(_POLICY).otherwise(fate))
+        kinds = found["policy"].replace_strict(KIND_OF_POLICY, return_dtype=pl.String)
+        identity = [result[name].gather(found["at"]) for name in IDENTITY]
+        found = found.hstack([*identity, kinds.alias("kind")])
+        if (stop_at := found["at"].filter(found["policy"] == "stop_now").first()) is not None:
             self._scope.record(found.filter(pl.col("at") < stop_at))
             self._scope.stop(found.filter((pl.col("at") == stop_at) & (_POLICY != "warn")))
         self._scope.record(found)
-        taken_out = found.filter(_POLICY != "warn")["at"]
-        return result.filter(pl.repeat(True, result.height, eager=True).scatter(taken_out, False))
+        taken_out = found["at"].filter(found["policy"] != "warn")
+        return result.filter(_repeated(True, result.height).scatter(taken_out, False))
 
-    def _findings(self, batch: pl.DataFrame, each: _Cells) -> pl.DataFrame:
+    def _faults(self, each: _Cells) -> pl.DataFrame:
         assert each.trouble is not None
         reasons, chosen = each.trouble
         at = reasons.is_not_null().arg_true()
         usual = each.column.on_error or self._scope.policy
-        policy = pl.lit(usual)
-        if chosen is not None:
-            raised = chosen.gather(at).fill_null(usual)
-            policy = pl.lit(raised.replace("collect", usual) if usual == "stop_now" else raised)
-        rows = batch.select(IDENTITY)[at]
-        found = findings(rows, reasons.gather(at), each.column.name, each.raw.gather(at))
-        return found.with_columns(at=at, policy=policy)
+        policies = (
+            _repeated(usual, len(at)) if chosen is None else chosen.gather(at).fill_null(usual)
+        )
+        return pl.DataFrame(
+            {
+                "at": at,
+                "column": _repeated(each.column.name, len(at)),
+                "value": to_text(each.raw.gather(at)),
+                "message": reasons.gather(at),
+                "policy": policies.replace("collect", usual) if usual == "stop_now" else policies,
+            }
+        )
+
+
+def _repeated(value: str | bool, count: int) -> pl.Series:
+    return pl.Series([value]).new_from_index(0, count)
 
 
 def _fix(each: _Cells, *, absent: bool) -> None:
