@@ -14,6 +14,7 @@ from clearwell.model.user_code import explain, where
 from clearwell.pipeline import Pipeline, intercept_run
 
 _YAML = (".yaml", ".yml")
+_BLOCK_LISTS = ("blocks.yaml", "metadata.yaml")
 _NOT_SEARCHED = ("node_modules", "site-packages", "tests")
 _IMPORTS_CLEARWELL = re.compile(rb"^\s*(from|import)\s+clearwell\b", re.MULTILINE)
 _BUILDS_PIPELINE = re.compile(rb"\bPipeline\s*[()]")
@@ -57,7 +58,11 @@ def pipelines_in(path: Path) -> dict[str, Pipeline]:
         )
     if path.suffix == ".py":
         return _pipelines_in_module(path)
-    if path.suffix.lower() in _YAML:
+    if folder := _block_folder(path):
+        from clearwell import blocks
+
+        pipeline = blocks.pipeline_of(folder)
+    elif path.suffix.lower() in _YAML:
         from clearwell.project.yaml.building import pipeline_of
 
         pipeline = pipeline_of(path)
@@ -74,7 +79,9 @@ def definition_files(folder: Path) -> list[Path]:
     found: list[Path] = []
     included: set[Path] = set()
     for parent, folders, names in os.walk(folder):
-        if "pyvenv.cfg" in names:
+        blocks = _block_folder(Path(parent)) if set(_BLOCK_LISTS) & set(names) else None
+        if blocks or "pyvenv.cfg" in names:
+            found += [blocks] if blocks else []
             folders.clear()
             continue
         folders[:] = [each for each in folders if each[0] not in "._" and each not in _NOT_SEARCHED]
@@ -91,6 +98,14 @@ def definition_files(folder: Path) -> list[Path]:
                 for name in re.findall(rb"!include +[\"']?([^\s\"',\]}]+)", content):
                     included.add((path.parent / os.fsdecode(name)).resolve())
     return sorted(path for path in found if path.resolve() not in included)
+
+
+def _block_folder(path: Path) -> Path | None:
+    if not path.is_dir() and path.name not in _BLOCK_LISTS:
+        return None
+    from clearwell.blocks.graph import block_folder  # only now, to keep other runs quick
+
+    return block_folder(path)
 
 
 def _pipelines_in_module(path: Path) -> dict[str, Pipeline]:
