@@ -40,6 +40,16 @@ def bench_memory(bench: Bench) -> None:
     bench.under("Peak memory at 30 million rows", thirty, round(ten), "MB")
 
 
+def bench_whole_table_steps(bench: Bench) -> None:
+    file = trips_file(bench.size(10_000_000))
+    for step in ("sort_by", "drop_duplicate_rows", "check_unique"):
+        command = (*CLEARWELL, "run", PROGRAMS / "whole_table_step.py", "--var", f"file={file}")
+        peak = bench.time(*command, env={"STEP": step}, repeat=1).peak_mb
+        bench.under(
+            f"Peak memory of `{step}` on 10 million rows (4 GB in memory)", peak, 1500, "MB"
+        )
+
+
 def bench_bad_rows(bench: Bench) -> None:
     rows = bench.size(1_000_000)
     clean = _ours(bench, trips_file(rows, bad=0), "duckdb")

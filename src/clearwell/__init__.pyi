@@ -24,6 +24,7 @@ from .model.column import Column
 from .model.extras import ExtraMapping, ExtraRecords
 from .phase import Phase
 from .pipeline import Pipeline
+from .project.discovery import find_pipeline
 from .runs.run import Run
 from .steps.expressions import check, derive
 from .steps.flatten import flatten_all, flatten_column
@@ -81,6 +82,7 @@ __all__ = [
     "derive",
     "drop_duplicate_rows",
     "filter_rows",
+    "find_pipeline",
     "flatten_all",
     "flatten_column",
     "frame_step",

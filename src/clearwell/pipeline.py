@@ -109,7 +109,8 @@ class Pipeline:
         DropLimit.parse(self.max_dropped)
         self._given = self.source
         self._sources = _named_sources(self.source)
-        self._file = _defining_file()
+        self.file = _defining_file()
+        """The file that `clearwell resume` finds the pipeline in."""
 
     def __repr__(self) -> str:
         return f"Pipeline({self.name!r})"
@@ -128,7 +129,7 @@ class Pipeline:
         known = [each.name for each in fields(Request)]
         if unknown := next((name for name in options if name not in known), None):
             raise PhaserError(f"run has no option {unknown!r}. {suggest(unknown, known)}")
-        options.setdefault("definition", self._file)
+        options.setdefault("definition", self.file)
         request = Request(dict(variables or {}), None if run_id is None else str(run_id), **options)
         try:
             run = run_definition(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import zlib
 from pathlib import Path
 
 DEFAULT_HOME = Path(".clearwell")
@@ -23,8 +24,16 @@ KEEP_RUNS = 5
 """How many successful runs of a pipeline keep their checkpoints."""
 
 
+def bucket_url(working_dir: str | os.PathLike[str] | None = None) -> str | None:
+    """The `s3://` URL of the run store, if that is where it is."""
+    given = os.fspath(working_dir or os.environ.get("CLEARWELL_HOME") or "")
+    return given.rstrip("/") if given.startswith("s3://") else None
+
+
 def home(working_dir: str | os.PathLike[str] | None = None) -> Path:
     """The folder that holds runs and default outputs."""
+    if url := bucket_url(working_dir):  # runs work in a local copy of the bucket
+        return DEFAULT_HOME.absolute() / f"s3-{zlib.crc32(url.encode()):08x}"
     return Path(working_dir or os.environ.get("CLEARWELL_HOME") or DEFAULT_HOME).absolute()
 
 

@@ -11,11 +11,11 @@ from clearwell.model.column import Column, column_name
 from clearwell.model.options import listed, named_options, policy
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import Columns, Step, WholeStep
-from clearwell.tables import names
+from clearwell.tables import names, sorting
 from clearwell.tables.identity import ID, data_columns
 from clearwell.tables.repeats import FIRST, LAST, Marks, find_repeats, id_of, place_of
 from clearwell.tables.values import joined_text
-from clearwell.tables.whole import WholeTable, stream
+from clearwell.tables.whole import WholeTable
 
 
 class KeyedStep(WholeStep):
@@ -45,9 +45,7 @@ class SortBy(KeyedStep):
 
     def apply(self, table: WholeTable, scope: Scope) -> Iterator[pl.DataFrame]:
         by = [names.column(name) for name in self.key]
-        return stream(
-            table.lazy().sort(by, descending=self.descending, nulls_last=True, maintain_order=True)
-        )
+        return sorting.sort(table, by, self.descending, scope.scratch)
 
 
 class DropDuplicates(KeyedStep):

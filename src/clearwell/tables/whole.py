@@ -58,8 +58,7 @@ class Spool(WholeTable):
         if batch.is_empty():
             return
         self._height += batch.height
-        texts = batch.dtypes.count(pl.String())
-        self._bytes += int(batch.estimated_size()) + texts * batch.height * _VIEW_BYTES
+        self._bytes += size_of(batch)
         self._parts.append(batch if self._bytes <= settings.SPOOL_BYTES else self._spill(batch))
 
     def _spill(self, batch: pl.DataFrame) -> Path:
@@ -99,6 +98,12 @@ class Spool(WholeTable):
         self._parts.clear()
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def size_of(batch: pl.DataFrame) -> int:
+    """About how many bytes of memory `batch` takes."""
+    texts = batch.dtypes.count(pl.String())
+    return int(batch.estimated_size()) + texts * batch.height * _VIEW_BYTES
 
 
 def slices(frame: pl.DataFrame, cells: int | None = None) -> Iterator[pl.DataFrame]:

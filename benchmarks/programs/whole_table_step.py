@@ -1,0 +1,13 @@
+"""One step that must see every row, over the trips file read as text."""
+
+import os
+
+import clearwell as cw
+
+STEPS = {
+    "sort_by": cw.sort_by("pickup"),
+    "drop_duplicate_rows": cw.drop_duplicate_rows(),
+    "check_unique": cw.check_unique(["pickup", "dropoff", "total_amount"], on_error="drop_row"),
+}
+phase = cw.Phase("compare", steps=[STEPS[os.environ["STEP"]]])
+pipeline = cw.Pipeline(source="{file}", phases=[phase], target="out.csv")
