@@ -53,6 +53,8 @@ class StepScope(Scope):
         position = int(table.folder.partition("-")[0])
         self._first_id = (position * _STEPS_PER_TABLE + number + 1) * _IDS_PER_STEP
         self._spools: list[Spool] = []
+        self.at_hand: pl.DataFrame | WholeTable | None = None
+        """The rows that the step is working on, whose sensitive values no message may quote."""
 
     def table(self, name: str) -> WholeTable:
         return self.state.folder.checkpoint(name)
@@ -69,7 +71,7 @@ class StepScope(Scope):
     def record(self, findings: pl.DataFrame) -> None:
         if findings.is_empty():
             return
-        self._log.add(findings)
+        self._log.add(self.state.mask.findings(findings, self.at_hand))
         taken_out = findings.select(ID, "kind").filter(pl.col("kind") != "warning")
         self.counts.warnings += findings.height - taken_out.height
         if (taken_out["kind"] == "error").any():  # an error decides the fate of a row with several
@@ -78,6 +80,7 @@ class StepScope(Scope):
             setattr(self.counts, _COUNTER[kind], getattr(self.counts, _COUNTER[kind]) + count)
 
     def remark(self, kind: Kind, message: str, column: str | None = None) -> None:
+        message = self.state.mask.text(message, self.at_hand)
         self._log.add(
             findings(pl.DataFrame(schema=IDENTITY_SCHEMA).clear(1), message, column, kind=kind)
         )
@@ -102,7 +105,7 @@ class StepScope(Scope):
     def stop(self, findings: pl.DataFrame) -> None:
         """Record one row's `findings` as errors, and fail the run at once."""
         self.record(findings.with_columns(kind=pl.lit("error")))
-        first = findings.row(0, named=True)
+        first = self.state.mask.findings(findings.head(1), self.at_hand).row(0, named=True)
         event = first | {"source": first[SOURCE], "line": first[LINE], "step": self.counts.name}
         raise DataError(f"Stopped in {self.phase!r}: {describe_event(event)}")
 
@@ -141,6 +144,7 @@ class StepScope(Scope):
     def close(self) -> None:
         """Write the events, and free what the step held."""
         self.flush()
+        self.at_hand = None
         for spool in self._spools:
             spool.discard()
 
