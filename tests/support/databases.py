@@ -58,6 +58,11 @@ class Db:
                 cursor.execute(statement)
             return [tuple(row) for row in cursor.fetchall()] if cursor.description else []
 
+    def rows(self, table):
+        """The table's rows, sorted, or none if it is not there."""
+        rows = self.sql(f"SELECT * FROM {table}") if table in self.tables() else []
+        return sorted(rows, key=lambda row: [(cell is None, cell) for cell in row])
+
     def tables(self):
         """The names of its tables, in lower case."""
         query = "SELECT table_name FROM information_schema.tables WHERE table_schema = "
@@ -111,7 +116,21 @@ def run_postgres(*settings):
             shutil.chown(folder, "postgres")
             owner["user"] = "postgres"
         (folder / "password").write_text(PASSWORD)
-        setup = "-D data -U etl --pwfile password -A password -E UTF8 --locale C --no-sync".split()
+        setup = [
+            "-D",
+            "data",
+            "-U",
+            "etl",
+            "--pwfile",
+            "password",
+            "-A",
+            "password",
+            "-E",
+            "UTF8",
+            "--locale",
+            "C",
+            "--no-sync",
+        ]
         subprocess.run([programs / "initdb", *setup], check=True, capture_output=True, **owner)
         command = [programs / "postgres", *f"-D data -h 127.0.0.1 -p {port} -k {name}".split()]
         command += [f"--{setting}" for setting in settings]

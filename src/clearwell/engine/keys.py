@@ -9,7 +9,8 @@ import polars as pl
 from clearwell.engine import verdict
 from clearwell.engine.scope import StepScope
 from clearwell.engine.state import RunState
-from clearwell.model.plan import TargetNode
+from clearwell.errors import PhaserError
+from clearwell.model.plan import REJECTS, TargetNode
 from clearwell.model.scope import findings
 from clearwell.runs.manifest import TableRecord
 from clearwell.tables import names
@@ -17,12 +18,16 @@ from clearwell.tables.identity import ID, IDENTITY
 from clearwell.tables.repeats import FIRST, LAST, find_repeats, id_of, place_of
 from clearwell.tables.values import joined_text
 
+_WHY, _BEATEN = "__clearwell_why", "__clearwell_beaten"
+
 
 def check_keys(state: RunState, node: TargetNode) -> None:
     """Record an event for each row with a null key, and for each that shares its key."""
+    if node.table == REJECTS:
+        raise PhaserError(f"{node.target.label} takes the rejected rows, which have no key.")
     key, table = list(node.target.key), state.folder.checkpoint(node.table)
     record = TableRecord(
-        name=_name(node), kind="keys", folder=f"{9000 + node.position}-keys", input=node.table
+        name=record_name(node), kind="keys", folder=f"{9000 + node.position}-keys", input=node.table
     )
     record.label = f"keys of {node.target.label}"
     state.folder.begin(record)
@@ -33,15 +38,23 @@ def check_keys(state: RunState, node: TargetNode) -> None:
     try:
         with scope.timed():
             if table.height:
+                scope.at_hand = table
                 faulty = _faulty(state, node)
-                scope.judge(
-                    findings(faulty, faulty["__message"], ", ".join(key), joined_text(faulty, key))
-                )
+                found = findings(faulty, pl.col(_WHY), ", ".join(key), joined_text(faulty, key))
+                scope.record(found.filter(faulty[_BEATEN]).with_columns(kind=pl.lit("filtered")))
+                scope.judge(found.filter(~faulty[_BEATEN]))
     finally:
         scope.close()
-    scope.counts.rows_out = table.height - scope.counts.dropped - scope.counts.errors
+    counts = scope.counts
+    counts.rows_out = table.height - counts.dropped - counts.filtered - counts.errors
     record.complete = True
     verdict.refuse_all_rejected(state, state.lineage(record.name))
+
+
+def took_rows_out(state: RunState, node: TargetNode) -> bool:
+    """Whether `check_keys` has left the target fewer rows than its table has."""
+    record = state.manifest.tables.get(record_name(node))
+    return record is not None and record.total("rows_out") < record.total("rows_in")
 
 
 def rows_for(state: RunState, node: TargetNode) -> Iterator[pl.DataFrame]:
@@ -49,7 +62,7 @@ def rows_for(state: RunState, node: TargetNode) -> Iterator[pl.DataFrame]:
     batches = state.folder.checkpoint(node.table)
     if not node.target.key:
         return iter(batches)
-    taken_out = state.folder.events(_name(node)).select("row").collect()["row"]
+    taken_out = state.folder.events(record_name(node)).select("row").collect()["row"]
     if taken_out.is_empty():
         return iter(batches)
     return (batch.filter(~pl.col(ID).is_in(taken_out.implode())) for batch in batches)
@@ -61,15 +74,21 @@ def _faulty(state: RunState, node: TargetNode) -> pl.DataFrame:
     is_null = pl.any_horizontal(each.is_null() for each in key)
     other = pl.when(pl.col(ID) == id_of(FIRST)).then(place_of(LAST)).otherwise(place_of(FIRST))
     repeats = find_repeats(table, [*key, pl.when(is_null).then(ID)])
-    repeats = repeats.select(ID, __message=pl.format("is the key of {} too", other))
+    why = pl.format("is the key of {} too", other)
+    if end := node.target.keep:
+        repeats = repeats.filter(pl.col(ID) != id_of(end))
+        why = pl.format("is the key of {}, which was kept", place_of(end))
+    repeats = repeats.select(ID, why.alias(_WHY), pl.lit(end is not None).alias(_BEATEN))
     rows = (
         table.lazy()
         .select(*key, *IDENTITY)
         .filter(is_null | pl.col(ID).is_in(repeats[ID].implode()))
     )
     rows = rows.join(repeats.lazy(), on=ID, how="left", maintain_order="left")
-    return rows.with_columns(pl.col("__message").fill_null("is a key, and is empty")).collect()
+    empty = pl.col(_WHY).fill_null("is a key, and is empty")
+    return rows.with_columns(empty, pl.col(_BEATEN).fill_null(False)).collect()
 
 
-def _name(node: TargetNode) -> str:
+def record_name(node: TargetNode) -> str:
+    """What the run's folder calls the check of the target's keys."""
     return f"target {node.position + 1}"

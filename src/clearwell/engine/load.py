@@ -4,93 +4,138 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 
 import polars as pl
 import tenacity
 
-from clearwell.engine import keys, verdict
+from clearwell.engine import keys, memory, unchanged
 from clearwell.engine.ahead import ahead
+from clearwell.engine.clearance import Clearance, pending_targets, refuse_partial
 from clearwell.engine.flow import drain, flow
 from clearwell.engine.state import RunState
-from clearwell.errors import ClearwellError, TargetError
-from clearwell.model.plan import TargetNode
+from clearwell.errors import ClearwellError, DataError, TargetError
+from clearwell.model.plan import REJECTS, TargetNode
 from clearwell.model.target import Load
 from clearwell.model.user_code import explain
+from clearwell.redaction import redact
 from clearwell.runs.manifest import LoadRecord
 from clearwell.tables.identity import without_identity
+from clearwell.tables.whole import slices
 
 log = logging.getLogger(__name__)
 
+Batches = Iterator[pl.DataFrame]
+
 _ATTEMPTS = 5
+_FIRST_WAIT_SECONDS = 0.25
+
+
+class _WrongRows(Exception):
+    """The target has been streamed rows that the check of keys has since taken out."""
 
 
 def run_and_load(state: RunState) -> None:
     """Make the tables, and load the targets that are still to do."""
     _match_records(state)
-    pending = [
-        node for node in state.plan.targets if state.manifest.loads[node.position].status != "done"
-    ]
+    for node in pending_targets(state):
+        refuse_partial(state, node)
+        _retrying(state, node, repeatable=True)(node.target.check)
+    unchanged.skip_what_is_loaded(state)
+    clearance = Clearance(state)
     with closing(ahead(flow(state))) as batches:
-        if pending and _can_stream(state, pending):
-            _load_while_running(state, pending[0], batches)
+        if (pending := pending_targets(state)) and _can_stream(state, pending[0]):
+            _load_while_running(state, pending[0], batches, clearance)
         drain(batches)
-    pending = [node for node in pending if state.manifest.loads[node.position].status != "done"]
-    for node in pending:
-        _refuse_unsafe(state, node)
-        if node.target.key:
-            keys.check_keys(state, node)
-    verdict.judge_run(state)
-    for node in pending:
-        _load_from_checkpoint(state, node)
+    clearance.require()
+    for node in pending_targets(state):
+        repeatable = node.target.guarantee != "at least once"
+        _retrying(state, node, repeatable=repeatable)(_load_saved, state, node, clearance)
 
 
 def _match_records(state: RunState) -> None:
     """Give each target a record, which is the earlier attempt's if it is the same target."""
-    earlier = state.manifest.loads
+    earlier = dict(enumerate(state.manifest.loads))
     records = []
     for node in state.plan.targets:
-        target = node.target
+        target, same = node.target, earlier.get(node.position)
         record = LoadRecord(
             label=target.label, table=node.table, mode=target.mode, guarantee=target.guarantee
         )
-        same = [
-            each
-            for each in earlier[node.position :][:1]
-            if (each.label, each.table) == (record.label, record.table)
-        ]
-        if same:
-            record.status, record.result, record.seconds = (
-                same[0].status,
-                same[0].result,
-                same[0].seconds,
-            )
+        if same and (same.label, same.table) == (record.label, record.table):
+            record.status, record.result, record.seconds = same.status, same.result, same.seconds
         records.append(record)
     state.manifest.loads = records
 
 
-def _can_stream(state: RunState, pending: list[TargetNode]) -> bool:
-    """Whether the first target can take rows before every check has passed, and undo that."""
-    first, last = pending[0], state.plan.nodes[-1].name
+def _can_stream(state: RunState, node: TargetNode) -> bool:
+    """Whether the target can take rows before every check has passed, and undo that."""
+    last = state.plan.nodes[-1].name
     return (
-        first.target.streams
-        and first.table == last
+        node.target.streams
+        and node.target.keep is None  # it expects repeated keys, which would spoil the first try
+        and node.table == last
         and not state.is_complete(last)
-        and not any(node.target.key for node in pending)
     )
 
 
-class _Feed:
-    """Batches on their way to a target. It remembers a failure that the target's driver may mask."""
+def _load_while_running(
+    state: RunState, node: TargetNode, batches: Batches, clearance: Clearance
+) -> None:
+    """Try the load on rows as they come. If it leaves the load to do, the tables are whole."""
 
-    def __init__(self, state: RunState, node: TargetNode, batches: Iterator[pl.DataFrame]) -> None:
-        self._state, self._node, self._batches = state, node, batches
+    def clear() -> None:
+        drain(batches)
+        clearance.require()
+        if keys.took_rows_out(state, node):
+            raise _WrongRows
+
+    feed = _Feed(state, node, batches, clear)
+    try:
+        try:
+            _attempt(state, node, feed, clearance)
+        except (TargetError, DataError) as error:
+            if error is feed.failure:
+                raise
+            # A fault of the data is the better reason, and the next try needs the checkpoints.
+            clear()
+            if not (isinstance(error, TargetError) and error.transient):
+                raise
+            _warn(state, node, error)
+    except _WrongRows:
+        return
+
+
+def _load_saved(state: RunState, node: TargetNode, clearance: Clearance) -> None:
+    with closing(ahead(_saved_rows(state, node))) as batches:
+        _attempt(state, node, _Feed(state, node, batches, lambda: None), clearance)
+
+
+def _saved_rows(state: RunState, node: TargetNode) -> Batches:
+    if node.table != REJECTS:
+        return keys.rows_for(state, node)
+    from clearwell.runs.explain.rejects import rejected_rows
+
+    return slices(rejected_rows(state.folder))
+
+
+class _Feed:
+    """Batches on their way to a target. It remembers a failure that the target's driver may mask.
+
+    `clear` is called after the last batch, and raises unless the rows may land.
+    """
+
+    def __init__(
+        self, state: RunState, node: TargetNode, batches: Batches, clear: Callable[[], None]
+    ) -> None:
+        self._state, self._node, self._batches, self._clear = state, node, batches, clear
         self.first = next(batches)
         self.failure: BaseException | None = None
         self.sources: dict[str, object] = {}
 
-    def __iter__(self) -> Iterator[pl.DataFrame]:
+    def __iter__(self) -> Batches:
         state, record = self._state, self._state.manifest.tables.get(self._node.table)
         total = record.rows if record and record.complete else None
         rows, batch = 0, self.first
@@ -101,9 +146,7 @@ class _Feed:
                 if total:
                     state.request.watcher.advanced(self._node.target.label, rows, rows / total)
                 batch = next(self._batches, None)  # type: ignore[assignment]
-            for node in state.plan.targets:
-                if node is self._node or state.manifest.loads[node.position].status == "pending":
-                    _refuse_partial(state, node)
+            self._clear()
         except GeneratorExit:
             raise
         except BaseException as error:
@@ -112,38 +155,19 @@ class _Feed:
         sources = state.manifest.of_kind("source")
         self.sources |= {each.name: each.state for each in sources if each.state is not None}
 
-
-def _load_while_running(state: RunState, node: TargetNode, batches: Iterator[pl.DataFrame]) -> None:
-    try:
-        _attempt(state, node, batches)
-    except TargetError as error:
-        drain(batches)  # so that the next try, now or in a resumed run, has the checkpoints
-        if not error.transient:
+    def reread(self) -> Batches:
+        """The same rows, from their checkpoint."""
+        try:
+            self._clear()
+        except BaseException as error:
+            self.failure = error
             raise
-        log.warning("%s Trying again.", error)
+        return _saved_rows(self._state, self._node)
 
 
-def _load_from_checkpoint(state: RunState, node: TargetNode) -> None:
-    repeatable = node.target.guarantee != "at least once"
-    retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(
-            lambda error: repeatable and isinstance(error, TargetError) and error.transient
-        ),
-        stop=tenacity.stop_after_attempt(_ATTEMPTS),
-        wait=tenacity.wait_exponential(0.25) + tenacity.wait_random(0, 0.25),
-        before_sleep=lambda call: log.warning(
-            "%s Trying again.", call.outcome and call.outcome.exception()
-        ),
-        reraise=True,
-    )
-    for attempt in retrying:
-        with attempt, closing(ahead(keys.rows_for(state, node))) as batches:
-            _attempt(state, node, batches)
-
-
-def _attempt(state: RunState, node: TargetNode, batches: Iterator[pl.DataFrame]) -> None:
+def _attempt(state: RunState, node: TargetNode, feed: _Feed, clearance: Clearance) -> None:
     manifest, target = state.manifest, node.target
-    record, feed = manifest.loads[node.position], _Feed(state, node, batches)
+    record = manifest.loads[node.position]
     load = Load(
         pipeline=manifest.pipeline,
         run_id=manifest.append_id if target.mode == "append" else manifest.run_id,
@@ -155,12 +179,16 @@ def _attempt(state: RunState, node: TargetNode, batches: Iterator[pl.DataFrame])
         scratch=state.folder.scratch,
         state=feed.sources,
         dry_run=manifest.dry_run,
+        may_be_empty=node.table == REJECTS,
+        spared=partial(clearance.spared.get, node.position),
+        reread=feed.reread,
     )
     record.status = "started"
     state.folder.save()
     start = time.perf_counter()
     try:
-        record.result = target.load(load)
+        with memory.remembering(state, node):
+            record.result = target.load(load)
     except Exception as error:
         if feed.failure is not None:
             raise feed.failure from feed.failure.__cause__
@@ -174,29 +202,19 @@ def _attempt(state: RunState, node: TargetNode, batches: Iterator[pl.DataFrame])
     log.info("loaded %s", target.label)
 
 
-def _refuse_unsafe(state: RunState, node: TargetNode) -> None:
-    target, record = node.target, state.manifest.loads[node.position]
-    if (
-        target.guarantee == "at least once"
-        and record.status == "started"
-        and not state.request.resend
-    ):
-        raise TargetError(
-            f"An earlier attempt may have reached {target.label}, which keeps no receipt. "
-            "See what it holds, then resume with --resend to send the rows again."
-        )
-    if target.mode == "sync" and any(each.total("dropped") for each in state.lineage(node.table)):
-        raise TargetError(
-            f"{target.label} cannot be synced, as the keys of the dropped rows are unknown."
-        )
-    _refuse_partial(state, node)
+def _retrying(state: RunState, node: TargetNode, *, repeatable: bool) -> tenacity.Retrying:
+    wait = _FIRST_WAIT_SECONDS
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(
+            lambda error: repeatable and isinstance(error, TargetError) and error.transient
+        ),
+        stop=tenacity.stop_after_attempt(_ATTEMPTS),
+        wait=tenacity.wait_exponential(wait) + tenacity.wait_random(0, wait),
+        before_sleep=lambda call: _warn(state, node, call.outcome and call.outcome.exception()),
+        reraise=True,
+    )
 
 
-def _refuse_partial(state: RunState, node: TargetNode) -> None:
-    if node.target.mode not in ("replace", "sync"):
-        return
-    if why := state.request.partial or state.lineage(node.table)[-1].partial:
-        raise TargetError(
-            f"Mode {node.target.mode!r} would remove the other rows of {node.target.label}, "
-            f"and this input is only a part: {why}. Use mode 'append' or 'upsert'."
-        )
+def _warn(state: RunState, node: TargetNode, error: object) -> None:
+    rows = state.folder.checkpoint(node.table) if state.is_complete(node.table) else None
+    log.warning("%s Trying again.", state.mask.text(redact(str(error)), rows))

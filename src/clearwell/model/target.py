@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -13,9 +14,13 @@ import msgspec
 import polars as pl
 
 from clearwell.context import Context
+from clearwell.model.variables import WatchedVariables
 
 Mode = Literal["create", "append", "replace", "upsert", "sync"]
 MODES: tuple[Mode, ...] = ("create", "append", "replace", "upsert", "sync")
+
+Keep = Literal["first", "last"]
+KEEPS: tuple[Keep, ...] = ("first", "last")
 
 Guarantee = Literal["transactional", "idempotent", "at least once"]
 
@@ -43,6 +48,13 @@ class Load:
     JSON, and complete only once `batches` is spent."""
     dry_run: bool = False
     """Change nothing, and report what a real load would do."""
+    may_be_empty: bool = False
+    """Whether having no rows is normal for this input, as it is for the rejected ones."""
+    spared: Callable[[], pl.DataFrame | None] = lambda: None
+    """For a sync, once `batches` is spent: the key columns of any rejected rows. The input does
+    not lack those keys, so their rows stay."""
+    reread: Callable[[], Iterable[pl.DataFrame]] = tuple
+    """The rows once more, for a target that has failed and looks for the row at fault."""
 
 
 class Loaded(msgspec.Struct, kw_only=True):
@@ -64,10 +76,14 @@ class Target(ABC):
     mode: Mode = "replace"
     key: Sequence[str] = ()
     """The columns that identify a row. The engine takes out rows with a null or repeated key."""
+    keep: Keep | None = None
+    """Which of the rows with one key is loaded. By default all are in error."""
     input: str | None = None
     """The named table to load. By default, the last."""
     streams: bool = False
     """Whether it can take rows while phases still run, and undo that."""
+    variables: frozenset[str] = frozenset()
+    """In a run, the names of the variables that say where it is."""
 
     @property
     @abstractmethod
@@ -77,6 +93,20 @@ class Target(ABC):
     def resolved(self, variables: Mapping[str, Any]) -> Self:
         """The target with a run's variables filled in."""
         return self
+
+    def named_after(self, source: object) -> Self:
+        """The target, with any name that it lacks taken from the pipeline's main source."""
+        return self
+
+    def for_run(self, variables: Mapping[str, Any], source: object) -> Self:
+        """The target as a run with these variables and this main source loads it."""
+        watched = WatchedVariables(variables)
+        target = copy.copy(self.resolved(watched).named_after(source))
+        target.variables = frozenset(watched.taken)
+        return target
+
+    def check(self) -> None:  # noqa: B027
+        """Raise, before any long work, if it is cheap to find that the load could not be done."""
 
     def local_paths(self) -> list[Path]:
         """The files that it overwrites."""
@@ -88,4 +118,6 @@ class Target(ABC):
 
     @abstractmethod
     def load(self, load: Load) -> Loaded:
-        """Write all the rows or none. Raises `TargetError` if it cannot."""
+        """Write all the rows or none. Raises `DataError` if a value is why it cannot, or else
+        `TargetError`.
+        """

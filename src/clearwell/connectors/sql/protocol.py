@@ -1,122 +1,244 @@
-"""The load protocol: stage, then in one transaction lock, check the receipt, apply, and receipt."""
+"""The load protocol. In one transaction: lock, stop if the receipt is there, apply, and receipt.
+
+Rows go straight into that transaction where they can, and through a staging table where not.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 
-from clearwell.connectors.sql import receipts
-from clearwell.connectors.sql.database import Database
+import polars as pl
+
+from clearwell.connectors.sql import blame
+from clearwell.connectors.sql.columns import Field
+from clearwell.connectors.sql.database import Database, Staging
+from clearwell.connectors.sql.preparing import Job, prepare
+from clearwell.connectors.sql.receipts import Receipts
+from clearwell.connectors.sql.rows import Rows, storable
 from clearwell.errors import DataError, TargetError
-from clearwell.model.target import Load, Loaded, Mode
+from clearwell.model.target import Load, Loaded
 
 
-@dataclass(frozen=True)
-class Job:
-    """Which table to load, and how."""
-
-    table: str
-    label: str
-    mode: Mode
-    key: Sequence[str]
-    allow_empty: bool
-
-
-def load(database: Database, job: Job, load: Load) -> Loaded:
+def land(database: Database, job: Job, load: Load) -> Loaded:
     """Land the rows whole, or find that they have landed before."""
-    if landed := receipts.find(database, job.table, load):
-        return landed
-    if not load.schema:
-        return _refuse_empty(job, Loaded())
-    merges = job.mode in ("upsert", "sync")
-    with (
-        database.stage(load, reread=merges) as staged,
-        database.transaction(commit=not load.dry_run),
-    ):
-        receipts.create(database)
-        if landed := receipts.find(database, job.table, load):
-            return landed
-        _refuse_overwrite(database, job, load)
-        result = Loaded(notes=_prepare_table(database, job, load))
-        (_merge if merges else _insert)(database, job, list(load.schema), staged, result)
-        _refuse_empty(job, result)
-        receipts.write(database, job.table, job.mode, load, result)
+    receipts = Receipts(database, job.table)
+    result = receipts.find(load)
+    if result is None and not load.schema:
+        for _ in load.batches:  # so that the run's checks have passed
+            pass
+        return _without_columns(database, job, load, receipts)
+    result = result or _Landing(database, job, load, receipts).run()
+    if not load.dry_run:
+        with suppress(*database.errors):  # the load has landed, whatever becomes of leftovers
+            database.sweep(job.table, receipts.id_of(load))
     return result
 
 
-def _refuse_overwrite(database: Database, job: Job, load: Load) -> None:
-    if job.mode in ("replace", "sync") and (newer := receipts.newer_run(database, job.table, load)):
-        raise TargetError(
-            f"{job.label} has since been loaded with newer data, by run {newer}. Start a new run."
+def _without_columns(database: Database, job: Job, load: Load, receipts: Receipts) -> Loaded:
+    """An input with no rows and no header makes no table, but may empty one."""
+    _refuse_empty(database, job, 0)
+    stored = database.columns(job.table)
+    if not stored or job.mode not in ("replace", "sync"):
+        return Loaded()
+    emptying = Job(job.table, "replace", (), allow_empty=True)
+    return _Landing(database, emptying, load, receipts).run()
+
+
+def _refuse_empty(database: Database, job: Job, rows: int) -> None:
+    if job.mode in ("replace", "sync") and not rows and not job.allow_empty:
+        raise DataError(
+            f"The input is empty, so mode {job.mode!r} would empty {database.label}. "
+            "Pass allow_empty=True if that is meant."
         )
-    if job.mode == "create" and database.columns(job.table):
-        if database.query(f"SELECT 1 FROM {database.table(job.table)} LIMIT 1"):
+
+
+class _Landing:
+    """One try at one load."""
+
+    def __init__(self, database: Database, job: Job, load: Load, receipts: Receipts) -> None:
+        self.database, self.job, self.load, self.receipts = database, job, load, receipts
+        self.plan = prepare(database, job, load)
+        self.changes = self.plan.changes
+        self.rows = Rows(database, self.changes.fields, load)
+
+    def run(self) -> Loaded:
+        database, changes = self.database, self.changes
+        self._refuse_overwrite(exists=bool(changes.stored))
+        # Into a table that is not there yet, a merge is a plain insert.
+        merges = self.plan.merges and bool(changes.stored)
+        try:
+            if self.load.dry_run:
+                return self._foresee(merges)
+            if changes.fields and (merges or not database.copies_into(changes.fields)):
+                return self._through_staging()
+            return self._directly()
+        except database.errors as error:
+            if database.diagnose(error)[0] != "row":
+                raise
+            raise blame.refusal(self.plan, self.load, error, self._stage, self._altered) from None
+
+    def _directly(self) -> Loaded:
+        database, changes = self.database, self.changes
+        # A change of schema waits for the last row if it cannot be undone, or holds up readers.
+        waits = bool(changes.added and (changes.stored or not database.transactional_ddl))
+        waits |= not (database.transactional_ddl or database.columns(self.receipts.name))
+        with self.rows.complete() if waits else nullcontext(self.rows) as rows:
+
+            def apply(existed: bool) -> Loaded:
+                if existed and self.plan.merges:  # another load has just made the table
+                    raise _changed(database)
+                deleted = changes.clear() if existed and self.plan.deletes else 0
+                columns = {changes.column(field): field for field in changes.fields}
+                if columns:
+                    database.copy(changes.table, columns, rows, self.load.scratch)
+                _refuse_empty(database, self.job, self.rows.count)
+                return Loaded(inserted=self.rows.count, deleted=deleted)
+
+            if waits:
+                _refuse_empty(database, self.job, self.rows.count)
+            return self._commit(apply)
+
+    def _through_staging(self) -> Loaded:
+        changes, plan = self.changes, self.plan
+        with self._staged() as kept:
+
+            def apply(existed: bool) -> Loaded:
+                if existed and plan.merges:
+                    deleted = changes.delete_absent(kept) if plan.deletes else 0
+                    result = changes.merge(kept[0], self.rows.count)
+                else:
+                    deleted = changes.clear() if existed and plan.deletes else 0
+                    result = Loaded(inserted=changes.insert(kept[0]))
+                result.deleted = deleted
+                return result
+
+            return self._commit(apply)
+
+    def _foresee(self, merges: bool) -> Loaded:
+        """Count what a load would do, by queries alone."""
+        changes, deletes = self.changes, self.plan.deletes and bool(self.changes.stored)
+        if merges:
+            with self._staged() as kept:
+                result = changes.foresee_merge(kept[0], self.rows.count)
+                result.deleted = changes.count(changes.absent(kept)) if deletes else 0
+        else:
+            total = sum(batch.height for batch in self.rows)
+            _refuse_empty(self.database, self.job, total)
+            result = Loaded(inserted=total, deleted=changes.count() if deletes else 0)
+        result.notes = self.plan.notes
+        return result
+
+    def _commit(self, apply: Callable[[bool], Loaded]) -> Loaded:
+        """Apply the rows, with their receipt. `apply` is told whether the table was there."""
+        database, load, receipts = self.database, self.load, self.receipts
+        try:
+            with self._altered(commit=True) as existed:
+                result = apply(existed)
+                result.notes = self.plan.notes
+                database.finish(self.job.table, self.changes.fields)
+                if database.transactional_ddl:
+                    receipts.create()
+                receipts.write(self.job.mode, load, result, afresh=not existed)
+        except _Landed as landed:
+            return landed.result
+        return result
+
+    @contextmanager
+    def _altered(self, *, commit: bool) -> Iterator[bool]:
+        """A transaction, with the table to itself and ready for the rows; and if it was there."""
+        database, table = self.database, self.job.table
+        with database.turn(table) as exclusive, ExitStack() as undoing:
+            if not database.transactional_ddl:
+                self.receipts.create()
+                self._check_again()
+                made = self._alter(undoing if exclusive else ExitStack())
+            with database.transaction(table, commit=commit):
+                self._check_again()
+                if database.transactional_ddl:
+                    made = self._alter(ExitStack())
+                # Unless the turn was exclusive, another load may have filled the new table.
+                yield not made or self.changes.has_rows()
+            if commit:
+                undoing.pop_all()
+
+    def _check_again(self) -> None:
+        if landed := self.receipts.find(self.load):
+            raise _Landed(landed)
+        self._refuse_overwrite(exists=bool(self.database.columns(self.job.table)))
+
+    def _alter(self, undoing: ExitStack) -> bool:
+        """Add what the table still lacks, and say if that was all of it."""
+        database, changes = self.database, self.changes
+        now = {column.name: column.holds for column in database.columns(self.job.table)}
+        lacking = [field for field in changes.fields if field.column.name not in now]
+        if any(not field.new for field in lacking) or any(
+            now.get(field.column.name, field.column.holds) != field.column.holds
+            for field in changes.fields
+        ):
+            raise _changed(database)
+        if lacking:
+            changes.add_columns(lacking, create=not now)
+            undoing.callback(self._take_back, lacking, created=not now)
+        return not now
+
+    def _take_back(self, added: Sequence[Field], *, created: bool) -> None:
+        """Undo, by hand, a change of schema that no rows have followed."""
+        database, changes = self.database, self.changes
+        with suppress(*database.errors):
+            if self.receipts.find(self.load):
+                return
+            if created and not changes.has_rows():
+                database.execute(f"DROP TABLE {changes.table}")
+            elif not created:
+                drops = ", ".join(f"DROP COLUMN {changes.column(field)}" for field in added)
+                database.execute(f"ALTER TABLE {changes.table} {drops}")
+
+    def _refuse_overwrite(self, *, exists: bool) -> None:
+        label, mode = self.database.label, self.job.mode
+        if mode in ("replace", "sync") and (newer := self.receipts.newer_run(self.load)):
             raise TargetError(
-                f"{job.label} already has rows. Say what to do with them: mode='append' or "
+                f"{label} has since been loaded with newer data, by run {newer}. Start a new run."
+            )
+        if mode == "create" and exists and self.changes.has_rows():
+            raise TargetError(
+                f"{label} already has rows. Say what to do with them: mode='append' or "
                 "'replace', or a key= for 'upsert' or 'sync'."
             )
 
+    @contextmanager
+    def _staged(self) -> Iterator[list[str]]:
+        """The staging table of the rows, then that of the keys which a sync must spare."""
+        changes = self.changes
+        with ExitStack() as stack:
+            staged = [stack.enter_context(self._stage(changes.fields, self.rows))]
+            _refuse_empty(self.database, self.job, self.rows.count)
+            if changes.key and not self.job.key and changes.has_unusable_key(staged[0]):
+                names = [field.source for field in changes.key]
+                raise DataError(
+                    f"Other tables refer to {self.database.label} by {', '.join(names)}, which "
+                    f"is empty or repeated in the input. Pass key={names} to see where."
+                )
+            if self.job.mode == "sync" and (spared := self.load.spared()) is not None:
+                keys = storable(self.database, changes.key, spared)
+                staged.append(stack.enter_context(self._stage(changes.key, [keys])))
+            yield staged
 
-def _refuse_empty(job: Job, result: Loaded) -> Loaded:
-    rows = result.inserted + result.updated + result.unchanged
-    if job.mode in ("replace", "sync") and not rows and not job.allow_empty:
-        raise DataError(
-            f"The input is empty, so mode {job.mode!r} would empty {job.label}. Pass allow_empty=True if that is meant."
-        )
-    return result
-
-
-def _prepare_table(database: Database, job: Job, load: Load) -> list[str]:
-    """Make the table, or the columns that it lacks, and say what was added."""
-    table = database.table(job.table)
-    definitions = {
-        name: f"{database.quote(name)} {database.column_type(dtype)}"
-        for name, dtype in load.schema.items()
-    }
-    existing = {name.lower() for name in database.columns(job.table)}
-    if not existing:
-        key = [f"PRIMARY KEY ({', '.join(map(database.quote, job.key))})"] if job.key else []
-        database.execute(f"CREATE TABLE {table} ({', '.join([*definitions.values(), *key])})")
-        return []
-    added = [name for name in definitions if name.lower() not in existing]
-    for name in added:
-        database.execute(f"ALTER TABLE {table} ADD COLUMN {definitions[name]}")
-    return [f"new column {name}" for name in added]
-
-
-def _insert(database: Database, job: Job, names: list[str], staged: str, result: Loaded) -> None:
-    table, columns = database.table(job.table), ", ".join(map(database.quote, names))
-    if job.mode == "replace":
-        result.deleted = database.execute(f"DELETE FROM {table}")
-    # SQLite copies whole records, without decoding them, only for this form of the statement.
-    if database.columns(job.table) == names:
-        result.inserted = database.execute(f"INSERT INTO {table} SELECT * FROM {staged}")
-    else:
-        result.inserted = database.execute(
-            f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {staged}"
-        )
+    @contextmanager
+    def _stage(self, fields: Sequence[Field], rows: Iterable[pl.DataFrame]) -> Iterator[str]:
+        key = self.changes.key if self.plan.merges and self.plan.deletes else ()
+        load_id = self.receipts.id_of(self.load)
+        staging = Staging(fields, key, self.job.table, load_id, self.load.scratch)
+        with self.database.stage(staging, rows) as name:
+            yield name
 
 
-def _merge(database: Database, job: Job, names: list[str], staged: str, result: Loaded) -> None:
-    table, columns = database.table(job.table), ", ".join(map(database.quote, names))
-    key = list(map(database.quote, job.key))
-    others = [database.quote(name) for name in names if name not in job.key]
-    same_key = " AND ".join(f"old.{name} = new.{name}" for name in key)
-    if job.mode == "sync":
-        keys = ", ".join(key)
-        result.deleted = database.execute(
-            f"DELETE FROM {table} WHERE ({keys}) NOT IN (SELECT {keys} FROM {staged})"
-        )
-    if others:
-        changes = ", ".join(f"{name} = new.{name}" for name in others)
-        changed = " OR ".join(database.differs(f"old.{name}", f"new.{name}") for name in others)
-        result.updated = database.execute(
-            f"UPDATE {table} AS old SET {changes} FROM {staged} AS new WHERE {same_key} AND ({changed})"
-        )
-    picked = ", ".join(f"new.{database.quote(name)}" for name in names)
-    result.inserted = database.execute(
-        f"INSERT INTO {table} ({columns}) SELECT {picked} FROM {staged} AS new "
-        f"LEFT JOIN {table} AS old ON {same_key} WHERE old.{key[0]} IS NULL"
-    )
-    ((total,),) = database.query(f"SELECT count(*) FROM {staged}")
-    result.unchanged = total - result.inserted - result.updated
+class _Landed(Exception):
+    """The receipt has turned up while this load waited its turn."""
+
+    def __init__(self, result: Loaded) -> None:
+        self.result = result
+
+
+def _changed(database: Database) -> TargetError:
+    return TargetError(f"{database.label} was made or altered during the load.", transient=True)

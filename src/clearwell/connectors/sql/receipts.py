@@ -3,55 +3,83 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime
+from typing import Any
 
 import msgspec
+import xxhash
 
-from clearwell.connectors.sql.database import Database
+from clearwell.connectors.sql.database import Database, Name
+from clearwell.model import marks
 from clearwell.model.target import Load, Loaded
 
 TABLE = "_clearwell_receipts"
+_TEXTS = ("pipeline", "run_id", "table_name", "mode", "read_at", "loaded_at", "result", "state")
+_HAS_STATE = "pipeline = :pipeline AND target = :target AND state IS NOT NULL"
 
 
-def create(database: Database) -> None:
-    """Make the table of receipts, if there is none."""
-    database.execute(
-        f"CREATE TABLE IF NOT EXISTS {database.table(TABLE)} (pipeline TEXT, run_id TEXT, "
-        "table_name TEXT, position INTEGER, mode TEXT, read_at TEXT, loaded_at TEXT, result TEXT, "
-        "state TEXT, PRIMARY KEY (pipeline, run_id, table_name, position))"
-    )
+class Receipts:
+    """Those of one table. They are kept in its schema."""
 
+    def __init__(self, database: Database, table: Name) -> None:
+        self._database = database
+        self._of = table.table
+        self.name = Name(table.schema, database.spell(TABLE))
 
-def find(database: Database, table: str, load: Load) -> Loaded | None:
-    """What this very load did, if it has landed."""
-    if not database.columns(TABLE):
+    def id_of(self, load: Load) -> str:
+        """A short name for the key of the load's receipt."""
+        key = (load.pipeline, load.run_id, self._of, load.position)
+        return xxhash.xxh3_128_hexdigest(msgspec.json.encode(key))
+
+    def create(self) -> None:
+        """Make their table, if there is none."""
+        if not self._database.columns(self.name):
+            texts = (f"{name} {self._database.new_types['text']}" for name in _TEXTS)
+            self._database.create(self.name, ["id VARCHAR(32) PRIMARY KEY", *texts, "target INT"])
+
+    def find(self, load: Load) -> Loaded | None:
+        """What this very load did, if it has landed."""
+        if found := self._latest("result", "id = :id", id=self.id_of(load)):
+            return msgspec.structs.replace(msgspec.json.decode(found, type=Loaded), repeated=True)
         return None
-    rows = database.query(
-        f"SELECT result FROM {database.table(TABLE)} "
-        "WHERE pipeline = ? AND run_id = ? AND table_name = ? AND position = ?",
-        (load.pipeline, load.run_id, table, load.position),
-    )
-    if not rows:
-        return None
-    return msgspec.structs.replace(msgspec.json.decode(rows[0][0], type=Loaded), repeated=True)
 
+    def newer_run(self, load: Load) -> str | None:
+        """A run that has loaded the table from data that was read after this load's."""
+        return self._latest("run_id", "read_at > :read_at", read_at=_text(load.read_at))
 
-def newer_run(database: Database, table: str, load: Load) -> str | None:
-    """A run that has loaded the table from data that was read after this load's."""
-    rows = database.query(
-        f"SELECT run_id FROM {database.table(TABLE)} WHERE table_name = ? AND read_at > ?",
-        (table, _text(load.read_at)),
-    )
-    return rows[0][0] if rows else None
+    def state(self, pipeline: str, position: int) -> dict[str, Any]:
+        """What the pipeline's sources committed with the latest rows that they gave the table."""
+        found = self._latest("state", _HAS_STATE, pipeline=pipeline, target=position)
+        return msgspec.json.decode(found or "{}", type=dict)
 
+    def write(self, mode: str, load: Load, result: Loaded, *, afresh: bool) -> None:
+        """Add the load's receipt, inside its transaction. `afresh` forgets the earlier state.
 
-def write(database: Database, table: str, mode: str, load: Load, result: Loaded) -> None:
-    """Add the load's receipt, inside its transaction."""
-    times = (_text(load.read_at), _text(datetime.now(UTC)))
-    stored = (msgspec.json.encode(each).decode() for each in (result, load.state))
-    database.execute(
-        f"INSERT INTO {database.table(TABLE)} VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (load.pipeline, load.run_id, table, load.position, mode, *times, *stored),
-    )
+        The state moves to it from the receipt before, so only one has it, whatever the clocks say.
+        """
+        database, name = self._database, self._database.table(self.name)
+        held = {} if afresh else self.state(load.pipeline, load.position)
+        state = marks.advance(held, load.state, database.label, mode)
+        if last := self._latest("id", _HAS_STATE, pipeline=load.pipeline, target=load.position):
+            database.execute(f"UPDATE {name} SET state = NULL WHERE id = :id", {"id": last})
+        times = (_text(load.read_at), _text(datetime.now(UTC)))
+        stored = (msgspec.json.encode(each).decode() if each else None for each in (result, state))
+        texts = (load.pipeline, load.run_id, self._of, mode, *times, *stored)
+        row = {"id": self.id_of(load), "target": load.position}
+        row |= dict(zip(_TEXTS, texts, strict=True))
+        database.execute(
+            f"INSERT INTO {name} ({', '.join(row)}) VALUES (:row)",
+            {"row": list(row.values())},
+        )
+
+    def _latest(self, column: str, where: str, **values: Any) -> str | None:
+        if not self._database.columns(self.name):
+            return None
+        rows = self._database.query(
+            f"SELECT {column} FROM {self._database.table(self.name)} "
+            f"WHERE table_name = :table AND {where} ORDER BY read_at DESC LIMIT 1",
+            {"table": self._of, **values},
+        )
+        return rows[0][0] if rows else None
 
 
 def _text(moment: datetime) -> str:

@@ -1,29 +1,36 @@
-"""Table: a table in a SQL database."""
+"""Table: a table in a SQL database, as a target or a source."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any, Self
 
-from clearwell.connectors.sql import protocol
-from clearwell.connectors.sql.database import Database
-from clearwell.errors import PhaserError, suggest
+from clearwell.connectors.sql import protocol, urls
+from clearwell.connectors.sql.connecting import connect, dialect_of
+from clearwell.connectors.sql.database import Database, Name, Result
+from clearwell.connectors.sql.preparing import Job
+from clearwell.connectors.sql.reading import SqlSource
+from clearwell.connectors.sql.receipts import Receipts
+from clearwell.errors import PhaserError, SourceError
 from clearwell.model.column import column_name
 from clearwell.model.options import fill, listed, named_options, one_of
-from clearwell.model.target import MODES, Load, Loaded, Target
+from clearwell.model.target import KEEPS, MODES, Load, Loaded, Target
+from clearwell.model.tracking import Tracking
 from clearwell.redaction import redact
 
-_DIALECTS = {"sqlite": "sqlite:SQLite", "duckdb": "duckdb:DuckDB"}
 
+class Table(SqlSource, Target):
+    """A table that a run loads in one transaction, once; or that it reads.
 
-class Table(Target):
-    """A table that a run loads in one transaction, once.
-
+    `name` is by default that of the pipeline's source, and may start with a schema and a dot.
     `mode` is `create`, `append`, `replace`, `upsert` or `sync`: by default `upsert` if there is a
-    `key`, and `create` if not. `replace` and `sync` refuse an empty input unless `allow_empty`.
-    `input` names the table to load.
+    `key`, and `create` if not. Rows that share a key are errors, unless `keep` is `first` or
+    `last`. With `update=False`, a row whose key the table has is left as it is there.
+    `new_columns="refuse"` fails a load that would add a column. `replace` and `sync` refuse an
+    empty input unless `allow_empty`. `input` names the table to load.
+
+    As a source, `cursor` names a column by which later runs read only the new rows.
     """
 
     guarantee = "transactional"
@@ -33,42 +40,110 @@ class Table(Target):
     def __init__(
         self,
         url: str,
-        name: str,
+        name: str | None = None,
         *,
+        schema: str | None = None,
         mode: str | None = None,
         key: Any = None,
+        keep: str | None = None,
+        update: bool = True,
+        new_columns: str = "add",
         allow_empty: bool = False,
         input: str | None = None,
+        cursor: Any = None,
+        lookback: Any = None,
+        skip_unchanged: bool = False,
     ) -> None:
-        self.url = url
+        super().__init__(url, Tracking.of(cursor, lookback, skip_unchanged))
+        if name is not None and not (isinstance(name, str) and name):
+            raise PhaserError(f"A table's name is text, not {name!r}.")
         self.name = name
-        self.key = [column_name(each) for each in listed(key)]
+        self.schema = schema
+        self.key = list(dict.fromkeys(map(column_name, listed(key))))
         self.mode = one_of("mode", mode or ("upsert" if self.key else "create"), MODES)
+        self.keep = None if keep is None else one_of("keep", keep, KEEPS)
+        self.update = update
+        self.new_columns = one_of("new_columns", new_columns, ("add", "refuse"))
         self.allow_empty = allow_empty
         self.input = input
-        if self.mode in ("upsert", "sync") and not self.key:
-            raise PhaserError(f"Mode {self.mode!r} needs key=, the columns that identify a row.")
-        scheme = url.partition("://")[0]
-        if scheme not in _DIALECTS and "{" not in scheme:
-            raise PhaserError(
-                f"{redact(url)} is not a database URL that is known. {suggest(scheme, _DIALECTS)}"
-            )
+        if not self.key and (keep or self.mode in ("upsert", "sync")):
+            what = "keep" if keep else f"Mode {self.mode!r}"
+            raise PhaserError(f"{what} needs key=, the columns that identify a row.")
+        if not update and self.mode != "upsert":
+            raise PhaserError("update=False goes with mode 'upsert', and a key=.")
 
     def __repr__(self) -> str:
         return f"Table({redact(self.url)!r}, {self.name!r})"
 
     @property
     def label(self) -> str:
-        return f"{self.url.partition('?')[0].rpartition('/')[2]}:{self.name}"
+        name = ".".join(filter(None, (self.schema, self.name)))
+        return ":".join(filter(None, (urls.short_name(self.url), name)))
+
+    @property
+    def table_name(self) -> str | None:
+        """What a table that is loaded from this one is called by default."""
+        return self.name and (self.name if self.schema else self.name.rpartition(".")[2])
 
     def resolved(self, variables: Mapping[str, Any]) -> Self:
         resolved = copy.copy(self)
-        resolved.url, resolved.name = fill(self.url, variables), fill(self.name, variables)
+        resolved.url = fill(self.url, variables)
+        resolved.name = self.name and fill(self.name, variables)
+        resolved.schema = self.schema and fill(self.schema, variables)
+        urls.check_url(resolved.url)
         return resolved
 
+    def named_after(self, source: object) -> Self:
+        if self.tracking:
+            raise PhaserError(
+                f"The target {self.label} has cursor= or skip_unchanged=. Give them to the source."
+            )
+        named = copy.copy(self)
+        named.name = self.name or getattr(source, "table_name", None)
+        return named
+
+    def select(self, database: Database, since: Any) -> Result:
+        name = self._locate(database)
+        if not (stored := database.columns(name)):
+            raise SourceError(f"{self.label}: there is no table {database.table(name)}.")
+        dtypes = [(column.name, column.holds.dtype) for column in stored]
+        where, bound = self.cursor_filter(database, dtypes, since)
+        picked = ", ".join(database.quote(column.name) for column in stored)
+        return database.read(f"SELECT {picked} FROM {database.table(name)}{where}", bound, stored)
+
+    def check(self) -> None:
+        self._require_name()
+        address = urls.parse(self.url)
+        dialect_of(address)
+        if address.path is None:  # to open a file's database would be to wait for its turn
+            with connect(self.url, "rehearse", self.label):
+                pass
+
+    def recall(self, pipeline: str, position: int) -> Mapping[str, Any]:
+        with connect(self.url, "rehearse", self.label) as database:
+            name = self._locate(database)
+            exists = database.columns(name)
+            return Receipts(database, name).state(pipeline, position) if exists else {}
+
     def load(self, load: Load) -> Loaded:
-        module, _, kind = _DIALECTS[self.url.partition("://")[0]].partition(":")
-        dialect: type[Database] = getattr(import_module(f"{__package__}.{module}"), kind)
-        with dialect.connect(self.url, self.label) as database:
-            job = protocol.Job(self.name, self.label, self.mode, self.key, self.allow_empty)
-            return protocol.load(database, job, load)
+        with connect(self.url, "rehearse" if load.dry_run else "write", self.label) as database:
+            job = Job(
+                self._locate(database),
+                self.mode,
+                self.key,
+                allow_empty=self.allow_empty or load.may_be_empty,
+                add_columns=self.new_columns == "add",
+                update=self.update,
+            )
+            return protocol.land(database, job, load)
+
+    def _locate(self, database: Database) -> Name:
+        schema, name = self.schema, self._require_name()
+        if not schema and database.has_schemas and all(name.partition(".")):
+            schema, _, name = name.partition(".")
+        return database.locate(name, schema or None)
+
+    def _require_name(self) -> str:
+        if not self.name:
+            raise PhaserError(f"Say which table of {self.label}: Table(url, name).")
+        return self.name

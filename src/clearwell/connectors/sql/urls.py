@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from clearwell.connectors.profiles import PREFIX, Profile, profile_of
@@ -62,11 +64,16 @@ def is_database_url(text: object) -> bool:
     return isinstance(text, str) and "://" in text and _scheme(text) in KINDS
 
 
+def kind_of_url(url: str) -> str | None:
+    """The dialect that a URL names, if it names one without a profile."""
+    return KINDS.get(_scheme(url))
+
+
 def check_url(url: str) -> None:
     """Raise `PhaserError` for what no profile or variable could turn into a database's URL."""
     if not isinstance(url, str):
         raise PhaserError(f"A database is given as a URL, such as sqlite:///shop.db, not {url!r}.")
-    if url.startswith(PREFIX) or "{" in _scheme(url) or is_database_url(url):
+    if url.startswith(PREFIX) or "{" in url.partition("://")[0] or is_database_url(url):
         return
     hint = suggest(_scheme(url), KINDS) if "://" in url else "A file is sqlite:///shop.db."
     raise PhaserError(f"{redact(url)} is not the URL of a database that is known. {hint}")
@@ -76,7 +83,10 @@ def short_name(url: str) -> str:
     """What the summary calls the database, without opening a profile."""
     if url.startswith(PREFIX) or not is_database_url(url):
         return redact(url).removeprefix(PREFIX)
-    address = parse(url)
+    try:
+        address = parse(url)
+    except PhaserError:  # such as one whose port is a variable, still to be filled in
+        return KINDS[_scheme(url)]
     return address.path.name if address.path else address.database or address.host or address.kind
 
 
@@ -145,6 +155,20 @@ def database_url(profile: Profile, kind: str | None = None, **overrides: str | N
     login = f"{user}:{password}@" if password else f"{user}@" if user else ""
     query = f"?{urlencode(settings, quote_via=quote)}" if settings else ""
     return f"{kind}://{login}{host}{f':{port}' if port else ''}/{database}{query}"
+
+
+def typed_options(options: Mapping[str, str], known: Collection[str] = ()) -> dict[str, Any]:
+    """A URL's options as a driver's keywords, which must be among any that are `known`."""
+    typed: dict[str, Any] = {}
+    for name, value in options.items():
+        if known and name not in known:
+            raise PhaserError(f"The URL's option {name!r} is not known. {suggest(name, known)}")
+        if name.endswith(("timeout", "port", "packet")) and value.isdigit():
+            typed[name] = int(value)
+        else:
+            switches = {"true": True, "false": False, "1": True, "0": False}
+            typed[name] = switches.get(value.lower(), value)
+    return typed
 
 
 def _only_kind(profile: Profile) -> str:

@@ -1,0 +1,55 @@
+"""From a URL to an open database, whose driver's errors come out as Clearwell's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+
+from clearwell.connectors.sql import urls
+from clearwell.connectors.sql.database import Access, Database
+from clearwell.errors import PlaceError, SourceError, TargetError
+from clearwell.redaction import redact
+
+_DIALECTS = {
+    "postgres": "Postgres",
+    "mysql": "MySQL",
+    "sqlite": "SQLite",
+    "duckdb": "DuckDB",
+    "snowflake": "Snowflake",
+}
+
+
+def dialect_of(address: urls.Address) -> type[Database]:
+    """The class for the address's kind of database. Only now is its driver imported."""
+    module = import_module(f"{__package__}.dialects.{address.kind}")
+    return getattr(module, _DIALECTS[address.kind])  # type: ignore[no-any-return]
+
+
+@contextmanager
+def connect(
+    url: str,
+    access: Access = "write",
+    label: str | None = None,
+    failure: type[PlaceError] | None = None,
+) -> Iterator[Database]:
+    """The database at a URL or a profile. It raises `failure`, by default the one for `access`."""
+    address, label = urls.parse(url), label or urls.short_name(url)
+    dialect = dialect_of(address)
+    failure = failure or (SourceError if access == "read" else TargetError)
+    if address.path and access == "read" and not address.path.is_file():
+        raise failure(f"{label}: there is no database at {address.path.absolute()}.")
+    if address.path and access == "write":
+        address.path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with dialect.connect(address, access) as database:
+            database.label = label
+            yield database
+    except dialect.errors as error:
+        cause, message = dialect.diagnose(error)
+        raise failure(f"{label}: {sentence(message)}", transient=cause == "passing") from None
+
+
+def sentence(message: str) -> str:
+    """A driver's message on one line, without credentials."""
+    return redact(" ".join(message.split())).rstrip(".") + "."

@@ -1,0 +1,1 @@
+"""One file for each kind of database, stating only how it differs from `Database`."""

@@ -1,0 +1,279 @@
+"""MySQL and MariaDB."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import polars as pl
+import xxhash
+
+from clearwell.connectors.sql.columns import STANDARD_TYPES, ZONED, Field, Holds, Stored, split_type
+from clearwell.connectors.sql.database import (
+    WAIT_SECONDS,
+    Access,
+    Cause,
+    Database,
+    Name,
+    Parameters,
+    Result,
+    RowRefused,
+    Staging,
+    grouped,
+)
+from clearwell.connectors.sql.urls import Address, typed_options
+from clearwell.errors import PhaserError, TargetError, missing_extra
+from clearwell.tables.json import JSON
+from clearwell.tables.values import DECIMAL_DIGITS
+
+try:
+    import pymysql
+
+    from clearwell.connectors.sql.dialects import mysql_transfer
+except ImportError:
+    raise missing_extra("mysql", "A MySQL table") from None
+
+_LONGEST_NAME = 64
+_KEY_CHARACTERS = 760  # an index takes 3,072 bytes, at four to a character
+_IN_UTC = " COMMENT 'UTC'"  # marks a DATETIME as zoned, since TIMESTAMP ends in 2038
+_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
+_OCTETS = {"tiny": 2**8 - 1, "": 2**16 - 1, "medium": 2**24 - 1, "long": None}
+_PASSING = {1040, 1053, 1158, 1159, 1160, 1161, 1205, 1213, 1927, 2003, 2006, 2013, 4031}
+_OF_A_ROW = {1048, 1264, 1265, 1292, 1364, 1366, 1406, 1644, 3140, 3819, 4025}
+_THE_TABLE = "table_schema = :schema AND table_name = :table"
+
+
+class MySQL(Database):
+    """DDL commits, so it comes before the transaction, under a lock that outlasts both."""
+
+    errors = (pymysql.Error, RowRefused)
+    placeholder = "%s"
+    backslash_escapes = True
+    transactional_ddl = False
+    cannot_store = ("nan", "infinity")
+    second_digits = 0
+    types: ClassVar = {
+        **STANDARD_TYPES,
+        "float": pl.Float32(),
+        "datetime": pl.Datetime("us"),
+        "timestamp": ZONED,
+    }
+    new_types: ClassVar = {
+        **Database.new_types,
+        "text": "LONGTEXT",
+        "time": "TIME(6)",
+        "datetime": "DATETIME(6)",
+        "zoned": f"DATETIME(6){_IN_UTC}",
+        "duration": "LONGTEXT",
+        "binary": "LONGBLOB",
+    }
+
+    def __init__(self, connection: Any, address: Address) -> None:
+        super().__init__(connection, address)
+        self.is_mariadb = "MariaDB" in connection.get_server_info()
+        # The collations that tell `a` from `A`, and from `a `.
+        exact = "utf8mb4_nopad_bin" if self.is_mariadb else "utf8mb4_0900_bin"
+        self.table_options = f" ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE {exact}"
+
+    @classmethod
+    @contextmanager
+    def connect(cls, address: Address, access: Access) -> Iterator[Self]:
+        connection = pymysql.connect(
+            host=address.host,
+            port=address.port or 0,
+            user=address.user,
+            password=(address.password or "").encode(),
+            database=address.database or None,
+            **_options(address),
+        )
+        try:
+            database = cls(connection, address)
+            database.execute("SET net_write_timeout = 3600")  # a reader may be busy between batches
+            if access == "read":
+                database.execute("SET time_zone = '+00:00'")
+                database.execute("START TRANSACTION READ ONLY")
+            else:
+                database.execute("SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'")
+                database.execute("SET sql_notes = 1")  # rounding is only a note
+                if database.is_mariadb:  # hash joins, for a key that has no index
+                    database.execute("SET join_cache_level = 4")
+            yield database
+        finally:
+            with suppress(pymysql.Error):
+                connection.close()
+
+    @classmethod
+    def diagnose(cls, error: Any) -> tuple[Cause, str]:
+        if isinstance(error, RowRefused):
+            return "row", str(error)
+        code, message = error.args[0], str(error.args[-1]) or "the connection was lost"
+        if code in _OF_A_ROW or isinstance(error, pymysql.IntegrityError | pymysql.DataError):
+            return "row", message
+        lost = code in _PASSING or isinstance(error, pymysql.InterfaceError)
+        return "passing" if lost and "certificate" not in message else "other", message
+
+    def read(self, sql: str, values: Parameters = None, stored: Sequence[Stored] = ()) -> Result:
+        return mysql_transfer.read(self, sql, values, stored)
+
+    def quote(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def allows_name(self, name: str) -> bool:
+        plain = name == name.rstrip() and all(each <= "\uffff" for each in name)
+        return plain and len(name) <= _LONGEST_NAME and super().allows_name(name)
+
+    def locate(self, table: str, schema: str | None = None) -> Name:
+        if not (schema := schema or self.address.schema or self.address.database):
+            raise PhaserError(f"{self.label}: name the database, as in mysql://user@host/shop.")
+        return Name(schema, table)
+
+    def describe(self, table: Name) -> list[Stored]:
+        rows = self.query(
+            "SELECT column_name, column_type, collation_name, column_comment, is_nullable, extra "
+            f"FROM information_schema.columns WHERE {_THE_TABLE} ORDER BY ordinal_position",
+            table._asdict(),
+        )
+        checks = []
+        if rows and self.is_mariadb:  # its JSON is text with a check
+            checks = self.query(
+                "SELECT check_clause FROM information_schema.check_constraints "
+                "WHERE constraint_schema = :schema AND table_name = :table",
+                table._asdict(),
+            )
+        columns = []
+        for name, declared, collation, comment, nullable, extra in rows:
+            if (f"json_valid({self.quote(name)})",) in checks and declared == "longtext":
+                declared = "json"
+            elif collation:
+                declared += f" COLLATE {collation}"
+            elif comment == "UTC" and declared.startswith("datetime"):
+                declared += _IN_UTC
+            computed = "VIRTUAL" in extra or "STORED" in extra
+            nullable = nullable == "YES" or "auto_increment" in extra
+            columns.append(Stored(name, declared, self.holds(declared), nullable, computed))
+        return columns
+
+    def referred_to(self, table: Name) -> dict[str, list[str]]:
+        return grouped(
+            self.query(
+                "SELECT table_name, referenced_column_name FROM information_schema.key_column_usage"
+                " WHERE referenced_table_schema = :schema AND referenced_table_name = :table"
+                f" AND NOT ({_THE_TABLE})",
+                table._asdict(),
+            )
+        )
+
+    def refusal(self, table: Name) -> str | None:
+        engines = self.query(
+            "SELECT engine FROM information_schema.tables JOIN information_schema.engines "
+            f"USING (engine) WHERE {_THE_TABLE} AND transactions != 'YES'",
+            table._asdict(),
+        )
+        if not engines:
+            return None
+        return (
+            f"is a {engines[0][0]} table, which cannot undo a failed load. "
+            f"Run: ALTER TABLE {self.table(table)} ENGINE = InnoDB"
+        )
+
+    def holds(self, declared: str) -> Holds:
+        plain = declared.removesuffix(_IN_UTC).partition(" COLLATE ")[0]
+        (name, *flags), sizes = split_type(plain)[0].split(), split_type(plain)[1]
+        if (name, sizes) == ("tinyint", [1]):
+            return Holds(pl.Boolean())
+        if bits := _BITS.get(name):
+            least = 0 if "unsigned" in flags else -(2 ** (bits - 1))
+            dtype = pl.UInt64() if bits == 64 and not least else pl.Int64()
+            return Holds(dtype, bounds=(least, least + 2**bits - 1) if bits < 64 else None)
+        if name.endswith(("text", "blob")):
+            dtype = pl.String() if name.endswith("text") else pl.Binary()
+            return Holds(dtype, octets=_OCTETS[name[:-4]])
+        if name == "decimal" and sizes[0] > DECIMAL_DIGITS:
+            return Holds()
+        if name in ("float", "double") and sizes:  # these round to their scale
+            return super().holds(f"decimal({sizes[0]},{sizes[-1]})")
+        if name == "bit":
+            return Holds(pl.UInt64(), bounds=(0, 2 ** sizes[0] - 1))
+        holds = super().holds(plain.replace(" unsigned", ""))
+        return replace(holds, dtype=ZONED) if declared.endswith(_IN_UTC) else holds
+
+    def new_type(self, dtype: pl.DataType, key_width: int = 0) -> str:
+        declared = super().new_type(dtype)
+        if key_width and declared in ("LONGTEXT", "LONGBLOB"):
+            kind = "VARCHAR" if declared == "LONGTEXT" else "VARBINARY"
+            return f"{kind}({_KEY_CHARACTERS // key_width})"
+        return declared
+
+    def same_key(self, field: Field, old: str, new: str) -> str:
+        exact = f" AND NOT {self.differs(field, old, new)}" if _is_text(field) else ""
+        return f"{old} = {new}{exact}"
+
+    def differs(self, field: Field, old: str, new: str) -> str:
+        if _is_text(field):  # whatever the column's collation takes for the same
+            old, new = f"CAST({old} AS BINARY)", f"CAST({new} AS BINARY)"
+        return f"(NOT ({old} <=> {new}))"
+
+    def update(self, table: str, staged: str, changes: Mapping[str, str], where: str) -> str:
+        assignments = ", ".join(f"o.{name} = {value}" for name, value in changes.items())
+        return f"UPDATE {table} AS o, {staged} AS n SET {assignments} WHERE {where}"
+
+    def delete(self, table: str, where: str) -> str:
+        return f"DELETE o FROM {table} AS o WHERE {where}"
+
+    @contextmanager
+    def turn(self, table: Name) -> Iterator[bool]:
+        lock = {"name": f"clearwell {xxhash.xxh3_128_hexdigest(repr(table).lower().encode())}"}
+        if self.query(f"SELECT GET_LOCK(:name, {WAIT_SECONDS})", lock) != [(1,)]:
+            raise TargetError(f"{self.label}: another load has held it for too long.")
+        try:
+            yield True
+        finally:
+            with suppress(pymysql.Error):  # it goes with the connection
+                self.query("SELECT RELEASE_LOCK(:name)", lock)
+
+    def copy(
+        self, table: str, columns: Mapping[str, Field], rows: Iterable[pl.DataFrame], scratch: Path
+    ) -> None:
+        # Only when needed, since the zone also decides what the table's NOW() defaults give.
+        if any(field.column.type.startswith("timestamp") for field in columns.values()):
+            self.execute("SET time_zone = '+00:00'")
+        mysql_transfer.write(self, table, columns, rows, scratch)
+
+    def staged_type(self, field: Field) -> str:
+        return f"{field.column.type} NULL"
+
+    def staged_table(self, staging: Staging) -> str:
+        indexed = [
+            field.staged + ("(64)" if "text" in field.column.type.lower().split()[0] else "")
+            for field in staging.key
+            if "blob" not in field.column.type.lower()
+        ]
+        index = f", KEY ({', '.join(indexed)})" if indexed else ""
+        return f"({self.staged_columns(staging)}{index}){self.table_options}"
+
+
+def _is_text(field: Field) -> bool:
+    return field.column.holds.dtype in (pl.String, JSON)
+
+
+def _options(address: Address) -> dict[str, Any]:
+    """PyMySQL's options from the URL, where `ssl_mode` means what it does to MySQL's own client."""
+    given = {name.replace("-", "_"): value for name, value in address.options.items()}
+    mode = given.pop("ssl_mode", "verify_ca" if "ssl_ca" in given else "preferred").lower()
+    modes: dict[str, dict[str, Any]] = {
+        "disabled": {"ssl_disabled": True},
+        "preferred": {},
+        "required": {"ssl": {"check_hostname": False}},
+        "verify_ca": {"ssl_verify_cert": True},
+        "verify_identity": {"ssl_verify_cert": True, "ssl_verify_identity": True},
+    }
+    if mode not in modes:
+        raise PhaserError(f"ssl_mode cannot be {mode!r}. Choose from {', '.join(modes)}.")
+    known = set(inspect.signature(pymysql.connect).parameters)
+    known -= {"host", "port", "user", "password", "database"}
+    options = {"local_infile": True, **modes[mode], **typed_options(given, known)}
+    return options | {"charset": "utf8mb4", "autocommit": True}

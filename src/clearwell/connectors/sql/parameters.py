@@ -1,0 +1,91 @@
+"""Named parameters in SQL. Their values are handed to the driver, and never become SQL here."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from clearwell.errors import PhaserError
+from clearwell.model.options import fill
+
+_VARIABLE = re.compile(r"(?<!\{)\{[A-Za-z_]\w*\}(?!\})")
+
+
+def _tokens(backslashes: bool) -> re.Pattern[str]:
+    escaped = r"'(?:[^'\\]|\\.|'')*'"
+    return re.compile(
+        rf"""(?P<opaque>--[^\n]*|/\*.*?\*/|\$(?P<tag>[A-Za-z_]*)\$.*?\$(?P=tag)\$|\b[eE]{escaped})
+        |(?P<quoted>"[^"]*"|`[^`]*`)
+        |(?P<text>{escaped if backslashes else "'(?:[^']|'')*'"})
+        |(?<![\w:\]")]):(?P<name>[A-Za-z_]\w*)
+        |(?P<variable>\w*\{{[A-Za-z_]\w*\}}\w*)""",
+        re.VERBOSE | re.DOTALL,
+    )
+
+
+_TOKENS = {backslashes: _tokens(backslashes) for backslashes in (False, True)}
+
+
+def with_variables(
+    sql: str, variables: Mapping[str, Any], *, backslashes: bool
+) -> tuple[str, dict[str, Any]]:
+    """`sql` with a parameter for each `{name}`, and for each quoted text that has one in it."""
+    parameters: dict[str, Any] = {}
+
+    def bound(value: Any) -> str:
+        parameters[name := f"_variable_{len(parameters)}"] = value
+        return f" :{name}"
+
+    def replace(token: re.Match[str]) -> str:
+        text = token[0]
+        if token["text"] and _VARIABLE.search(text):
+            return bound(fill(text[1:-1].replace("''", "'"), variables))
+        if token["text"]:
+            return fill(text, {})
+        if token["variable"] and _VARIABLE.fullmatch(text):
+            fill(text, variables)  # for its error
+            return bound(variables[text[1:-1]])
+        if token["variable"] or (token["quoted"] and _VARIABLE.search(text)):
+            raise PhaserError(
+                f"A variable in a query is a value, so it cannot be part of the name {text}. "
+                "Table(url, name) takes variables in its name."
+            )
+        return text
+
+    return _TOKENS[backslashes].sub(replace, sql), parameters
+
+
+def bind(
+    sql: str, parameters: Mapping[str, Any], placeholder: str, *, backslashes: bool
+) -> tuple[str, list[Any]]:
+    """`sql` with the driver's placeholder for each `:name`, and the values in order.
+
+    A list gives one for each of its items, as `IN (:ids)` needs.
+    """
+    values: list[Any] = []
+
+    def marks(value: Any) -> str:
+        items = list(value) or [None] if isinstance(value, list | tuple | set) else [value]
+        values.extend(items)
+        return ", ".join([placeholder] * len(items))
+
+    escaped = sql.replace("%", "%%") if placeholder == "%s" else sql
+    bound = substitute(escaped, parameters, marks, backslashes=backslashes)
+    return (bound, values) if values else (sql, [])
+
+
+def substitute(
+    sql: str, parameters: Mapping[str, Any], spell: Callable[[Any], str], *, backslashes: bool
+) -> str:
+    """`sql` with what `spell` makes of each parameter's value in place of its `:name`."""
+
+    def replace(token: re.Match[str]) -> str:
+        return spell(parameters[token["name"]]) if token["name"] in parameters else token[0]
+
+    return _TOKENS[backslashes].sub(replace, sql) if parameters else sql
+
+
+def as_subquery(sql: str) -> str:
+    """`sql` in brackets, without the semicolon and comments that may end it."""
+    return "(\n" + re.sub(r";(?:\s|--[^\n']*)*\Z", "", sql) + "\n)"

@@ -1,0 +1,96 @@
+"""A load's rows on their way to the database: fitted to their columns, and counted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import polars as pl
+
+from clearwell.connectors.sql.columns import Field
+from clearwell.connectors.sql.database import Database
+from clearwell.connectors.sql.fitting import Misfit, fit
+from clearwell.errors import DataError
+from clearwell.model.target import Load
+from clearwell.tables import json
+from clearwell.tables.identity import LINE, SOURCE, place
+from clearwell.tables.values import to_text
+from clearwell.tables.whole import Spool
+
+_LONGEST_VALUE = 60
+
+
+class Rows:
+    """Batches with one column for each of `fields`, under its staging name. They are read once."""
+
+    def __init__(
+        self,
+        database: Database,
+        fields: Sequence[Field],
+        load: Load,
+        batches: Iterable[pl.DataFrame] | None = None,
+    ) -> None:
+        self._database = database
+        self._fields = fields
+        self._load = load
+        self._batches = load.batches if batches is None else batches
+        self.count = 0
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        for batch in self._batches:
+            if batch.is_empty():
+                continue
+            columns = []
+            for field in self._fields:
+                values, misfits = _fit(self._database, field, batch[field.source])
+                if misfits:
+                    raise self._refusal(batch, field, misfits[0])
+                columns.append(values)
+            self.count += batch.height
+            yield pl.DataFrame(columns)
+
+    @contextmanager
+    def complete(self) -> Iterator[Spool]:
+        """The same, once the last has come, and so the run's checks have passed."""
+        spool = Spool(self._load.scratch)
+        try:
+            for batch in self:
+                spool.add(batch)
+            yield spool
+        finally:
+            spool.discard()
+
+    def _refusal(self, batch: pl.DataFrame, field: Field, misfit: Misfit) -> DataError:
+        marks, why = misfit
+        row = batch.slice(int(marks.arg_true()[0]), 1)
+        text = to_text(row[field.source])[0]
+        if text is not None and len(text) > _LONGEST_VALUE:
+            text = text[:_LONGEST_VALUE] + "..."
+        return DataError(
+            f"{self._database.label} cannot take {place_of(row)}. Its column "
+            f"{field.column.name!r} is {field.column.type}, and "
+            f"{'the value' if text is None else json.dumps(text)} {why}. "
+            "Nothing was loaded. Mend the value, or change the table's column."
+        )
+
+
+def storable(database: Database, fields: Sequence[Field], rows: pl.DataFrame) -> pl.DataFrame:
+    """`rows` fitted to `fields`, without those that no row of the table could equal."""
+    fitted = [_fit(database, field, rows[field.source]) for field in fields]
+    marks = [each.fill_null(False) for _, misfits in fitted for each, _ in misfits]
+    frame = pl.DataFrame([values for values, _ in fitted])
+    return frame.filter(*(~each for each in marks)) if marks else frame
+
+
+def place_of(row: pl.DataFrame) -> str:
+    """Where the one row of `row` came from."""
+    return place(row[SOURCE][0], row[LINE][0])
+
+
+def _fit(database: Database, field: Field, given: pl.Series) -> tuple[pl.Series, list[Misfit]]:
+    if field.column.holds.dtype is None:
+        given = database.for_own_type(given, field.column)
+    values, misfits = fit(given, field.column.holds, database.cannot_store)
+    if not field.column.nullable and values.has_nulls():
+        misfits.append((values.is_null(), "is empty, which the column does not allow"))
+    return values.alias(field.staged), misfits

@@ -1,0 +1,157 @@
+"""The keys of rejected rows, which a sync must not take for keys that the input lacks.
+
+A rejected row never reaches the last table, so its key is read from where it was last saved, as
+the declared columns would have read it. Whatever puts that key in doubt fails the run.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Iterable
+from types import FunctionType
+
+import polars as pl
+
+from clearwell.engine import keys
+from clearwell.engine.columns import DeclaredColumns
+from clearwell.engine.scope import StepScope
+from clearwell.engine.state import RunState
+from clearwell.engine.steps import Rows, run_step
+from clearwell.errors import DataError
+from clearwell.model.plan import TargetNode
+from clearwell.model.scope import Scope
+from clearwell.model.step import RowStep, Step
+from clearwell.model.syntax import definition
+from clearwell.runs.manifest import TableRecord
+from clearwell.tables import names
+from clearwell.tables.identity import ID, IDENTITY, LINE, SOURCE, place
+from clearwell.tables.schema import concat
+from clearwell.tables.values import to_text
+
+
+def spared_keys(state: RunState, node: TargetNode) -> pl.DataFrame | None:
+    """The keys, or None if no row was rejected. The keys of `node` have been checked."""
+    found = [
+        _Rejects(state, node, record).keys()
+        for record in state.lineage(keys.record_name(node))
+        if record.total("dropped")
+    ]
+    return pl.concat(found).unique(maintain_order=True) if found else None
+
+
+class _Unrecorded(StepScope):
+    """The scope in which declared columns run a second time. Their findings are known already."""
+
+    def __init__(self, state: RunState) -> None:
+        record = TableRecord(name="keys", kind="keys", folder="9999-unrecorded")
+        super().__init__(state, record, "keys", "drop_row")
+
+    def record(self, findings: pl.DataFrame) -> None:
+        self.counts.dropped += findings.filter(pl.col("kind") != "warning")[ID].n_unique()
+
+
+class _Rejects:
+    """The rows that one table dropped."""
+
+    def __init__(self, state: RunState, node: TargetNode, record: TableRecord) -> None:
+        self.state, self.node, self.record = state, node, record
+        self.key = list(node.target.key)
+        dropped = state.folder.events(record.name).filter(pl.col("kind") == "dropped")
+        origin = {ID: pl.col("row"), SOURCE: pl.col("source"), LINE: pl.col("line")}
+        self.rows = dropped.select(**origin).unique(maintain_order=True).collect()
+        lineage = [each.name for each in state.lineage(node.table)]
+        ahead = lineage[: lineage.index(record.name) + 1] if record.name in lineage else []
+        self.phases = [phase for phase in state.plan.phases if phase.name in ahead]
+        """Those from which the rows were kept, starting with the one that dropped them."""
+
+    def keys(self) -> pl.DataFrame:
+        if self.record.input is None:
+            raise self._doubt("it could not be read as a row")
+        saved, headers = self.state.folder.checkpoint(self.record.input), self._headers()
+        if self.phases:
+            self._refuse_steps()
+        for header in headers:
+            if header not in saved.schema:
+                raise self._doubt(f"{header!r} is made after the row was last saved")
+        table = saved.lazy().select(*map(names.column, headers), *IDENTITY)
+        own = table.join(self.rows.lazy(), on=IDENTITY, how="semi", nulls_equal=True).collect()
+        read = self._as_declared([own])
+        sound = read.drop_nulls(self.key) if read.height else read
+        lost = self.rows.join(sound, on=IDENTITY, how="anti", nulls_equal=True)
+        if lost.height:
+            raise self._doubt("it is empty or unreadable, or a step made the row", lost)
+        if any(phase.steps for phase in self.phases):
+            self._compare_with_kept(self._as_declared(table.collect_batches()))
+        return sound.select(map(names.column, self.key))
+
+    def _headers(self) -> list[str]:
+        """What the key's columns were called before the phases renamed them."""
+        headers = self.key
+        for phase in reversed(self.phases):
+            renames = self.state.manifest.tables[phase.name].renames
+            before = {name: header for header, name in renames.items()}
+            headers = [before.get(name, name) for name in headers]
+        return headers
+
+    def _as_declared(self, batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        """The keys in their last types: without the rows where that fails, or else with nulls."""
+        rows: Rows = batches
+        headers = self._headers()
+        for phase in self.phases:
+            renames = self.state.manifest.tables[phase.name].renames
+            headers = [renames.get(header, header) for header in headers]
+            if columns := [copy.copy(each) for each in phase.columns if each.name in headers]:
+                scope = _Unrecorded(self.state)
+                rows = run_step(DeclaredColumns(columns, scope), rows, scope)
+        read, schema = concat(list(rows)), self.state.folder.checkpoint(self.node.table).schema
+        return read.with_columns(_cast(read[name], schema[name]) for name in self.key)
+
+    def _refuse_steps(self) -> None:
+        for phase in self.phases:
+            for step in phase.steps:
+                if set(self.key) & _assigned(step, _Unrecorded(self.state)):
+                    raise self._doubt(f"step {step.name} of {phase.name!r} sets it")
+
+    def _compare_with_kept(self, before: pl.DataFrame) -> None:
+        """What steps have done to the keys of the rows that were kept, they may do to any."""
+        records = [self.state.manifest.tables[phase.name] for phase in self.phases]
+        same = [SOURCE, LINE] if any(record.renumbered for record in records) else list(IDENTITY)
+        same += self.key
+        kept = self.state.folder.checkpoint(self.node.table).lazy().select(map(names.column, same))
+        changed = kept.join(before.lazy(), on=same, how="anti", nulls_equal=True).head(1).collect()
+        if changed.height:
+            raise self._doubt("a step changes or makes keys")
+
+    def _doubt(self, why: str, rows: pl.DataFrame | None = None) -> DataError:
+        row = (self.rows if rows is None else rows).row(0, named=True)
+        return DataError(
+            f"{self.node.target.label} cannot be synced. The key of {place(row[SOURCE], row[LINE])}"
+            f", which was rejected in {self.record.label or self.record.name!r}, is not known: "
+            f"{why}. The table's row for it could be deleted. Mend that row, settle the key in a "
+            "phase before any row is dropped, or use mode 'upsert'."
+        )
+
+
+def _assigned(step: Step, scope: Scope) -> set[object]:
+    """The columns that the step plainly sets: as an expression's output, or by `row[name] =`."""
+    callee = step.callee(scope) if isinstance(step, RowStep) else None
+    function = callee.function if callee else getattr(step, "function", None)
+    function = getattr(function, "__func__", function)
+    tree = definition(function) if isinstance(function, FunctionType) else None
+    assigned: set[object] = set(getattr(step, "outputs", ()))
+    for node in ast.walk(tree) if tree else ():
+        match node:
+            case ast.Subscript(_, ast.Constant(name), ast.Store()):
+                assigned.add(name)
+    return assigned
+
+
+def _cast(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """`values` as `dtype`, as `infer_types` would make them, and null where they are not of it."""
+    if values.dtype == dtype or dtype == pl.String:
+        return values if values.dtype == dtype else to_text(values)
+    try:
+        return values.cast(dtype, strict=False)
+    except pl.exceptions.PolarsError:
+        return pl.Series(values.name, dtype=dtype).clear(len(values))
