@@ -17,8 +17,8 @@ from clearwell.errors import StoreError, suggest
 from clearwell.runs.checkpoint import Checkpoint
 from clearwell.runs.event_log import event_paths, scan_events
 from clearwell.runs.manifest import FORMAT, Manifest, TableRecord
+from clearwell.runs.mirror import MANIFEST, mirror_of
 
-MANIFEST = "manifest.json"
 RAW_ROWS = "raw-rows.parquet"
 """What is left of a pruned source: the rows that events concern."""
 
@@ -56,6 +56,8 @@ class RunFolder:
 
     def __init__(self, path: Path, manifest: Manifest | None = None) -> None:
         self.path = path
+        self._mirror = mirror_of(path.parents[1])
+        self._version = self._mirror and self._mirror.fetch(path)
         self.manifest = manifest or read_manifest(path)
         self._saving = threading.Lock()
 
@@ -76,6 +78,13 @@ class RunFolder:
                 file.flush()
                 os.fsync(file.fileno())
             unfinished.replace(self.path / MANIFEST)
+        self.mirror()
+
+    def mirror(self) -> None:
+        """Copy the folder to the store's bucket, if it has one. Call it at each commit point."""
+        if self._mirror:
+            with self._saving:
+                self._version = self._mirror.push(self.path, self._version)
 
     def folder_of(self, record: TableRecord) -> Path:
         """Where a table keeps its rows and events."""

@@ -1,0 +1,197 @@
+"""A run store on S3: runs work in local folders, and each commit point is copied to the bucket.
+
+In the bucket a run is one index, which holds its manifest and names its files by their digests.
+Files never change, and the index is written last and only over the version that the writer knows.
+So the bucket always holds one whole state of the run, and of two machines only one can advance it.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import filelock
+import msgspec
+import xxhash
+
+from clearwell.runs.bucket import Bucket, BucketError
+
+MARKER = "bucket.url"
+"""In a store's root, the URL that the store is a copy of."""
+
+MANIFEST = "manifest.json"
+_STATE = "mirror.json"
+_INDEX_KEY = re.compile(r"index/([\w~-]+/[\w~-]+)\.json")
+_FILE_NAME = re.compile(r"([\w~+-][\w~+.-]*/)*[\w~+-][\w~+.-]*")
+_TRANSFERS = 8
+
+
+class _Index(msgspec.Struct):
+    manifest: str
+    files: dict[str, str]
+
+
+class _State(msgspec.Struct):
+    """What a local folder knows of the bucket."""
+
+    etag: str | None = None
+    files: dict[str, str] = {}
+    stamps: dict[str, tuple[int, int]] | None = {}
+    """The size and time of each file when it was last copied. None until they are fetched."""
+
+
+def mirror_of(root: Path) -> Mirror | None:
+    """The mirror of the store at `root`, if it has one."""
+    marker = root / MARKER
+    return _mirror(root, marker.read_text(encoding="utf-8")) if marker.exists() else None
+
+
+@functools.cache
+def _mirror(root: Path, url: str) -> Mirror:
+    return Mirror(root, Bucket(url))
+
+
+class Mirror:
+    """Keeps the run folders under `root` and the bucket in step."""
+
+    def __init__(self, root: Path, bucket: Bucket) -> None:
+        self._root = root
+        self._bucket = bucket
+
+    def refresh(self) -> list[Path]:
+        """Fetch the manifests that have changed in the bucket, and return their runs' folders."""
+        known = {path.parent: _state(path.parent).etag for path in self._root.glob(f"*/*/{_STATE}")}
+        there = {
+            self._root / run[1]: etag
+            for key, etag in self._bucket.versions("index/").items()
+            if (run := _INDEX_KEY.fullmatch(key))
+        }
+        changed = [path for path in known | there if known.get(path) != there.get(path)]
+        with ThreadPoolExecutor(_TRANSFERS) as threads:
+            list(threads.map(self.update, changed))
+        return changed
+
+    def update(self, path: Path) -> bool:
+        """Take the bucket's manifest if another machine wrote it. Returns whether one had."""
+        with self._held(path) as state:
+            content, etag = self._bucket.get(self._index_key(path)) or (b"", None)
+            if etag == state.etag:
+                return False
+            if etag is None:
+                shutil.rmtree(path)
+                return True
+            index = self._decoded(path, content)
+            path.mkdir(exist_ok=True)
+            _write(path / MANIFEST, index.manifest.encode())
+            _write(path / _STATE, msgspec.json.encode(_State(etag, index.files, None)))
+            return True
+
+    def fetch(self, path: Path) -> str | None:
+        """Download a run's files unless they are here. Returns the version that they are of."""
+        with self._held(path) as state:
+            if state.stamps is None:
+                for name in _files(path).keys() - state.files.keys():
+                    (path / name).unlink()
+                with ThreadPoolExecutor(_TRANSFERS) as threads:
+                    list(threads.map(functools.partial(self._download, path), state.files.items()))
+                state.stamps = _files(path)
+                _write(path / _STATE, msgspec.json.encode(state))
+            return state.etag
+
+    def push(self, path: Path, etag: str | None) -> str:
+        """Make the bucket hold the run as it is now, in place of the version `etag`."""
+        with self._held(path) as state:
+            stamps, before = _files(path), state.stamps or {}
+            files = {name: state.files.get(name) for name in stamps}
+            changed = [
+                name for name in stamps if not files[name] or stamps[name] != before.get(name)
+            ]
+            with ThreadPoolExecutor(_TRANSFERS) as threads:
+                digests = threads.map(functools.partial(self._upload, path), changed)
+                files.update(zip(changed, digests, strict=True))
+            kept = {name: digest for name, digest in files.items() if digest}
+            index = _Index((path / MANIFEST).read_text(encoding="utf-8"), kept)
+            etag = self._bucket.swap(self._index_key(path), msgspec.json.encode(index), etag)
+            if etag is None:
+                raise BucketError(
+                    f"Another machine has taken over this run in {self._bucket.url}. "
+                    "See `clearwell runs` for how it ends."
+                )
+            _write(path / _STATE, msgspec.json.encode(_State(etag, kept, stamps)))
+            spent = state.files.items() - kept.items()
+            self._bucket.delete([self._file_key(path, *file) for file in spent])
+            return etag
+
+    def delete(self, path: Path) -> None:
+        """Remove a run from the bucket."""
+        files = self._bucket.versions(f"files/{self._name(path)}/")
+        self._bucket.delete([self._index_key(path), *files])
+
+    def _upload(self, path: Path, name: str) -> str | None:
+        with suppress(FileNotFoundError):  # another thread has removed it since
+            content = (path / name).read_bytes()
+            digest = xxhash.xxh3_64_hexdigest(content)
+            self._bucket.put(self._file_key(path, name, digest), content)
+            return digest
+        return None
+
+    def _download(self, path: Path, file: tuple[str, str]) -> None:
+        found = self._bucket.get(self._file_key(path, *file))
+        if found is None:
+            raise BucketError(
+                f"{self._bucket.url} lacks {file[0]} of the run {self._name(path)}. "
+                "If the run is going on elsewhere, try again."
+            )
+        (path / file[0]).parent.mkdir(parents=True, exist_ok=True)
+        _write(path / file[0], found[0])
+
+    def _decoded(self, path: Path, content: bytes) -> _Index:
+        with suppress(msgspec.DecodeError):
+            index = msgspec.json.decode(content, type=_Index)
+            if all(map(_FILE_NAME.fullmatch, index.files)):  # none leads out of the folder
+                return index
+        raise BucketError(f"{self._index_key(path)} in {self._bucket.url} is damaged. Delete it.")
+
+    @contextmanager
+    def _held(self, path: Path) -> Iterator[_State]:
+        path.parent.mkdir(exist_ok=True)
+        with filelock.FileLock(path.with_name(f"{path.name}.mirror.lock")):
+            yield _state(path)
+
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self._root).as_posix()
+
+    def _index_key(self, path: Path) -> str:
+        return f"index/{self._name(path)}.json"
+
+    def _file_key(self, path: Path, name: str, digest: str) -> str:
+        return f"files/{self._name(path)}/{name}.{digest}"
+
+
+def _state(path: Path) -> _State:
+    try:
+        return msgspec.json.decode((path / _STATE).read_bytes(), type=_State)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return _State()
+
+
+def _files(path: Path) -> dict[str, tuple[int, int]]:
+    """The size and time of each file that is part of the run, apart from its manifest."""
+    found = {}
+    for file in (*path.glob("*.sealed"), *path.glob("tables/*/*")):
+        with suppress(FileNotFoundError):
+            if file.suffix != ".tmp" and file.is_file():
+                stat = file.stat()
+                found[file.relative_to(path).as_posix()] = stat.st_size, stat.st_mtime_ns
+    return found
+
+
+def _write(path: Path, content: bytes) -> None:
+    unfinished = path.with_name(f"{path.name}.mirror.tmp")
+    unfinished.write_bytes(content)
+    unfinished.replace(path)
