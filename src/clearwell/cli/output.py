@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import functools
+import re
 import click
 import msgspec
 
 from clearwell.redaction import redact
+from clearwell.runs.run import Run
 from clearwell.runs.summary import printable
 
 FAILED = 1
@@ -24,9 +27,29 @@ pipeline_option = click.option("--pipeline", metavar="NAME", help="Only this pip
 run_option = click.option("--run", "run_id", metavar="RUN", help="The run.  [default: the latest]")
 
 
+def about_a_run(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that choose a run, and call it with that run first."""
+
+    @functools.wraps(command)
+    def with_run(
+        run_id: str | None, pipeline: str | None, working_dir: str | None, **rest: Any
+    ) -> None:
+        command(Run.open(run_id, pipeline=pipeline, working_dir=working_dir), **rest)
+
+    return run_option(pipeline_option(working_dir_option(json_option(with_run))))
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """Print text that may hold users' values, with no control characters."""
+    for line in lines:
+        click.echo(printable(line))
+
+
 def print_json(value: Any) -> None:
     """Print `value` as indented JSON."""
-    click.echo(msgspec.json.format(msgspec.json.encode(value)))
+    text = msgspec.json.format(msgspec.json.encode(value)).decode()
+    # JSON lets these control characters through, and a terminal obeys some of them.
+    click.echo(re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text))
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

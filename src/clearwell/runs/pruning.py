@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import json
+
 import filelock
 import polars as pl
 
+from clearwell.runs.attachments import ATTACHMENT
 from clearwell.runs.checkpoint import Checkpoint
+from clearwell.runs.explain.profile import NULLS, null_counts
 from clearwell.runs.folder import RAW_ROWS, RunFolder, lock_of
 from clearwell.runs.store import Store
 from clearwell.tables.identity import LINE, SOURCE
@@ -34,8 +38,11 @@ def _prune(folder: RunFolder) -> None:
             rows = folder.raw_rows(record.name)
             rows = rows.join(concerned, on=[SOURCE, LINE], how="semi", maintain_order="left")
             rows.sink_parquet(folder.folder_of(record) / RAW_ROWS)
+        if record.complete and record.kind != "keys":
+            (folder.folder_of(record) / NULLS).write_text(json.dumps(null_counts(folder, record)))
         record.pruned = True
     folder.save()
     for record in records:
         for path in Checkpoint(folder.folder_of(record), record).paths:
             path.unlink(missing_ok=True)
+        (folder.folder_of(record) / ATTACHMENT).unlink(missing_ok=True)

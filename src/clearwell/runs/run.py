@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import polars as pl
 
 from clearwell.context import Context
-from clearwell.errors import StoreError
 from clearwell.events import EVENT_COLUMNS
+from clearwell.runs.explain.lineage import last_table
 from clearwell.runs.folder import RunFolder
 from clearwell.runs.manifest import Manifest
 from clearwell.runs.store import Store
 from clearwell.runs.summary import summarize
 from clearwell.tables import json
 from clearwell.tables.identity import without_identity
+
+if TYPE_CHECKING:  # a run that nobody asks about should not pay to import these
+    from clearwell.runs.explain.profile import Profile
+    from clearwell.runs.explain.rejects import Reason
+    from clearwell.runs.explain.why import Story
+    from clearwell.tables.diff.compare import Diff
 
 
 class Run:
@@ -64,12 +71,12 @@ class Run:
         return self.folder.path
 
     def table(self, name: str | None = None) -> pl.DataFrame:
-        """A source, a phase's result or an extra output; by default the last phase's result."""
+        """A source, a phase's result or an extra output; by default the last phase's result.
+
+        This is the data itself, so sensitive columns are not masked.
+        """
         if name is None:
-            flow = self.manifest.of_kind("phase") or self.manifest.of_kind("source")[:1]
-            if not flow:
-                raise StoreError(f"Run {self.id} made no table.")
-            name = flow[-1].name
+            name = last_table(self.folder).name
         return json.as_plain_text(without_identity(self.folder.checkpoint(name).lazy()).collect())
 
     def events(self) -> pl.DataFrame:
@@ -79,6 +86,82 @@ class Run:
     def summary(self) -> str:
         """The run in a few lines."""
         return summarize(self.folder)
+
+    def why(
+        self,
+        line: int | None = None,
+        *,
+        source: str | None = None,
+        where: Mapping[str, Any] | None = None,
+        row: int | None = None,
+        table: str | None = None,
+        limit: int = 5,
+    ) -> list[Story]:
+        """The life of the record on a `line` of a source, or of up to `limit` that match `where`.
+
+        `row` goes backwards from that row, counted from 1, of `table` or of the last table.
+        """
+        from clearwell.runs.explain.search import why
+
+        return why(self.folder, line, source=source, where=where, row=row, table=table, limit=limit)
+
+    def diff(
+        self,
+        phase: str | None = None,
+        *,
+        against: Run | None = None,
+        key: str | Sequence[str] = (),
+        rows: int = 20,
+    ) -> Diff:
+        """What a phase, or the whole pipeline, changed, with up to `rows` rows as examples.
+
+        `against` compares that run's table with this run's instead, by `key`.
+        """
+        from clearwell.runs.explain import changes
+
+        key = [key] if isinstance(key, str) else key
+        if against is not None:
+            return changes.runs_diff(against.folder, self.folder, phase, key, rows)
+        return changes.phase_diff(self.folder, phase, key, rows)
+
+    def reasons(self, examples: int = 3) -> list[Reason]:
+        """Why rows were rejected or warned about: the commonest reasons, with counts and examples."""
+        from clearwell.runs.explain.rejects import reasons
+
+        return reasons(self.folder, examples)
+
+    def rejects(self, source: str | None = None) -> pl.DataFrame:
+        """The rejected records of one source or of all: their cells as read, unmasked, and reasons."""
+        from clearwell.runs.explain.rejects import rejected_rows
+
+        return json.as_plain_text(without_identity(rejected_rows(self.folder, source)))
+
+    def profile(self, table: str | None = None) -> Profile:
+        """What each column of a table holds; by default, of the last."""
+        from clearwell.runs.explain.profile import profile
+
+        return profile(self.folder, table)
+
+    def previous(self) -> Run | None:
+        """The pipeline's last real run to succeed before this one, if any."""
+        from clearwell.runs.explain.profile import previous_run
+
+        folder = previous_run(self.folder)
+        return folder and Run(folder)
+
+    def report(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The report, as one HTML page that needs no other file. It is saved at `path`, if given."""
+        from clearwell.runs.report.page import page
+
+        html = page(self.folder)
+        if path is not None:
+            Path(path).write_text(html, encoding="utf-8")
+        return html
+
+    def _repr_html_(self) -> str:
+        from clearwell.runs.report.page import brief
+
+        return brief(self.folder)
 
     def to_dict(self) -> dict[str, Any]:
         """The manifest as plain values, with each table's totals in place of its files."""

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from clearwell.runs.folder import RunFolder
-from clearwell.runs.manifest import LoadRecord, TableRecord
+from clearwell.runs.manifest import LoadRecord, Manifest, TableRecord
 
 _EXAMPLES = 5
 _LONGEST_VALUE = 60
@@ -22,7 +22,7 @@ def summarize(folder: RunFolder, examples: int = _EXAMPLES) -> str:
     sections = [
         (
             record.label or record.name,
-            _counts(record),
+            table_counts(record),
             [*record.notes, *_examples(folder, record, examples)],
         )
         for record in manifest.of_kind()
@@ -30,7 +30,7 @@ def summarize(folder: RunFolder, examples: int = _EXAMPLES) -> str:
         and (record.kind != "keys" or record.total("rows_in") != record.total("rows_out"))
     ]
     sections += [
-        (load.label, _load_counts(load), load.result.notes if load.result else [])
+        (load.label, load_counts(load, manifest), load.result.notes if load.result else [])
         for load in manifest.loads
     ]
     width = max((len(name) for name, _, _ in sections), default=0)
@@ -42,6 +42,8 @@ def summarize(folder: RunFolder, examples: int = _EXAMPLES) -> str:
         number, _, rest = counts.partition(" ")
         lines.append(f"{name:<{width}}   {number:>{digits}} {rest}")
         lines += [f"{'':<{min(width, 16)}}     {detail}" for detail in details]
+    if manifest.dry_run:
+        lines.append("This was a dry run: no target was changed.")
     return "\n".join(map(printable, [*lines, *manifest.notes]))
 
 
@@ -57,10 +59,15 @@ def describe_event(event: dict[str, Any], with_source: bool = True) -> str:
     elif event["step"] not in (None, "read", "columns"):
         parts.append(event["step"])
     if (value := event["value"]) is not None:
-        short = value if len(value) <= _LONGEST_VALUE else value[: _LONGEST_VALUE - 3] + "..."
+        short = shortened(value)
         is_row = event["column"] is None and value.startswith("{")
         parts.append(short if is_row else json.dumps(short, ensure_ascii=False))
     return printable("  ".join([*parts, event["message"]]))
+
+
+def shortened(text: str, length: int = _LONGEST_VALUE) -> str:
+    """`text`, cut with three dots if it is longer than `length`."""
+    return text if len(text) <= length else text[: length - 3] + "..."
 
 
 def printable(text: str) -> str:
@@ -75,13 +82,19 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _counts(record: TableRecord) -> str:
+def rows_kept(record: TableRecord) -> int:
+    """How many rows have come out of the table's last step."""
+    return record.steps[-1].rows_out if record.steps else record.rows
+
+
+def table_counts(record: TableRecord) -> str:
+    """Such as `9,998 kept, 2 dropped`."""
     if record.kind == "source":
         counts = [f"{record.total('rows_in'):,} read"]
     elif record.kind == "output":
         counts = [plural(record.rows, "row")]
     else:
-        counts = [f"{record.steps[-1].rows_out if record.steps else record.rows:,} kept"]
+        counts = [f"{rows_kept(record):,} kept"]
     words = {"dropped": "dropped", "filtered": "filtered", "errors": "in error", "added": "added"}
     counts += [
         f"{record.total(name):,} {word}" for name, word in words.items() if record.total(name)
@@ -112,20 +125,25 @@ def _examples(folder: RunFolder, record: TableRecord, most: int) -> Iterator[str
         kind = f"{event['kind']}: " if len(kinds) > 1 else ""
         yield kind + describe_event(event, with_source)
     if shown.height > most:
-        yield "and more: see `clearwell show`"
+        yield "and more: see `clearwell rejects`"
 
 
-def _load_counts(load: LoadRecord) -> str:
+def load_counts(load: LoadRecord, manifest: Manifest) -> str:
+    """What the target took, or in a dry run what it would."""
     if load.status != "done" or load.result is None:
         return "not loaded"
     result = load.result
-    first = (
-        "written"
-        if load.mode in ("create", "replace") and load.guarantee != "transactional"
-        else "inserted"
-    )
-    counts = [f"{result.inserted:,} {first}"]
-    for name in ("updated", "unchanged", "deleted"):
-        if getattr(result, name):
-            counts.append(f"{getattr(result, name):,} {name}")
-    return ", ".join(counts) + (" earlier; nothing was loaded again" if result.repeated else "")
+    is_file = load.mode in ("create", "replace") and load.guarantee != "transactional"
+    verbs = [
+        ("write", "written") if is_file else ("insert", "inserted"),
+        ("update", "updated"),
+        ("delete", "deleted"),
+    ]
+    counts = zip(verbs, (result.inserted, result.updated, result.deleted), strict=True)
+    done = [(verb, count) for at, (verb, count) in enumerate(counts) if count or not at]
+    if manifest.dry_run:
+        text = "would " + ", ".join(f"{verb} {count:,}" for (verb, _), count in done)
+        return text + (f"; {result.unchanged:,} unchanged" if result.unchanged else "")
+    text = ", ".join(f"{count:,} {past}" for (_, past), count in done)
+    text += f", {result.unchanged:,} unchanged" if result.unchanged else ""
+    return text + (" earlier; nothing was loaded again" if result.repeated else "")

@@ -17,14 +17,20 @@ from clearwell.tables.names import fold
 EXAMPLES = 20
 
 
-def phase_diff(folder: RunFolder, phase: str | None = None, key: Sequence[str] = (), rows: int = EXAMPLES) -> Diff:
+def phase_diff(
+    folder: RunFolder, phase: str | None = None, key: Sequence[str] = (), rows: int = EXAMPLES
+) -> Diff:
     """A phase's result against its input; with no phase, the last result against its source."""
     phases = [each.name for each in folder.manifest.of_kind("phase")]
     if not phases or phase not in (None, *phases):
         what = "phases" if phase is None else f"phase {phase!r}"
         hint = suggest(phase, phases) if phases else "Its rows are as they were read."
         raise StoreError(f"Run {folder.manifest.run_id} has no {what}. {hint}")
-    chain = ancestry(folder, phase)[-2:] if phase else ancestry(folder, last_table(folder, finished=True).name)
+    chain = (
+        ancestry(folder, phase)[-2:]
+        if phase
+        else ancestry(folder, last_table(folder, finished=True).name)
+    )
     first, last, between = chain[0], chain[-1], chain[1:]
     if last.pruned:
         raise StoreError(_what_is_left(folder, first, last))
@@ -44,33 +50,50 @@ def phase_diff(folder: RunFolder, phase: str | None = None, key: Sequence[str] =
     diff = compare(old, new, pairing, renames, rows)
     diff.old, diff.new = first.label or first.name, last.label or last.name
     if pairing is None:
-        diff.notes.append(f"Step {lost_by} renumbered the rows. To compare them, name a key: --key COLUMN.")
+        diff.notes.append(
+            f"Step {lost_by} renumbered the rows. To compare them, name a key: --key COLUMN."
+        )
     if last is not last_table(folder) and not phase:
         diff.notes.append(f"The run stopped in {last_table(folder).name!r}, which is left out.")
     return _masked(diff, mask_of(folder))
 
 
-def runs_diff(old: RunFolder, new: RunFolder, table: str | None, key: Sequence[str], rows: int = EXAMPLES) -> Diff:
+def runs_diff(
+    old: RunFolder, new: RunFolder, table: str | None, key: Sequence[str], rows: int = EXAMPLES
+) -> Diff:
     """One table of two runs, by default the last, compared by a key."""
     first, last = (each.record(table) if table else last_table(each) for each in (old, new))
     if not key:
-        raise StoreError(f"Name the columns that tell rows apart, with --key. {suggest('', last.columns)}")
+        raise StoreError(
+            f"Name the columns that tell rows apart, with --key. {suggest('', last.columns)}"
+        )
     tables = old.checkpoint(first.name), new.checkpoint(last.name)
     spelt = {fold(name): name for name in last.columns if name not in first.columns}
-    renames = {name: spelt.pop(fold(name)) for name in first.columns if name not in last.columns and fold(name) in spelt}
+    renames = {
+        name: spelt.pop(fold(name))
+        for name in first.columns
+        if name not in last.columns and fold(name) in spelt
+    }
     diff = compare(*tables, _key(key, first, last, renames), renames, rows)
-    diff.old, diff.new = (f"{record.name} of run {each.manifest.run_id}" for each, record in ((old, first), (new, last)))
+    diff.old, diff.new = (
+        f"{record.name} of run {each.manifest.run_id}"
+        for each, record in ((old, first), (new, last))
+    )
     return _masked(diff, mask_of(old) | mask_of(new))
 
 
-def _key(names: Sequence[str], old: TableRecord, new: TableRecord, renames: dict[str, str]) -> list[tuple[str, str]]:
+def _key(
+    names: Sequence[str], old: TableRecord, new: TableRecord, renames: dict[str, str]
+) -> list[tuple[str, str]]:
     shared = {name: renames.get(name, name) for name in old.columns}
     shared = {before: after for before, after in shared.items() if after in new.columns}
     pairs = []
     for name in names:
         pair = next((pair for pair in shared.items() if name in pair), None)
         if pair is None:
-            raise StoreError(f"The key {name!r} is not a column of both tables. {suggest(name, shared.values())}")
+            raise StoreError(
+                f"The key {name!r} is not a column of both tables. {suggest(name, shared.values())}"
+            )
         pairs.append(pair)
     return pairs
 
@@ -84,7 +107,9 @@ def _masked(diff: Diff, mask: Mask) -> Diff:
 
 
 def _what_is_left(folder: RunFolder, old: TableRecord, new: TableRecord) -> str:
-    old_size, new_size = (f"{each.rows:,} rows of {len(each.columns)} columns" for each in (old, new))
+    old_size, new_size = (
+        f"{each.rows:,} rows of {len(each.columns)} columns" for each in (old, new)
+    )
     return (
         f"Run {folder.manifest.run_id} has been pruned, so its rows cannot be compared. "
         f"Still known: {old.label or old.name} had {old_size}, and {new.name} {new_size}. "

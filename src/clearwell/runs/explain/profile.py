@@ -82,7 +82,9 @@ def profile(folder: RunFolder, table: str | None = None) -> Profile:
     chooser = random.Random(0)  # not every nth row, which could fall in step with the data
     nulls: Counter[str] = Counter()
     samples, ends = [], []
-    ordered = [name for name, dtype in rows.schema.items() if name in record.columns and _is_ordered(dtype)]
+    ordered = [
+        name for name, dtype in rows.schema.items() if name in record.columns and _is_ordered(dtype)
+    ]
     for batch in rows:
         nulls.update({values.name: values.null_count() for values in batch.get_columns()})
         ends.append(batch.select(_ends(name, batch.schema[name]) for name in ordered))
@@ -93,25 +95,39 @@ def profile(folder: RunFolder, table: str | None = None) -> Profile:
     sample, extremes = pl.concat(samples), pl.concat(ends)
     columns = []
     for name, kind in record.columns.items():
-        values = sample[name].drop_nulls() if name in ordered else to_text(sample[name]).drop_nulls()
+        values = (
+            sample[name].drop_nulls() if name in ordered else to_text(sample[name]).drop_nulls()
+        )
         each = ColumnProfile(name=name, type=kind, nulls=nulls[name], distinct=values.n_unique())
         each.masked = mask.hides(name)
         if not each.masked and name in ordered:
             _add_histogram(each, values, extremes[name].drop_nulls().sort())
         elif not each.masked:
-            counts = values.alias("value").value_counts().sort("count", "value", descending=[True, False])
+            counts = (
+                values.alias("value")
+                .value_counts()
+                .sort("count", "value", descending=[True, False])
+            )
             each.common = counts.head(_COMMON).rows()  # type: ignore[assignment]
         columns.append(each)
-    return Profile(table=record.label or record.name, rows=rows.height, sampled=sample.height, columns=columns)
+    return Profile(
+        table=record.label or record.name, rows=rows.height, sampled=sample.height, columns=columns
+    )
 
 
 def null_counts(folder: RunFolder, record: TableRecord) -> dict[str, int]:
     """How many nulls each column of a finished table has, or had before it was pruned."""
     if record.pruned:
-        return msgspec.json.decode((folder.folder_of(record) / NULLS).read_bytes(), type=dict[str, int])
+        return msgspec.json.decode(
+            (folder.folder_of(record) / NULLS).read_bytes(), type=dict[str, int]
+        )
     if not record.columns:
         return {}
-    counts = folder.checkpoint(record.name).lazy().select(column(name).null_count() for name in record.columns)
+    counts = (
+        folder.checkpoint(record.name)
+        .lazy()
+        .select(column(name).null_count() for name in record.columns)
+    )
     return counts.collect(engine="streaming").row(0, named=True)
 
 
@@ -120,9 +136,14 @@ def previous_run(folder: RunFolder) -> RunFolder | None:
     manifest, store = folder.manifest, Store(folder.path.parents[2])
     started = Entry.of(manifest).started_at
     entries = store.entries(pipeline=manifest.pipeline, status="succeeded", dry_run=False)
-    earlier = (store.get(each.pipeline, each.run_id) for each in entries if each.started_at < started)
+    earlier = (
+        store.get(each.pipeline, each.run_id) for each in entries if each.started_at < started
+    )
     # A run that found nothing to do has no tables to compare with.
-    return next((each for each in earlier if each and each.manifest.tables and last_table(each).complete), None)
+    return next(
+        (each for each in earlier if each and each.manifest.tables and last_table(each).complete),
+        None,
+    )
 
 
 def movement(folder: RunFolder) -> Movement | None:
@@ -135,7 +156,11 @@ def movement(folder: RunFolder) -> Movement | None:
         return None
     before, now = null_counts(earlier, old), null_counts(folder, new)
     shared = [name for name in new.columns if name in old.columns]
-    shifts = [NullShift(name, before[name] / old.rows, now[name] / new.rows) for name in shared if old.rows and new.rows]
+    shifts = [
+        NullShift(name, before[name] / old.rows, now[name] / new.rows)
+        for name in shared
+        if old.rows and new.rows
+    ]
     was, is_now = Entry.of(earlier.manifest), Entry.of(folder.manifest)
     return Movement(
         run_id=was.run_id,
@@ -144,8 +169,16 @@ def movement(folder: RunFolder) -> Movement | None:
         rejected=(was.rejected, is_now.rejected),
         new_columns=[name for name in new.columns if name not in old.columns],
         gone_columns=[name for name in old.columns if name not in new.columns],
-        retyped={name: (old.columns[name], new.columns[name]) for name in shared if old.columns[name] != new.columns[name]},
-        nulls=[each for each in shifts if abs(each.now - each.before) >= _NOTABLE_SHIFT or bool(each.now) != bool(each.before)],
+        retyped={
+            name: (old.columns[name], new.columns[name])
+            for name in shared
+            if old.columns[name] != new.columns[name]
+        },
+        nulls=[
+            each
+            for each in shifts
+            if abs(each.now - each.before) >= _NOTABLE_SHIFT or bool(each.now) != bool(each.before)
+        ],
     )
 
 
@@ -169,7 +202,9 @@ def _add_histogram(found: ColumnProfile, values: pl.Series, ends: pl.Series) -> 
     # Whole numbers in a narrow range get a bar each, and not a comb of empty bins.
     discrete = (values.dtype.is_integer() or values.dtype == pl.Date) and span < _BINS * 2
     count = int(span) + 1 if discrete or not span else _BINS
-    bins = ((places.filter(places.is_finite()) - low) / (span or 1) * count).cast(pl.Int64, strict=False)
+    bins = ((places.filter(places.is_finite()) - low) / (span or 1) * count).cast(
+        pl.Int64, strict=False
+    )
     counts = dict(bins.clip(0, count - 1).alias("bin").value_counts().rows())
     found.histogram = [counts.get(index, 0) for index in range(count)]
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 import msgspec
 import polars as pl
 
-from clearwell.events import REJECTED, Kind
+from clearwell.events import REJECTED
 from clearwell.runs.event_log import UNMASKED, event_paths, scan_events
 from clearwell.runs.explain.lineage import ancestry, saved_rows
 from clearwell.runs.explain.sensitive import mask_of
@@ -18,7 +18,7 @@ from clearwell.tables.identity import ID, LINE, SOURCE, identify, numbers
 from clearwell.tables.schema import concat
 
 _MOST_REASONS = 100
-_ORDER = {"error": 0, "dropped": 1, "warning": 2, "filtered": 3}
+_ORDER = {"error": 0, "dropped": 1, "warning": 2}
 _QUOTED = r"""(^|[\s(\[{=:])(?:'[^']*'|"[^"]*")"""
 _NUMBER = r"[0-9]+(?:[.,:/-][0-9]+)*"
 
@@ -30,6 +30,8 @@ class Example(msgspec.Struct):
     line: int | None
     value: str | None
     message: str
+    place: str = ""
+    """Its line, with its source if the run has several."""
 
 
 class Reason(msgspec.Struct, kw_only=True):
@@ -43,23 +45,30 @@ class Reason(msgspec.Struct, kw_only=True):
     count: int
     examples: list[Example]
 
+    @property
+    def place(self) -> str:
+        """Where in the pipeline it was found."""
+        if self.step == "keys":
+            return f"by the key of {self.phase}"
+        if self.step == "read":
+            return "on reading"
+        return f"in {self.phase}" + ("" if self.step == "columns" else f", by {self.step}")
 
-def reasons(
-    folder: RunFolder, kinds: tuple[Kind, ...] = REJECTED, examples: int = 3
-) -> list[Reason]:
-    """The commonest reasons for events of these kinds, the worst kind first."""
+
+def reasons(folder: RunFolder, examples: int = 3) -> list[Reason]:
+    """The commonest reasons for errors, dropped rows and warnings, the worst kind first."""
     message = pl.col("message")
     pattern = message.str.replace_all(_QUOTED, "${1}…").str.replace_all(_NUMBER, "…")
     group = ["kind", "phase", "step", "column"]
     found = (
         folder.events()
-        .filter(pl.col("kind").is_in(kinds))
+        .filter(pl.col("kind") != "filtered")
         .group_by(*group, pattern.alias("pattern"), maintain_order=True)
         .agg(
             count=pl.len(),
             least=message.min(),
             most=message.max(),
-            examples=pl.struct(Example.__struct_fields__).head(examples),
+            examples=pl.struct("source", "line", "value", "message").head(examples),
         )
         .with_columns(
             message=pl.when(pl.col("least") == pl.col("most")).then("least").otherwise("pattern")
@@ -75,9 +84,13 @@ def reasons(
     )
     result = msgspec.convert(found.to_dicts(), list[Reason])
     mask = mask_of(folder)
+    files = {example.source for reason in result for example in reason.examples} - {None}
+    several = len(files | {each.label for each in folder.manifest.of_kind("source")[:1]}) > 1
     for reason in result:
         for example in reason.examples:
             example.value = mask.value(reason.column, example.value)
+            if example.line is not None:
+                example.place = f"{example.source} " * several + f"line {example.line}"
     return result
 
 

@@ -47,7 +47,9 @@ def why(
 
 def _origins(folder: RunFolder, record: TableRecord) -> pl.LazyFrame:
     """The origin of each of a source's records, with those that never became rows."""
-    faults = folder.events(record.name).select(pl.col("source").alias(SOURCE), pl.col("line").alias(LINE))
+    faults = folder.events(record.name).select(
+        pl.col("source").alias(SOURCE), pl.col("line").alias(LINE)
+    )
     rows = saved_rows(folder, record)
     return faults if rows is None else pl.concat([rows.select(SOURCE, LINE), faults])
 
@@ -63,20 +65,29 @@ def _on_line(folder: RunFolder, line: int, source: str | None) -> list[Subject]:
     subjects = [
         Subject(record.name, origin, line)
         for record in records
-        for origin in _origins(folder, record).filter(on_line & in_file).collect()[SOURCE].unique(maintain_order=True)
+        for origin in _origins(folder, record)
+        .filter(on_line & in_file)
+        .collect()[SOURCE]
+        .unique(maintain_order=True)
     ]
     if subjects:
         return subjects
     origins = pl.concat([_origins(folder, record) for record in records])
     if file is not None:
-        files = origins.select(pl.col(SOURCE).drop_nulls().unique()).collect(engine="streaming")[SOURCE]
+        files = origins.select(pl.col(SOURCE).drop_nulls().unique()).collect(engine="streaming")[
+            SOURCE
+        ]
         if file not in files:
-            hint = suggest(file, [*(each.name for each in records), *(each.label for each in records), *files])
+            hint = suggest(
+                file, [*(each.name for each in records), *(each.label for each in records), *files]
+            )
             raise StoreError(f"Run {folder.manifest.run_id} has no source {file!r}. {hint}")
     raise StoreError(_no_line(folder, records[0], origins.filter(in_file), line, file))
 
 
-def _no_line(folder: RunFolder, record: TableRecord, origins: pl.LazyFrame, line: int, file: str | None) -> str:
+def _no_line(
+    folder: RunFolder, record: TableRecord, origins: pl.LazyFrame, line: int, file: str | None
+) -> str:
     name = file or record.label
     if record.pruned:
         return (
@@ -86,7 +97,11 @@ def _no_line(folder: RunFolder, record: TableRecord, origins: pl.LazyFrame, line
         )
     lines = pl.col(LINE)
     nearest = lines.filter(lines < min(max(line, 0), _LARGEST_LINE)).max()
-    first, last, before = origins.select(first=lines.min(), last=lines.max(), before=nearest).collect(engine="streaming").row(0)
+    first, last, before = (
+        origins.select(first=lines.min(), last=lines.max(), before=nearest)
+        .collect(engine="streaming")
+        .row(0)
+    )
     if first is None:
         return f"Run {folder.manifest.run_id} read no records from {name}."
     message = f"No record of {name} starts on line {line}. They start on lines {first} to {last}."
@@ -100,10 +115,14 @@ def _at_row(folder: RunFolder, record: TableRecord, row: int) -> Subject:
     if not 1 <= row <= rows.height:
         has = f"Its rows are 1 to {rows.height:,}." if rows.height else "It is empty."
         raise StoreError(f"{record.name!r} has no row {row}. {has}")
-    return _subject(folder, record, *rows.lazy().select(IDENTITY).slice(row - 1, 1).collect().row(0))
+    return _subject(
+        folder, record, *rows.lazy().select(IDENTITY).slice(row - 1, 1).collect().row(0)
+    )
 
 
-def _subject(folder: RunFolder, record: TableRecord, row: int, source: str | None, line: int | None) -> Subject:
+def _subject(
+    folder: RunFolder, record: TableRecord, row: int, source: str | None, line: int | None
+) -> Subject:
     """Go back from a row of a table to the first table that has it."""
     chain = ancestry(folder, record.name)
     if line is not None:
@@ -116,7 +135,9 @@ def _subject(folder: RunFolder, record: TableRecord, row: int, source: str | Non
     return Subject(chain[-1].name, id=row)
 
 
-def _matching(folder: RunFolder, where: Mapping[str, Any], table: str | None, limit: int) -> list[Subject]:
+def _matching(
+    folder: RunFolder, where: Mapping[str, Any], table: str | None, limit: int
+) -> list[Subject]:
     """Those that match in the last table come first, and then those that did so only earlier."""
     chain = ancestry(folder, table or last_table(folder).name)
     found: dict[Subject, None] = {}
@@ -139,7 +160,9 @@ def _matching(folder: RunFolder, where: Mapping[str, Any], table: str | None, li
         if fold(name) not in map(fold, known):
             raise StoreError(f"There is no column {name!r}. {suggest(name, known)}")
     pruned = " It has been pruned, and keeps only the records that have events." * chain[0].pruned
-    raise StoreError(f"No row of run {folder.manifest.run_id} has that {' and '.join(where)}.{pruned}")
+    raise StoreError(
+        f"No row of run {folder.manifest.run_id} has that {' and '.join(where)}.{pruned}"
+    )
 
 
 def _later_names(names: list[str], later: list[TableRecord]) -> dict[str, str]:
@@ -152,7 +175,9 @@ def _later_names(names: list[str], later: list[TableRecord]) -> dict[str, str]:
     return found | {fold(name): name for name in names}
 
 
-def _matches(rows: pl.LazyFrame, wanted: dict[str, str | None], limit: int) -> Iterator[tuple[Any, ...]]:
+def _matches(
+    rows: pl.LazyFrame, wanted: dict[str, str | None], limit: int
+) -> Iterator[tuple[Any, ...]]:
     schema = rows.collect_schema()
     for name, text in wanted.items():
         rows = rows.filter(_holds(column(name), schema[name], (text or "").strip()))

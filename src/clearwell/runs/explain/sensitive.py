@@ -20,7 +20,7 @@ def mask_of(folder: RunFolder) -> Mask:
     A step may copy or rename a sensitive column, or take it out of a nested one. So a column is
     masked too if most of its first cells hold the sensitive value of the same record.
     """
-    names = set(getattr(folder.manifest, "sensitive", ()))
+    names = set(folder.manifest.sensitive)
     if not names:
         return Mask()
     mask = Mask(names)

@@ -13,7 +13,7 @@ from clearwell.runs.folder import RunFolder
 from clearwell.runs.manifest import LoadRecord, TableRecord
 from clearwell.runs.masking import Mask
 from clearwell.tables.diff.compare import CellDiff, cell_diffs, match_columns
-from clearwell.tables.identity import ID, LINE, SOURCE, data_columns
+from clearwell.tables.identity import ID, LINE, SOURCE, data_columns, place
 from clearwell.tables.values import to_text
 
 Cells = dict[str, str | None]
@@ -53,6 +53,17 @@ class Stage(msgspec.Struct, kw_only=True):
     events: list[Event] = []
     note: str | None = None
 
+    @property
+    def outcome(self) -> str:
+        """Its fate, in words."""
+        if self.fate != "kept":
+            return "in error" if self.fate == "error" else self.fate
+        if self.kind == "source":
+            return "read"
+        if (self.count or 0) > 1:
+            return f"kept, as {self.count:,} rows"
+        return "kept, changed" if any(row.changes for row in self.rows) else "kept"
+
 
 class Delivery(msgspec.Struct):
     """What became of the record at one target."""
@@ -70,6 +81,11 @@ class Story(msgspec.Struct, kw_only=True):
     line: int | None
     stages: list[Stage]
     loads: list[Delivery]
+
+    @property
+    def title(self) -> str:
+        """Where it came from."""
+        return place(self.source, self.line)
 
 
 class Subject(msgspec.Struct, frozen=True):
@@ -123,7 +139,9 @@ def story_of(folder: RunFolder, subject: Subject, mask: Mask) -> Story:
     return Story(source=subject.source, line=subject.line, stages=shown, loads=loads)
 
 
-def _events(folder: RunFolder, record: TableRecord, subject: Subject, mask: Mask, is_first: bool) -> list[Event]:
+def _events(
+    folder: RunFolder, record: TableRecord, subject: Subject, mask: Mask, is_first: bool
+) -> list[Event]:
     events = folder.events(record.name).filter(subject.among_events())
     if subject.line is None:  # across a renumbering, the same id is another row
         breaks = [number for number, step in enumerate(record.steps) if step.renumbered]
@@ -133,10 +151,15 @@ def _events(folder: RunFolder, record: TableRecord, subject: Subject, mask: Mask
             step = pl.col("step_number")
             events = events.filter(step > breaks[-1] if is_first else step <= breaks[0])
     found = events.select(Event.__struct_fields__).head(_MOST_EVENTS).collect().rows()
-    return [Event(kind, step, name, mask.value(name, value), text) for kind, step, name, value, text in found]
+    return [
+        Event(kind, step, name, mask.value(name, value), text)
+        for kind, step, name, value, text in found
+    ]
 
 
-def _rows(folder: RunFolder, record: TableRecord, subject: Subject, is_first: bool) -> pl.DataFrame | None:
+def _rows(
+    folder: RunFolder, record: TableRecord, subject: Subject, is_first: bool
+) -> pl.DataFrame | None:
     rows = saved_rows(folder, record)
     if rows is None or (not is_first and _loses(record, subject)):
         return None
@@ -151,7 +174,9 @@ def _loses(record: TableRecord, subject: Subject) -> str | None:
     return "the phase" if record.renumbered and subject.line is None else None
 
 
-def _versions(record: TableRecord, before: pl.DataFrame | None, rows: pl.DataFrame, mask: Mask) -> Iterator[Version]:
+def _versions(
+    record: TableRecord, before: pl.DataFrame | None, rows: pl.DataFrame, mask: Mask
+) -> Iterator[Version]:
     changes: list[list[CellDiff]] = [[] for _ in range(rows.height)]
     if before is not None and before.height and rows.height:
         # A row with a new id is a further copy, and is held against the first that came in.
@@ -160,7 +185,12 @@ def _versions(record: TableRecord, before: pl.DataFrame | None, rows: pl.DataFra
         columns = match_columns(before.schema, rows.schema, record.renames)
         changes = [
             [
-                CellDiff(cell.column, mask.value(cell.column, cell.old), mask.value(cell.column, cell.new), cell.changed)
+                CellDiff(
+                    cell.column,
+                    mask.value(cell.column, cell.old),
+                    mask.value(cell.column, cell.new),
+                    cell.changed,
+                )
                 for column, cell in zip(columns, cells, strict=True)
                 if cell.changed or (column.old is None and cell.new is not None)
             ]
@@ -171,7 +201,9 @@ def _versions(record: TableRecord, before: pl.DataFrame | None, rows: pl.DataFra
         yield Version({name: mask.value(name, text[at]) for name, text in texts.items()}, own)
 
 
-def _settle(stage: Stage, record: TableRecord, subject: Subject, is_first: bool, came_in: int | None) -> None:
+def _settle(
+    stage: Stage, record: TableRecord, subject: Subject, is_first: bool, came_in: int | None
+) -> None:
     """Give the stage its fate, and a note where the rows alone do not explain it."""
     removals = [event.kind for event in stage.events if event.kind != "warning"]
     lost_by = _loses(record, subject)
@@ -205,7 +237,9 @@ def _delivery(folder: RunFolder, load: LoadRecord, stages: dict[str, Stage], key
         return Delivery(load.label, False, "not loaded")
     if load.status != "done":
         if load.status == "started" and getattr(folder.manifest.failure, "stage", "load") == "load":
-            return Delivery(load.label, None, "the load did not finish; `clearwell resume` settles it")
+            return Delivery(
+                load.label, None, "the load did not finish; `clearwell resume` settles it"
+            )
         return Delivery(load.label, False, "not loaded, as the run did not get that far")
     if last.fate != "kept":
         return Delivery(load.label, None, "the table was loaded, but the row cannot be told in it")

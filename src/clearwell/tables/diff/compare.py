@@ -35,6 +35,17 @@ class ColumnDiff(msgspec.Struct, kw_only=True):
         """What it is called last."""
         return self.new if self.new is not None else str(self.old)
 
+    @property
+    def remarks(self) -> list[str]:
+        """What became of its name and type, in words."""
+        if self.old is None or self.new is None:
+            return ["removed" if self.new is None else f"added ({self.new_type})"]
+        remarks = {
+            f"renamed from {self.old}": self.old != self.new,
+            f"{self.old_type} to {self.new_type}": self.old_type != self.new_type,
+        }
+        return [remark for remark, holds in remarks.items() if holds]
+
 
 class CellDiff(msgspec.Struct):
     """One cell, as text, before and after."""
@@ -73,12 +84,31 @@ class Diff(msgspec.Struct, kw_only=True):
     rows: list[RowDiff] = []
     notes: list[str] = []
 
+    @property
+    def totals(self) -> str:
+        """The counts of rows, in words."""
+        if not self.paired:
+            return f"{self.old_rows:,} rows before, {self.new_rows:,} after"
+        counts = {
+            word: getattr(self, word) for word in ("changed", "removed", "added", "unchanged")
+        }
+        return (
+            ", ".join(f"{count:,} {word}" for word, count in counts.items() if count) or "no rows"
+        )
+
+    @property
+    def differing_columns(self) -> list[ColumnDiff]:
+        """The columns whose name, type or values are not as they were."""
+        return [column for column in self.columns if column.changed or column.remarks]
+
 
 def match_columns(old: pl.Schema, new: pl.Schema, renames: Mapping[str, str]) -> list[ColumnDiff]:
     """The old table's columns in order, each with its new self, and then those that are new."""
     renames = {before: after for before, after in renames.items() if before in old and after in new}
     kept = {name: name for name in old if name in new and name not in renames.values()} | renames
-    pairs: list[tuple[str | None, str | None]] = [(name, kept.get(name)) for name in data_columns(old)]
+    pairs: list[tuple[str | None, str | None]] = [
+        (name, kept.get(name)) for name in data_columns(old)
+    ]
     pairs += [(None, name) for name in data_columns(new) if name not in kept.values()]
     return [
         ColumnDiff(
@@ -126,7 +156,9 @@ def compare(
     return diff
 
 
-def with_renames_found(columns: list[ColumnDiff], old: pl.DataFrame, new: pl.DataFrame) -> list[ColumnDiff]:
+def with_renames_found(
+    columns: list[ColumnDiff], old: pl.DataFrame, new: pl.DataFrame
+) -> list[ColumnDiff]:
     """`columns`, where one that went and one that came with the very same values are one."""
     added = [each for each in columns if each.old is None]
     for gone in columns:
@@ -134,14 +166,19 @@ def with_renames_found(columns: list[ColumnDiff], old: pl.DataFrame, new: pl.Dat
             continue
         for other in added:
             before, after = old[gone.name], new[other.name]
-            if all(same_cells(before.head(count), after.head(count)).all() for count in (20, old.height)):
+            if all(
+                same_cells(before.head(count), after.head(count)).all()
+                for count in (20, old.height)
+            ):
                 gone.new, gone.new_type = other.new, other.new_type
                 added.remove(other)
                 break
     return [each for each in columns if each.old is not None or each in added]
 
 
-def cell_diffs(columns: list[ColumnDiff], old: pl.DataFrame | None, new: pl.DataFrame | None) -> list[list[CellDiff]]:
+def cell_diffs(
+    columns: list[ColumnDiff], old: pl.DataFrame | None, new: pl.DataFrame | None
+) -> list[list[CellDiff]]:
     """The cells of each of a few rows. One side is missing for rows that were added or removed."""
     height = max(rows.height for rows in (old, new) if rows is not None)
     by_column = []
@@ -150,7 +187,9 @@ def cell_diffs(columns: list[ColumnDiff], old: pl.DataFrame | None, new: pl.Data
         after = None if new is None or column.new is None else new[column.new]
         texts = ([None] * height if each is None else to_text(each) for each in (before, after))
         same = [True] * height if before is None or after is None else same_cells(before, after)
-        by_column.append([CellDiff(column.name, a, b, not kept) for a, b, kept in zip(*texts, same, strict=True)])
+        by_column.append(
+            [CellDiff(column.name, a, b, not kept) for a, b, kept in zip(*texts, same, strict=True)]
+        )
     return [[cells[at] for cells in by_column] for at in range(height)]
 
 
@@ -177,14 +216,24 @@ class _Example(NamedTuple):
     new: pl.DataFrame | None
 
 
-def _keep_first(kept: list[_Example], most: int, change: Change, old: pl.DataFrame | None, new: pl.DataFrame | None) -> None:
+def _keep_first(
+    kept: list[_Example],
+    most: int,
+    change: Change,
+    old: pl.DataFrame | None,
+    new: pl.DataFrame | None,
+) -> None:
     """Update `kept`, the examples of one kind of change that come first in their table."""
     rows = new if old is None else old
     assert rows is not None
     for at, position in enumerate(rows[POSITION]):
         if len(kept) >= most and position > kept[-1].position:
             return
-        insort(kept, _Example(position, change, _detached(old, at), _detached(new, at)), key=lambda each: each.position)
+        insort(
+            kept,
+            _Example(position, change, _detached(old, at), _detached(new, at)),
+            key=lambda each: each.position,
+        )
         del kept[most:]
 
 

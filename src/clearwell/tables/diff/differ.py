@@ -128,13 +128,20 @@ def _side(rows: pl.DataFrame, name: str | None, at: pl.Series) -> pl.Series:
 
 
 def _cells(
-    formatter: FormatterBase, before: pl.Series, after: pl.Series, same: pl.Series, marked: pl.Series, added: pl.Series
+    formatter: FormatterBase,
+    before: pl.Series,
+    after: pl.Series,
+    same: pl.Series,
+    marked: pl.Series,
+    added: pl.Series,
 ) -> list[Any]:
     """One column's cells: plain text, but in the `marked` rows what the formatter makes of them."""
     old, new = to_text(before).fill_null(""), to_text(after).fill_null("")
     cells: list[Any] = old.to_list()
     shown: dict[tuple[str, str], Any] = {}
-    pairs = zip(new.zip_with(same, old).gather(marked).to_list(), new.gather(marked).to_list(), strict=True)
+    pairs = zip(
+        new.zip_with(same, old).gather(marked).to_list(), new.gather(marked).to_list(), strict=True
+    )
     for at, is_added, pair in zip(marked.to_list(), added.to_list(), pairs, strict=True):
         if pair not in shown:
             shown[pair] = _marked(formatter, *pair)

@@ -70,7 +70,10 @@ table.diff { border-collapse: collapse; font: 14px system-ui, sans-serif; }
     def __init__(self, old_and_new_columns: Sequence[tuple[str, str]]) -> None:
         super().__init__(old_and_new_columns)
         headers = "".join(f"<th>{self._header(pair)}</th>" for pair in old_and_new_columns)
-        self._lines = [self.STYLESHEET, f'<table class="diff"><tr><th></th><th>Row</th>{headers}</tr>']
+        self._lines = [
+            self.STYLESHEET,
+            f'<table class="diff"><tr><th></th><th>Row</th>{headers}</tr>',
+        ]
 
     def added_text(self, text: str) -> str:
         return f'<span class="newtext">{escape(text)}</span>'

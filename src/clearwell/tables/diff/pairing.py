@@ -48,7 +48,9 @@ def paired(old: WholeTable, new: WholeTable, key: Sequence[tuple[str, str]]) -> 
         yield _join(pl.concat(olds), pl.concat(news))
         return
     with tempfile.TemporaryFile() as file:
-        for left, right in zip(_buckets(olds, count, file), _buckets(news, count, file), strict=True):
+        for left, right in zip(
+            _buckets(olds, count, file), _buckets(news, count, file), strict=True
+        ):
             yield _join(_read(left, file), _read(right, file))
 
 
@@ -85,7 +87,9 @@ def _walk(old: WholeTable, new: WholeTable) -> Iterator[Pairs]:
             yield Pairs(left, right, left.clear(), right.clear())
             continue
         stays, known = left[ID].is_in(right[ID].implode()), right[ID].is_in(left[ID].implode())
-        yield Pairs(left.filter(stays), right.filter(known), left.filter(~stays), right.filter(~known))
+        yield Pairs(
+            left.filter(stays), right.filter(known), left.filter(~stays), right.filter(~known)
+        )
     for right in chain([waiting], ahead):
         yield Pairs(left.clear(), right.clear(), left.clear(), right)
 
@@ -118,7 +122,9 @@ def _buckets(batches: Iterable[pl.DataFrame], count: int, file: IO[bytes]) -> li
 
     for batch in batches:
         marked = batch.with_columns((pl.col(KEY).hash() % count).alias(_BUCKET))
-        for (bucket,), rows in marked.partition_by(_BUCKET, as_dict=True, include_key=False).items():
+        for (bucket,), rows in marked.partition_by(
+            _BUCKET, as_dict=True, include_key=False
+        ).items():
             write(bucket, rows)
     for bucket in range(count):
         if not pieces[bucket]:
@@ -141,7 +147,9 @@ def positions(old: pl.Series, new: pl.Series) -> pl.DataFrame:
     if any(keys.n_unique() < len(keys) for keys in (old, new)):
         sides = [rows.with_columns(nth=pl.int_range(pl.len()).over(KEY)) for rows in sides]
         on.append("nth")
-    return sides[0].join(sides[1], on=on, how="full", nulls_equal=True, coalesce=True, maintain_order="left_right")
+    return sides[0].join(
+        sides[1], on=on, how="full", nulls_equal=True, coalesce=True, maintain_order="left_right"
+    )
 
 
 def _join(old: pl.DataFrame, new: pl.DataFrame) -> Pairs:

@@ -119,7 +119,9 @@ def _spells_number(text: pl.Series, values: pl.Series, whole_column: pl.Series) 
         found = _is_number(grouped.zip_with(cells.str.contains(_POINT), cells), rest)
         # `1.234` is 1234 only among numbers that all fit a decimal comma.
         others = whole_column.head(1000)
-        if not (others.str.contains(r"\.[0-9]+\s*$") & ~_undecorated(others).str.contains(_COMMA)).any():
+        if not (
+            others.str.contains(r"\.[0-9]+\s*$") & ~_undecorated(others).str.contains(_COMMA)
+        ).any():
             swapped = cells.str.replace_all(".", "", literal=True).str.replace(",", ".")
             found |= cells.str.contains(_COMMA) & _is_number(swapped, rest)
         return found
@@ -179,7 +181,9 @@ def _format_of(text: str, value: date | time) -> str | None:
         spelt = token.lstrip("0").lower()
         if token[0] == "." and token[1:]:
             form += "%.f"
-        elif directive := next((each for each in free if token.isalnum() and free[each] == spelt), None):
+        elif directive := next(
+            (each for each in free if token.isalnum() and free[each] == spelt), None
+        ):
             form += directive
             del free[directive]
         elif token.isdigit():

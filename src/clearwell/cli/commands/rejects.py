@@ -1,0 +1,72 @@
+"""`clearwell rejects`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from clearwell.cli.explaining import reason_lines
+from clearwell.cli.output import about_a_run, print_json, print_lines
+from clearwell.connectors.files.rejects import write_rejects
+from clearwell.errors import StoreError, suggest
+from clearwell.runs.explain.lineage import ancestry, last_table
+from clearwell.runs.explain.rejects import rejected_sources
+from clearwell.runs.run import Run
+from clearwell.runs.summary import plural
+
+
+@click.command("rejects")
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the rejected rows in this .csv or .xlsx file.",
+)
+@click.option("--source", metavar="NAME", help="Whose rows to save, if several sources lost some.")
+@click.option("--force", is_flag=True, help="Overwrite the file.")
+@click.option(
+    "--examples", type=click.IntRange(0), default=3, show_default=True, help="For each reason."
+)
+@about_a_run
+def command(
+    run: Run, out: Path | None, source: str | None, force: bool, examples: int, as_json: bool
+) -> None:
+    """Group the reasons for rejected rows and warnings, and save the rows to be corrected."""
+    if out is not None and out.exists() and not force:
+        raise click.UsageError(
+            f"{out} exists, and may hold corrections. Choose another name, or add --force."
+        )
+    reasons, total = run.reasons(examples), run.manifest.total
+    rejected = total("dropped") + total("errors")
+    saved = [] if out is None else _save(run, out, source)
+    if as_json:
+        print_json({"rejected": rejected, "reasons": reasons, "file": out and str(out)})
+        return
+    print_lines(
+        [f"Run {run.id} rejected {plural(rejected, 'row')}.", *reason_lines(reasons), *saved]
+    )
+    if rejected and out is None:
+        print_lines(["To save the rows for correction: clearwell rejects --out rejects.csv"])
+
+
+def _save(run: Run, out: Path, source: str | None) -> list[str]:
+    """Write the file, and say what to do with it."""
+    sources = list(rejected_sources(run.folder))
+    if source is None and len(sources) > 1:
+        raise StoreError(
+            f"Several sources lost rows, and each needs its own file. Add --source. {suggest('', sources)}"
+        )
+    rows = run.rejects(source)
+    try:
+        write_rejects(rows, out)
+    except OSError as error:
+        raise click.FileError(str(out), error.strerror) from None
+    said = [f"Saved {plural(rows.height, 'row')} in {out}."]
+    if run.status != "succeeded" or run.manifest.dry_run:
+        return [*said, "The other rows were not loaded either, so correct the source itself."]
+    if rows.height:
+        name = source or sources[0]
+        is_main = name == ancestry(run.folder, last_table(run.folder).name)[0].name
+        said += [f"Once they are corrected: clearwell run FILE --source {out}"] * is_main
+    return said

@@ -1,0 +1,113 @@
+"""The shapes of the picture in which rows flow down from the sources to the targets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from clearwell.runs.manifest import LoadRecord, Manifest, TableRecord
+from clearwell.runs.summary import load_counts, rows_kept, table_counts
+
+WIDTH = 1000
+"""Of each station's own drawing, which is stretched to fit."""
+
+_FULL = 820
+_GAP = 50
+_THINNEST = 6
+_LOSSES = ("filtered", "dropped", "errors")
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Rows that share a fate. They leave the bar above at `start`, if they were in it."""
+
+    fate: str
+    rows: int
+    x: float
+    width: float
+    start: float | None
+
+
+@dataclass(frozen=True)
+class Station:
+    """A table or a target. `origin` names its input, if that is not the station above."""
+
+    name: str
+    kind: str
+    counts: str
+    streams: list[Stream]
+    origin: str | None = None
+
+
+def stations(manifest: Manifest) -> list[Station]:
+    """Each source, followed by all that descends from it. The longest flow comes first."""
+    records = manifest.of_kind("source", "phase", "output")
+    most = max(
+        (
+            max(each.total("rows_in") if each.kind == "source" else 0, rows_kept(each))
+            for each in records
+        ),
+        default=0,
+    )
+    scale = _FULL / max(most, 1)
+    roots = [each for each in records if each.input not in manifest.tables]
+    flows = [list(_from(manifest, root, None, scale)) for root in roots]
+    drawn = [station for flow in sorted(flows, key=len, reverse=True) for station in flow]
+    unplaced = [load for load in manifest.loads if load.table not in manifest.tables]
+    return drawn + [
+        Station(each.label, "target", load_counts(each, manifest), [], each.table)
+        for each in unplaced
+    ]
+
+
+def _from(
+    manifest: Manifest, record: TableRecord, above: str | None, scale: float
+) -> Iterator[Station]:
+    joined = above is not None and above == record.input
+    origin = None if joined else record.input
+    streams = _streams(record, scale, joined)
+    yield Station(record.label or record.name, record.kind, table_counts(record), streams, origin)
+    above = record.name
+    for child in manifest.of_kind("phase"):
+        if child.input == record.name:
+            yield from _from(manifest, child, above, scale)
+            above = None
+    for number, load in enumerate(manifest.loads, start=1):
+        if load.table == record.name:
+            keys = manifest.tables.get(f"target {number}")
+            yield _target(manifest, load, keys, scale, joined=above == record.name)
+            above = None
+
+
+def _target(
+    manifest: Manifest, load: LoadRecord, keys: TableRecord | None, scale: float, *, joined: bool
+) -> Station:
+    table = manifest.tables[load.table]
+    fate = "loaded" if load.status == "done" and not manifest.dry_run else "waiting"
+    counts = load_counts(load, manifest)
+    losses = {name: keys.total(name) if keys else 0 for name in _LOSSES}
+    if lost := sum(losses.values()):
+        counts += f", {lost:,} with a faulty key"
+    streams = _laid_out({fate: rows_kept(table) - lost, **losses}, scale, joined)
+    return Station(load.label, "target", counts, streams, None if joined else load.table)
+
+
+def _streams(record: TableRecord, scale: float, joined: bool) -> list[Stream]:
+    kept = rows_kept(record)
+    added = min(record.total("added"), kept)
+    fates = {"kept": kept - added, "added": added} | {name: record.total(name) for name in _LOSSES}
+    return _laid_out(fates, scale, joined)
+
+
+def _laid_out(fates: dict[str, int], scale: float, joined: bool) -> list[Stream]:
+    streams = []
+    x = start = 0.0
+    for fate, rows in fates.items():
+        if rows > 0:
+            width = max(rows * scale, _THINNEST)
+            x = min(x + _GAP * (fate in _LOSSES), WIDTH - width)
+            # A thin stream is drawn wider than it is, and must still leave from within the bar above.
+            leaves = max(start + rows * scale - width, 0) if joined and fate != "added" else None
+            streams.append(Stream(fate, rows, x, width, leaves))
+            x, start = x + width, start + rows * scale * (fate != "added")
+    return streams

@@ -1,0 +1,82 @@
+"""The report: all that is known of a run, as one page that needs no other file."""
+
+from __future__ import annotations
+
+import msgspec
+
+from clearwell.runs.explain.changes import phase_diff
+from clearwell.runs.explain.lineage import ancestry, last_table
+from clearwell.runs.explain.profile import Movement, Profile, movement, profile
+from clearwell.runs.explain.rejects import Reason, reasons
+from clearwell.runs.folder import RunFolder
+from clearwell.runs.report.flow import stations
+from clearwell.runs.report.rendering import render, stylesheet
+from clearwell.runs.summary import rows_kept
+from clearwell.tables.diff.compare import Diff
+
+_EXAMPLE_ROWS = 8
+_REASONS_IN_BRIEF = 5
+
+
+class Totals(msgspec.Struct, kw_only=True):
+    """The run's headline counts. `read` is of the source that flows into the last table."""
+
+    read: int = 0
+    kept: int = 0
+    rejected: int
+    filtered: int
+    warnings: int
+
+
+class Report(msgspec.Struct, kw_only=True):
+    """What the report says, apart from what the manifest does."""
+
+    totals: Totals
+    reasons: list[Reason]
+    profile: Profile | None
+    diffs: list[Diff]
+    movement: Movement | None
+
+
+def gather(folder: RunFolder) -> Report:
+    """Work out the report's content. A pruned or failed run has what can still be known."""
+    tables = folder.manifest.of_kind("source", "phase")
+    readable = {each.name for each in tables if each.complete and not each.pruned}
+    return Report(
+        totals=_totals(folder),
+        reasons=reasons(folder),
+        profile=profile(folder) if readable else None,
+        diffs=[
+            phase_diff(folder, each.name, rows=_EXAMPLE_ROWS)
+            for each in tables
+            if {each.name, each.input} <= readable
+        ],
+        movement=movement(folder),
+    )
+
+
+def page(folder: RunFolder) -> str:
+    """The report as HTML."""
+    manifest = folder.manifest
+    return str(render("page", manifest, gather(folder), stations(manifest), stylesheet()))
+
+
+def brief(folder: RunFolder) -> str:
+    """The headline, the flow and the main reasons, for a notebook. It reads no table."""
+    manifest, main = folder.manifest, reasons(folder)[:_REASONS_IN_BRIEF]
+    return str(render("brief", manifest, _totals(folder), stations(manifest), main, stylesheet()))
+
+
+def _totals(folder: RunFolder) -> Totals:
+    total = folder.manifest.total
+    totals = Totals(
+        rejected=total("dropped") + total("errors"),
+        filtered=total("filtered"),
+        warnings=total("warnings"),
+    )
+    if folder.manifest.of_kind("source", "phase"):
+        chain = ancestry(folder, last_table(folder).name)
+        checks = [each for each in folder.manifest.of_kind("keys") if each.input == chain[-1].name]
+        totals.read = chain[0].total("rows_in") or chain[0].rows
+        totals.kept = min(map(rows_kept, [chain[-1], *checks]))
+    return totals

@@ -1,0 +1,92 @@
+"""The templates, and how they show values. All that they are given is escaped."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from clearwell.runs.summary import plural, printable, shortened
+from clearwell.tables.diff.compare import CellDiff, Diff
+from clearwell.tables.diff.marks import op_codes
+
+_LONGEST_CELL = 160
+_MOST_COLUMNS = 12
+_CONTEXT_COLUMNS = 3
+
+
+def render(macro: str, *arguments: Any, **options: Any) -> Markup:
+    """What the macro of this name, in the template of this name, makes of the arguments."""
+    module = _environment().get_template(f"{macro}.html").module
+    return Markup(getattr(module, macro)(*arguments, **options))
+
+
+def stylesheet() -> Markup:
+    """The CSS that the views need. It applies only inside an element of the class `cw`."""
+    return Markup(_environment().get_template("views.css").render())
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": "{:,}".format,
+        "plural": plural,
+        "share": _share,
+        "seconds": _seconds,
+        "short": _short,
+        "pieces": _pieces,
+        "telling_columns": _telling_columns,
+    }
+    return environment
+
+
+def _short(text: str, length: int = _LONGEST_CELL) -> str:
+    return printable(shortened(text, length))
+
+
+def _share(part: float, whole: float = 1) -> str:
+    """A percentage that never rounds some to none, or most to all."""
+    share = part / whole if whole else 0
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
+
+
+def _seconds(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+
+
+def _pieces(cell: CellDiff) -> list[tuple[str, str]]:
+    """A changed cell as (tag, text): `del` for what went, `ins` for what came, `span` for the rest."""
+    old, new = _short(cell.old or ""), _short(cell.new or "")
+    codes = op_codes(old, new)
+    kept = sum(end - start for tag, start, end, _, _ in codes if tag == "equal")
+    # Marks inside a number, or among scattered letters, are harder to read than the two values.
+    if old == new or 2 * kept < max(len(old), len(new)) or not any(map(str.isalpha, old + new)):
+        codes = [("replace", 0, len(old), 0, len(new))]
+    pieces = []
+    for tag, a, b, c, d in codes:
+        pieces += [("span", old[a:b])] if tag == "equal" else [("del", old[a:b]), ("ins", new[c:d])]
+    return [piece for piece in pieces if piece[1]]
+
+
+def _telling_columns(diff: Diff) -> list[int]:
+    """The places of the columns worth showing: a few to know a row by, and those that changed."""
+    places = range(len(diff.columns))
+    changed = [at for at in places if diff.columns[at].changed or diff.columns[at].old is None]
+    key = [at for at in places if diff.columns[at].name in diff.key]
+    wanted = dict.fromkeys(
+        [*key, *places[:_CONTEXT_COLUMNS], *changed, *places[: _MOST_COLUMNS // 2]]
+    )
+    return sorted(list(wanted)[:_MOST_COLUMNS])
