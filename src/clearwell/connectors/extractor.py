@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import pickle
 import time
 from abc import ABC, abstractmethod
@@ -15,6 +16,7 @@ import msgspec
 import xxhash
 
 from clearwell import settings
+from clearwell.connectors.memory import refuse_spent
 from clearwell.connectors.records import records_batch
 from clearwell.errors import PhaserError, SourceError
 from clearwell.model.awaiting import resolved, wait_for
@@ -51,6 +53,7 @@ class ExtractorSource(Source):
 
     def __init__(self, extractor: Extractor) -> None:
         self._extractor = extractor
+        self._read_before = False
         if _has(extractor, "make_checkpoint") and not _has(extractor, "resume_from_checkpoint"):
             raise PhaserError(
                 f"{self.label} has make_checkpoint, so it needs resume_from_checkpoint too."
@@ -66,12 +69,7 @@ class ExtractorSource(Source):
 
     def read(self, reading: Reading) -> Iterator[Batch]:
         extractor = own_copy(self._extractor)
-        for name, value in vars(extractor).items():
-            if inspect.isgenerator(value) and inspect.getgeneratorstate(value) == "GEN_CLOSED":
-                raise SourceError(
-                    f"{self.label}.{name} is an iterator that has been read already. "
-                    "Give it a list, or make the iterator in extract_records."
-                )
+        self._refuse_spent()
         with started(extractor, reading.context.variables):
             batches = _Extraction(extractor, self.label, reading.bookmark).batches()
             try:
@@ -82,6 +80,14 @@ class ExtractorSource(Source):
                 raise SourceError(message, transient=True) from error
             finally:
                 wait_for(batches.aclose())
+
+    def _refuse_spent(self) -> None:
+        for name, value in vars(self._extractor).items():
+            # A database cursor starts again when it is executed, and a counter holds no records.
+            renews = hasattr(value, "execute") or isinstance(value, itertools.count | itertools.cycle)
+            if isinstance(value, Iterator) and not renews:
+                refuse_spent(value, f"{self.label}.{name}", self._read_before)
+        self._read_before = True
 
 
 @dataclass(frozen=True)

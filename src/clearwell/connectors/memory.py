@@ -13,6 +13,7 @@ from clearwell import settings
 from clearwell.connectors.records import records_batch
 from clearwell.errors import PhaserError, SourceError
 from clearwell.model.source import Batch, Reading, Source
+from clearwell.model.worker import snapshot
 from clearwell.tables import pandas
 from clearwell.tables.whole import slices, stream
 
@@ -40,7 +41,8 @@ class InMemory(Source):
             wants_context = "context" in inspect.signature(data).parameters
             data = data(context=reading.context) if wants_context else data()
         elif isinstance(data, Iterator):
-            self._refuse_spent(data)
+            refuse_spent(data, self.label, self._read_before)
+            self._read_before = True
         if pandas.is_pandas_frame(data):
             data = pandas.from_pandas(data)
         elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pl.DataFrame):
@@ -59,7 +61,7 @@ class InMemory(Source):
     def _items(self, data: Iterable[Any]) -> Iterator[Batch]:
         """Batches of an iterable of records, or of frames."""
         # Each record is copied as it comes, since a generator may yield one dict again and again.
-        items = (dict(item) if isinstance(item, Mapping) else item for item in data)
+        items = map(snapshot, data)
         head = list(islice(items, 1))
         rest = chain(head, items)
         if head and (isinstance(head[0], pl.DataFrame) or pandas.is_pandas_frame(head[0])):
@@ -75,14 +77,12 @@ class InMemory(Source):
             yield records_batch(chunk, range(count + 1, count + 1 + len(chunk)), self.label)
             count += len(chunk)
 
-    def _refuse_spent(self, iterator: Iterator[Any]) -> None:
-        closed = (
-            inspect.isgenerator(iterator)
-            and inspect.getgeneratorstate(iterator) == inspect.GEN_CLOSED
+
+def refuse_spent(iterator: Iterator[Any], name: str, read_before: bool) -> None:
+    """Raise `SourceError` for an iterator that would give only some of its items, or none."""
+    generator = iterator if inspect.isgenerator(iterator) else None
+    if read_before or (generator and inspect.getgeneratorstate(generator) == inspect.GEN_CLOSED):
+        raise SourceError(
+            f"The source {name!r} is an iterator that has been read already. "
+            "Pass a list, or a function that returns a new iterator."
         )
-        if self._read_before or closed:
-            raise SourceError(
-                f"The source {self.label!r} is an iterator that has been read already. "
-                "Pass a list, or a function that returns a new iterator."
-            )
-        self._read_before = True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,29 +13,51 @@ from typing import Any
 import filelock
 
 from clearwell import settings
-from clearwell.errors import StoreError, suggest
-from clearwell.runs.folder import MANIFEST, RunFolder, lock_of, read_manifest, slug
+from clearwell.errors import PhaserError, StoreError, suggest
+from clearwell.runs.folder import RunFolder, lock_of, read_manifest, slug
 from clearwell.runs.ledger import Entry, Ledger
 from clearwell.runs.manifest import Manifest
+from clearwell.runs.mirror import MANIFEST, MARKER, mirror_of
 from clearwell.runs.sealed import Seal
 
 log = logging.getLogger(__name__)
 
+_SECONDS_BETWEEN_LISTINGS = 5
+
 
 class Store:
-    """Finds, lists and makes run folders, at `<home>/runs/<pipeline>/<run>`."""
+    """Finds, lists and makes run folders, at `<home>/runs/<pipeline>/<run>`.
+
+    With an `s3://` home, the folders are a local copy of the bucket, and can be thrown away.
+    """
 
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
         self.home = settings.home(home)
         self.root = self.home / "runs"
         self.ledger = Ledger(self.root / "ledger.sqlite", self._manifests)
         self.seal = Seal(self.root / "seal.key")
+        if (url := settings.bucket_url(home)) and not (self.root / MARKER).exists():
+            self._make_private(self.home.parent, self.home, self.root)
+            unfinished = self.root / f"{MARKER}.{os.getpid()}"
+            unfinished.write_text(url, encoding="utf-8")
+            unfinished.replace(self.root / MARKER)
+        self._mirror = mirror_of(self.root)
+        self._listed_until = 0.0
 
     def prepare(self) -> None:
         """Make the folders. Runs hold raw data, so only their owner can read them, and git ignores them."""
+        if self._mirror and not os.environ.get("CLEARWELL_KEY"):
+            raise PhaserError(
+                "A run store on S3 needs CLEARWELL_KEY, the secret that signs its checkpoints. "
+                "Set it to the same long random text on each machine."
+            )
         # A working folder that the user chose may be shared, or be a project: it is left as it is.
         ours = [self.home] if self.home.name == settings.DEFAULT_HOME.name else []
-        for folder in (*ours, self.root):
+        self._make_private(*ours, self.root)
+
+    @staticmethod
+    def _make_private(*folders: Path) -> None:
+        for folder in folders:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not (folder / ".gitignore").exists():
                 (folder / ".gitignore").write_text("*\n", encoding="ascii")
@@ -46,6 +69,8 @@ class Store:
     def get(self, pipeline: str, run_id: str) -> RunFolder | None:
         """A run's folder, if there is one."""
         path = self.path_of(pipeline, run_id)
+        if self._mirror and self._mirror.update(path):
+            self._index(path)
         return RunFolder(path) if (path / MANIFEST).exists() else None
 
     def find(self, run_id: str | None = None, pipeline: str | None = None) -> RunFolder:
@@ -65,6 +90,10 @@ class Store:
         """The runs whose fields have these values, newest first. A dead run is `interrupted`."""
         if not self.root.exists():
             return []
+        if self._mirror and time.monotonic() >= self._listed_until:
+            for path in self._mirror.refresh():
+                self._index(path)
+            self._listed_until = time.monotonic() + _SECONDS_BETWEEN_LISTINGS
         for entry in self.ledger.entries(status="running"):
             self._settle(entry)
         while True:
@@ -79,9 +108,15 @@ class Store:
 
     def delete(self, folder: RunFolder) -> None:
         """Remove a run."""
+        if self._mirror:
+            self._mirror.delete(folder.path)
         (folder.path / MANIFEST).unlink(missing_ok=True)
         shutil.rmtree(folder.path, ignore_errors=True)
         self.ledger.remove(folder.manifest.pipeline, folder.manifest.run_id)
+
+    def _index(self, path: Path) -> None:
+        if (path / MANIFEST).exists():
+            self.ledger.put(read_manifest(path))
 
     def _settle(self, entry: Entry) -> None:
         """Correct the entry of a run whose process has died."""

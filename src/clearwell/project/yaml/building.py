@@ -60,7 +60,7 @@ def pipeline_of(path: Path) -> Pipeline:
     options = _from_list(root) if isinstance(root.value, list) else pipeline_options(root)
     with _located(root):
         pipeline = Pipeline(**{"name": path.stem, **options})
-    pipeline._file = str(path.resolve())
+    pipeline.file = str(path.resolve())
     if pipeline.source is not None:
         with _located(root):
             pipeline.definition()
