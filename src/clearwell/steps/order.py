@@ -126,5 +126,5 @@ def check_unique(
     *,
     on_error: str | None = None,
 ) -> Step:
-    """Put each row that repeats an earlier row's value under the error policy. Nulls never repeat."""
+    """Put each repeat of an earlier row's value under the error policy. Nulls never repeat."""
     return CheckUnique(column, strip, ignore_case, on_error)
