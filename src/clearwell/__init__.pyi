@@ -6,6 +6,7 @@ from .columns.numbers import DecimalColumn, FloatColumn, IntColumn
 from .columns.temporal import DateColumn, DateTimeColumn, TimeColumn
 from .connectors.extractor import Extractor
 from .connectors.files.file import File
+from .connectors.sql.query import Query
 from .connectors.sql.table import Table
 from .context import Context
 from .errors import (
@@ -36,6 +37,8 @@ from .steps.order import check_unique, drop_duplicate_rows, sort_by
 from .steps.rows import filter_rows, row_step
 from .steps.sql import sql
 from .steps.transformer import Filter, Transformer
+from .tables.diff.differ import IndexedTableDiffer
+from .tables.diff.formats import FormatterBase, HtmlTableFormat
 from .tables.identity import PHASER_ROW_NUM
 
 __version__: str
@@ -62,12 +65,16 @@ __all__ = [
     "File",
     "Filter",
     "FloatColumn",
+    "FormatterBase",
+    "HtmlTableFormat",
+    "IndexedTableDiffer",
     "IntColumn",
     "JsonColumn",
     "Phase",
     "PhaserError",
     "Pipeline",
     "PipelineErrorException",
+    "Query",
     "Run",
     "RunFailed",
     "Table",

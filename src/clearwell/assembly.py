@@ -44,7 +44,7 @@ class Definition:
         sources = {name: source.in_run(known) for name, source in sources.items()}
         outputs = list(dict.fromkeys(extra.name for extra in self.extra_outputs))
         nodes = arrange(sources, self.phases, outputs)
-        targets = [target.resolved(known) for target in self.targets]
+        targets = [target.for_run(known, next(iter(sources.values()))) for target in self.targets]
         last = self.phases[-1].name if self.phases else next(iter(sources))
         loaded = {last, *(target.input for target in targets)} - {node.name for node in nodes}
         direct = [
