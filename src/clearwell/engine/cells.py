@@ -1,17 +1,24 @@
-"""The parts of a column that are the user's Python, and so run value by value."""
+"""The parts of a column that are the user's Python, which run value by value unless translated."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import builtins
+from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from clearwell.engine.translation import POLARS_FAULTS, fault, translate
 from clearwell.errors import DataException, PhaserError
 from clearwell.events import Policy
 from clearwell.model.column import Column, OtherConvention
 from clearwell.model.user_code import explain
+from clearwell.runs.manifest import StepRecord
+from clearwell.tables.pieces import Chunk, merge
 from clearwell.tables.values import to_series, to_values
+
+_Problem = tuple[int, str, Policy | None]
 
 
 class Trouble(NamedTuple):
@@ -28,11 +35,53 @@ def cast_cells(column: Column, values: pl.Series) -> tuple[pl.Series, Trouble | 
     return _each(values, lambda value: None if value is None else cast(value), None, keep=False)
 
 
+def note_own_methods(columns: Sequence[Column], record: StepRecord) -> None:
+    """Say in `record` which method, if any, makes the declared columns run value by value."""
+    record.ran_as = "columns"
+    for column, method in product(columns, ("cast", "fix_value", "check_value")):
+        if column.overrides(method):
+            _note(record, column, f"{type(column).__name__} has its own {method}()")
+
+
+def _note(record: StepRecord | None, column: Column, reason: str) -> None:
+    if record is not None and not record.ran_because:
+        record.ran_as, record.ran_because = "python", f"{column.name}: {reason}"
+
+
 def fix_cells(
-    column: Column, values: pl.Series, failed: pl.Series | None
+    column: Column, values: pl.Series, failed: pl.Series | None, record: StepRecord | None = None
 ) -> tuple[pl.Series, Trouble | None]:
     """The column's `fix_value` of each value that has not `failed`. One that fails stays as it was."""
-    return _each(values, column.fix_value, failed, keep=True)
+    worked = "" if column.overrides("fix_value") else _as_expressions(column, values)
+    if isinstance(worked, str):
+        _note(record, column, worked)
+        return _each(values, column.fix_value, failed, keep=True)
+    parts, doubted = worked
+    # A cell that has failed goes the same way as a doubted one, where it is passed over.
+    left = doubted if failed is None else doubted | failed
+    chunks = [Chunk(int((~left).sum()), [part.filter(~left) for part in parts])]
+    order, problems = None, []
+    if left.any():
+        places = left.arg_true()
+        skip = None if failed is None else failed.gather(places)
+        cells, found = _call(values.gather(places), column.fix_value, skip, keep=True)
+        chunks.append(Chunk.of(values.name, cells))
+        order = pl.concat([(~left).arg_true(), places]).arg_sort()
+        problems = [(places[at], reason, policy) for at, reason, policy in found]
+    return _finished(merge(values.name, chunks, order, None), values, problems)
+
+
+def _as_expressions(column: Column, values: pl.Series) -> tuple[list[pl.Series], pl.Series] | str:
+    # Each batch is translated afresh: another column's code may have changed what this one reads.
+    fixes = [
+        given if isinstance(given, str) and getattr(builtins, given, None) is not fix else fix
+        for given, fix in zip(column.fix_value_fn, column.fix_functions, strict=True)
+    ]
+    program = translate(lambda package: package.ValueProgram(fixes, column.default, values.dtype))
+    try:
+        return program if isinstance(program, str) else program.run(values)
+    except POLARS_FAULTS as error:
+        return fault(error)
 
 
 def check_cells(column: Column, values: pl.Series, failed: pl.Series | None) -> Trouble | None:
@@ -44,8 +93,15 @@ def check_cells(column: Column, values: pl.Series, failed: pl.Series | None) -> 
 def _each(
     values: pl.Series, function: Callable[[Any], Any], skip: pl.Series | None, *, keep: bool
 ) -> tuple[pl.Series, Trouble | None]:
+    cells, problems = _call(values, function, skip, keep=keep)
+    return _finished(to_series(values.name, cells), values, problems)
+
+
+def _call(
+    values: pl.Series, function: Callable[[Any], Any], skip: pl.Series | None, *, keep: bool
+) -> tuple[list[Any], list[_Problem]]:
     cells = to_values(values)
-    problems: list[tuple[int, str, Policy | None]] = []
+    problems: list[_Problem] = []
     for at in range(len(cells)) if skip is None else (~skip).arg_true():
         cell = cells[at]
         try:
@@ -59,7 +115,12 @@ def _each(
             cells[at] = cell if keep else None
             policy = error.policy if isinstance(error, DataException) else None
             problems.append((at, explain(error), policy))
-    result = to_series(values.name, cells)
+    return cells, problems
+
+
+def _finished(
+    result: pl.Series, values: pl.Series, problems: list[_Problem]
+) -> tuple[pl.Series, Trouble | None]:
     if result.dtype == pl.Null:
         result = values.clear(len(values))
     if not problems:
@@ -67,6 +128,6 @@ def _each(
     places, reasons, policies = map(list, zip(*problems, strict=True))
     blank = pl.Series(dtype=pl.String).clear
     return result, Trouble(
-        blank(len(cells)).scatter(places, reasons),
-        blank(len(cells)).scatter(places, pl.Series(policies, dtype=pl.String)),
+        blank(len(values)).scatter(places, reasons),
+        blank(len(values)).scatter(places, pl.Series(policies, dtype=pl.String)),
     )

@@ -9,7 +9,8 @@ from typing import Any, Final, Literal, NamedTuple
 
 import polars as pl
 
-from clearwell.errors import PhaserError, suggest
+from clearwell.errors import DataException, PhaserError, suggest
+from clearwell.events import Policy
 from clearwell.model.scope import Scope
 from clearwell.tables.values import Row
 from clearwell.tables.whole import WholeTable
@@ -25,6 +26,11 @@ Transform = Callable[[pl.DataFrame], pl.DataFrame]
 RowMapper = Callable[[list[Row]], Iterator[Outcome]]
 
 FILTERED_OUT: Final = "filtered out"
+
+FINDINGS = pl.Schema(
+    {"at": pl.get_index_type()} | dict.fromkeys(("kind", "column", "value", "message"), pl.String())
+)
+"""What a row step says of the rows of a batch, each known by its position."""
 
 
 class Step:
@@ -66,8 +72,12 @@ class Callee(NamedTuple):
     function: Callable[..., Any]
     keywords: Mapping[str, Any]
     gives: Literal["row", "rows", "verdict"]
-    """`row`: it returns the row. `rows`: it yields any number, or returns one, or None for none.
-    `verdict`: what it returns is true for a row to keep. An `async` function is awaited."""
+    """`row`: it returns the row. `rows`: it may also yield any number, or return a list of them.
+    `verdict`: what it returns is true for a row to keep."""
+    awaits: bool = False
+    """Whether the function may be `async`."""
+    obstacle: str = ""
+    """Why the call must really be made for each row, if it must."""
 
 
 class RowStep(Step, ABC):
@@ -106,6 +116,13 @@ class WholeStep(Step, ABC):
     @abstractmethod
     def apply(self, table: WholeTable, scope: Scope) -> Iterable[pl.DataFrame]:
         """The new table as batches. The step tells `scope` of each row that it takes or adds."""
+
+
+def policy_for(error: BaseException | type[BaseException], usual: Policy) -> Policy:
+    """The fate of a row for which a step raised `error`, in a phase whose policy is `usual`."""
+    kind = error if isinstance(error, type) else type(error)
+    own: Policy | None = getattr(error, "policy", None) if issubclass(kind, DataException) else None
+    return usual if own is None or (own, usual) == ("collect", "stop_now") else own
 
 
 def name_of(function: Any) -> str:

@@ -7,12 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, Literal
 
 from clearwell.errors import PhaserError, StopNowException
 from clearwell.model.awaiting import resolved, wait_for
 from clearwell.model.scope import Scope
-from clearwell.model.step import Columns, Outcome, RowMapper, RowStep
+from clearwell.model.step import Callee, Columns, Outcome, RowMapper, RowStep
 from clearwell.model.worker import Worker, own_copy, snapshot, started
 from clearwell.tables.values import Row
 
@@ -67,6 +67,7 @@ class WorkerStep(RowStep, ABC):
     """Runs a method of `worker` over the rows, on a copy of it that belongs to the run."""
 
     method: str
+    gives: Literal["rows", "verdict"]
 
     def __init__(self, worker: Transformer | Filter) -> None:
         self.worker = worker
@@ -81,6 +82,18 @@ class WorkerStep(RowStep, ABC):
     @abstractmethod
     def outcome(self, result: Any) -> Outcome:
         """What the method's result means."""
+
+    def callee(self, scope: Scope) -> Callee:
+        worker = self.worker
+        hooks = {"start": Worker, "finish": Worker, "on_worker_thread_start": ConcurrentTransformer}
+        own = [
+            name
+            for name, base in hooks.items()
+            if isinstance(worker, base)
+            and getattr(getattr(worker, name), "__func__", None) is not getattr(base, name)
+        ]
+        obstacle = f"it has its own {own[0]}(), which may change what it reads" if own else ""
+        return Callee(getattr(worker, self.method), {}, self.gives, awaits=True, obstacle=obstacle)
 
     @contextmanager
     def open(self, scope: Scope) -> Iterator[RowMapper]:
@@ -127,6 +140,7 @@ class TransformerStep(WorkerStep):
     """Runs a `Transformer`."""
 
     method = "transform_record"
+    gives = "rows"
 
     def outcome(self, result: Any) -> Outcome:
         if type(result) is dict:
@@ -147,6 +161,7 @@ class FilterStep(WorkerStep):
     """Runs a `Filter`."""
 
     method = "filter_record"
+    gives = "verdict"
 
     def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
         return columns

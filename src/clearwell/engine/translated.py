@@ -1,0 +1,103 @@
+"""Runs a row step as expressions where it can, and in Python for the rows that those doubt."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from clearwell.engine.in_python import InPython, Pass, descended, identified
+from clearwell.engine.translation import POLARS_FAULTS, fault
+from clearwell.model.scope import Scope
+from clearwell.model.step import LocalStep, RowMapper, Transform
+from clearwell.tables.pieces import Piece, interleave
+from clearwell.tables.schema import SchemaUnion, conform
+
+if TYPE_CHECKING:
+    from clearwell.translator import RowProgram
+
+_MOST_DOUBTED = 0.6
+"""The share of doubted rows past which Python alone is quicker."""
+_LONGEST_REST = 16
+
+
+class Translated(LocalStep):
+    """A row step that has no effects, so that it can stream, and run twice on a row."""
+
+    def __init__(self, program: RowProgram, in_python: InPython) -> None:
+        self.name = in_python.name
+        # What a stopped run has recorded must not depend on how far the other steps had got.
+        self.runs_python = program.may_stop
+        self._program = program
+        self._python = in_python
+        self._scope = in_python.scope
+        self._seen = SchemaUnion()
+        self._schema: pl.Schema | None = None
+        self._rows = self._in_python = 0
+        self._rest, self._next_rest = 0, 1
+        self._fault = ""
+
+    @property
+    def settled(self) -> bool:
+        return self._schema is not None
+
+    @contextmanager
+    def open(self, scope: Scope) -> Iterator[Transform]:
+        with self._python.step.open(scope) as mapper:
+            yield lambda batch: self._in_shape(self._transform(batch, mapper))
+
+    def _transform(self, batch: pl.DataFrame, mapper: RowMapper) -> pl.DataFrame:
+        self._rest -= 1
+        result = self._try(batch, mapper) if self._rest < 0 and not self._fault else None
+        if result is None:
+            self._count(batch.height, batch.height)
+            return self._python.transform(batch, mapper)
+        return result
+
+    def _try(self, batch: pl.DataFrame, mapper: RowMapper) -> pl.DataFrame | None:
+        """The output for `batch`, or None if all of it had better go to Python."""
+        try:
+            doubted, pieces, findings = self._program.run(batch)
+        except POLARS_FAULTS as error:
+            self._fault = fault(error)
+            return None
+        places = doubted.arg_true()
+        if len(places) > _MOST_DOUBTED * batch.height:
+            self._rest, self._next_rest = self._next_rest, min(self._next_rest * 4, _LONGEST_REST)
+            return None
+        self._next_rest = 1
+        if len(places):
+            done = Pass(batch[places], self._scope, self._python.touched, mapper)
+            if done.stop is not None:
+                return None
+            found = done.findings()
+            findings = pl.concat([findings, found.with_columns(at=places.gather(found["at"]))])
+            if done.parents:
+                parents = places.gather(done.parents).to_list()
+                unchanged = self._program.unchanged
+                pieces.append(Piece.of(done.rows(), parents, done.handover.whole_keys, unchanged))
+        self._count(batch.height, len(places))
+        if findings.height:
+            self._scope.record(identified(findings.sort("at", maintain_order=True), batch))
+        return descended(*interleave(batch, pieces), batch, self._scope) if pieces else batch.clear()
+
+    def _count(self, rows: int, in_python: int) -> None:
+        self._rows += rows
+        self._in_python += in_python
+        counts = self._scope.counts
+        counts.ran_as = "python" if self._in_python == self._rows > 0 else "columns"
+        share = f"{self._in_python:,} of {self._rows:,} rows needed Python"
+        counts.ran_because = self._fault or (share if self._in_python else "")
+
+    def _in_shape(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """`batch` in the output's final schema, once that is known: when it can widen no more."""
+        if self._schema is not None:
+            return conform(batch, self._schema)
+        if (types := self._program.types) is not None and batch.height:
+            self._seen.add(batch)
+            schema = self._seen.schema
+            if all(schema.get(name) == dtype for name, dtype in types.items()):
+                self._schema = schema
+        return batch

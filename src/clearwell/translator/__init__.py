@@ -1,0 +1,11 @@
+"""Turns a plain Python function of a row, or of a value, into Polars expressions.
+
+The function's syntax tree is followed once, for all rows, given the types of the columns. Each
+operation comes from a table, with a guard for the inputs on which Polars and Python part ways. The
+rows that fail a guard are *doubted*: the caller gives them to the real function.
+"""
+
+from clearwell.translator.programs import RowProgram, ValueProgram
+from clearwell.translator.values import Untranslatable
+
+__all__ = ["RowProgram", "Untranslatable", "ValueProgram"]

@@ -1,0 +1,336 @@
+"""Reads Python's expressions, and the things that a loop can run over."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from clearwell.translator import names
+from clearwell.translator.containers import Containers
+from clearwell.translator.graph import Condition
+from clearwell.translator.machine import Entry
+from clearwell.translator.names import Frame
+from clearwell.translator.state import Record
+from clearwell.translator.values import (
+    NONE,
+    Cells,
+    Items,
+    Known,
+    Ref,
+    Unusable,
+    Untranslatable,
+    Value,
+    is_plain,
+    refuse_opaque,
+)
+
+Body = Callable[[Value], Value | None]
+
+_OPERATORS = {
+    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},
+    **{ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.BitOr: "or_", ast.BitAnd: "and_"},
+    **{ast.USub: "neg", ast.UAdd: "pos", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
+}
+_VIEWS = ("keys", "values", "items")
+_MOST_ITEMS = 2000
+
+
+def not_covered(node: ast.AST) -> Untranslatable:
+    """The refusal of a piece of syntax."""
+    name = type(node).__name__.lower()
+    return Untranslatable(f"uses {'an' if name[0] in 'aeiou' else 'a'} {name} construct")
+
+
+class Expressions(Containers, ABC):
+    """Each method `_on_X` gives the value of a node of the class `ast.X`."""
+
+    frame: Frame
+
+    @abstractmethod
+    def call(self, function: Any, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+        """The result of calling `function`."""
+
+    @abstractmethod
+    def iterable(self, node: ast.expr) -> Value:
+        """The value of `node`, where it is only to be looped over."""
+
+    def evaluate(self, node: ast.expr | None) -> Value:
+        """The value of `node`, or None if there is no node."""
+        if node is None:
+            return NONE
+        value: Value = self.visit(node)
+        if isinstance(value, Unusable):
+            raise Untranslatable("gives values from two branches that no one column can hold")
+        return value
+
+    def visit(self, node: ast.AST) -> Any:
+        """Follow `node`."""
+        self.spend()
+        method = getattr(self, f"_on_{type(node).__name__.lower()}", None)
+        if method is None:
+            raise not_covered(node)
+        return method(node)
+
+    def test(self, node: ast.expr) -> Condition:
+        """Where `node` is true. Its operands need not then be of kinds that one column can hold."""
+        if isinstance(node, ast.BoolOp):
+            return self.truth(self._chain(node, node.values, lambda n: self.flag(self.test(n))))
+        return self.truth(self.evaluate(node))
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        """`target = value`."""
+        match target:
+            case ast.Name(name):
+                self.state.names[self.frame, name] = value
+            case ast.Subscript(holder, key):
+                ref = self.changeable(self.evaluate(holder), dict)
+                self.store(ref, self.key(self.evaluate(key)), value)
+            case ast.Tuple(targets) | ast.List(targets):
+                for each, member in zip(targets, self.unpack(value, len(targets)), strict=True):
+                    self.assign(each, member)
+            case ast.Attribute():
+                raise Untranslatable("changes something other than the row")
+            case _:
+                raise not_covered(target)
+
+    def operate(self, operator: ast.AST, *operands: Value) -> Value:
+        """An operator's result."""
+        if type(operator) not in _OPERATORS:
+            raise not_covered(operator)
+        if isinstance(operator, ast.BitOr) and all(map(self.is_dict, operands)):
+            return self.copy(*operands)
+        return self.apply(_OPERATORS[type(operator)], *map(self.frozen, operands))
+
+    @contextmanager
+    def inside(self, frame: Frame) -> Iterator[None]:
+        """Read names as `frame` sees them."""
+        outer, self.frame = self.frame, frame
+        try:
+            yield
+        finally:
+            self.frame = outer
+
+    def _on_constant(self, node: ast.Constant) -> Value:
+        return Known(node.value)
+
+    def _on_name(self, node: ast.Name) -> Value:
+        return self.frame.look_up(node.id, self.state)
+
+    def _on_namedexpr(self, node: ast.NamedExpr) -> Value:
+        if self.frame.parent:
+            raise not_covered(node)
+        self.assign(node.target, value := self.evaluate(node.value))
+        return value
+
+    def _on_attribute(self, node: ast.Attribute) -> Value:
+        return self.attribute(self.evaluate(node.value), node.attr)
+
+    def attribute(self, owner: Value, name: str) -> Value:
+        """`owner.name`."""
+        if name.startswith("__"):
+            raise Untranslatable(f"reads .{name}")
+        if not isinstance(owner, Known) or is_plain(owner.value):
+            return self.apply(f"@{name}", owner, real=lambda value: getattr(value, name))
+        found = names.attribute(owner.value, name)
+        return self.call(found.fget, [owner], {}) if type(found) is property else Known(found)
+
+    def _on_subscript(self, node: ast.Subscript) -> Value:
+        holder = self.evaluate(node.value)
+        if not isinstance(node.slice, ast.Slice):
+            return self.item(holder, self.evaluate(node.slice))
+        if node.slice.step:
+            raise Untranslatable("uses a slice with a step")
+        return self.slice(holder, self.evaluate(node.slice.lower), self.evaluate(node.slice.upper))
+
+    def _on_binop(self, node: ast.BinOp) -> Value:
+        return self.operate(node.op, self.evaluate(node.left), self.evaluate(node.right))
+
+    def _on_unaryop(self, node: ast.UnaryOp) -> Value:
+        if isinstance(node.op, ast.Not):
+            return self.flag(self.graph.negate(self.test(node.operand)))
+        return self.operate(node.op, self.evaluate(node.operand))
+
+    def _on_boolop(self, node: ast.BoolOp) -> Value:
+        return self._chain(node, node.values, self.evaluate)
+
+    def _chain(
+        self, node: ast.BoolOp, operands: list[ast.expr], read: Callable[[ast.expr], Value]
+    ) -> Value:
+        first = read(operands[0])
+        if len(operands) == 1:
+            return first
+        sides = [lambda: self._chain(node, operands[1:], read), lambda: first]
+        return self.branch(self.truth(first), *sides[:: 1 if isinstance(node.op, ast.And) else -1])
+
+    def _on_ifexp(self, node: ast.IfExp) -> Value:
+        return self.branch(
+            self.test(node.test),
+            lambda: self.evaluate(node.body),
+            lambda: self.evaluate(node.orelse),
+        )
+
+    def _on_compare(self, node: ast.Compare) -> Value:
+        def onwards(left: Value, at: int) -> Value:
+            operator, operand = node.ops[at], node.comparators[at]
+            viewed = isinstance(operator, ast.In | ast.NotIn) and _view(operand)
+            right = self.collect(operand) if viewed else self.evaluate(operand)
+            result = self._compare(operator, left, right)
+            if at + 1 == len(node.ops):
+                return result
+            return self.branch(self.truth(result), lambda: onwards(right, at + 1), lambda: result)
+
+        return onwards(self.evaluate(node.left), 0)
+
+    def _compare(self, operator: ast.cmpop, left: Value, right: Value) -> Value:
+        match operator:
+            case ast.Eq() | ast.NotEq():
+                found = self.equal(self.frozen(left), self.frozen(right))
+            case ast.In() | ast.NotIn():
+                found = self.contains(right, left)
+            case ast.Is() | ast.IsNot():
+                found = self._identical(left, right)
+            case _:
+                return self.ordered(_OPERATORS[type(operator)], left, right)
+        negated = isinstance(operator, ast.NotEq | ast.NotIn | ast.IsNot)
+        return self.flag(self.graph.negate(found) if negated else found)
+
+    def _identical(self, left: Value, right: Value) -> Condition:
+        if not (isinstance(right, Known) and (right.value is None or type(right.value) is bool)):
+            raise Untranslatable("uses `is` on something other than None, True or False")
+        if right.value is None:
+            return self.is_none(left)
+        if not isinstance(left, Cells):
+            return isinstance(left, Known) and left.value is right.value
+        refuse_opaque(left)
+        return bool in left.parts and self.where(left.parts[bool] == right.value)
+
+    def _on_joinedstr(self, node: ast.JoinedStr) -> Value:
+        return self.joined("", [(True, self.evaluate(each)) for each in node.values])
+
+    def _on_formattedvalue(self, node: ast.FormattedValue) -> Value:
+        value = self.evaluate(node.value)
+        spec = self.evaluate(node.format_spec) if node.format_spec else Known("")
+        return self.formatted(value, chr(node.conversion) if node.conversion > 0 else None, spec)
+
+    def formatted(self, value: Value, conversion: str | None, spec: Value) -> Value:
+        """One field of an f-string."""
+        if not isinstance(spec, Known) or type(spec.value) is not str or conversion == "a":
+            raise Untranslatable("uses a format that is not constant")
+        if conversion:
+            value = self.text(value, "repr" if conversion == "r" else "str")
+        return self.text(value, spec=spec.value)
+
+    def _on_tuple(self, node: ast.Tuple) -> Value:
+        values = tuple(map(self.evaluate, node.elts))
+        constants = [each.value for each in values if isinstance(each, Known)]
+        return Known(tuple(constants)) if len(constants) == len(values) else Items(values)
+
+    def _on_set(self, node: ast.Set) -> Value:
+        values = [self.evaluate(each) for each in node.elts]
+        return self.apply("set", *values, real=lambda *members: frozenset(members))
+
+    def _on_list(self, node: ast.List) -> Value:
+        values = list(map(self.evaluate, node.elts))
+        ref = self.allocate(Record(list))
+        for value in values:
+            self.append(ref, value)
+        return ref
+
+    def _on_dict(self, node: ast.Dict) -> Value:
+        if any(isinstance(key, ast.Constant) and type(key.value) is not str for key in node.keys):
+            pairs = [self.evaluate(n) for pair in zip(node.keys, node.values, strict=True) for n in pair]
+            return self.apply("dict", *pairs, real=lambda *x: dict(zip(x[::2], x[1::2], strict=True)))
+        ref = self.allocate(Record(dict))
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key is None:
+                self.update(ref, self.evaluate(value))
+            else:
+                self.store(ref, self.key(self.evaluate(key)), self.evaluate(value))
+        return ref
+
+    def _on_listcomp(self, node: ast.ListComp) -> Value:
+        return self.collect(ast.GeneratorExp(node.elt, node.generators))
+
+    def _on_dictcomp(self, node: ast.DictComp) -> Value:
+        ref = self.allocate(Record(dict))
+
+        def store(pair: Value) -> None:
+            key, value = self.unpack(pair, 2)
+            self.store(ref, self.key(key), value)
+
+        self.each(ast.GeneratorExp(ast.Tuple([node.key, node.value]), node.generators), store)
+        return ref
+
+    def collect(self, node: ast.expr) -> Ref:
+        """`list(node)`."""
+        ref = self.allocate(Record(list))
+        self.each(node, functools.partial(self.append, ref))
+        return ref
+
+    def each(self, node: ast.expr, body: Body) -> None:
+        """Do `body` for each value that a loop over `node` meets."""
+        if isinstance(node, ast.GeneratorExp):
+            self._generate(node, node.generators, Frame(self.frame.function, self.frame), body)
+        elif view := _view(node):
+            holder = self.evaluate(view.value)
+            if not self.is_dict(holder):
+                raise Untranslatable(f"calls .{view.attr}() on something that is not a dict")
+            self.each_of(holder, body, view.attr)
+        else:
+            self.each_of(self.iterable(node), body)
+
+    def each_of(self, holder: Value, body: Body, view: str = "keys") -> None:
+        """Do `body` for each member of `holder`, or of this `view` of a dict."""
+        if isinstance(holder, Known) and type(holder.value) is frozenset:
+            raise Untranslatable("loops over a set, whose order is not fixed")
+        entries, is_dict = self.contents(holder), self.is_dict(holder)
+        if len(entries) > _MOST_ITEMS:
+            raise Untranslatable("makes the function too long to translate")
+        start = self.state.heap[holder.address] if isinstance(holder, Ref) else None
+
+        def member(entry: Entry) -> Value | None:
+            value = entry.value
+            if isinstance(holder, Ref):
+                value = self.state.heap[holder.address].values[entry.key]
+            key = Known(entry.key)
+            return body({"keys": key, "items": Items((key, value))}.get(view, value) if is_dict else value)
+
+        for entry in entries:
+            self.spend()
+            self.branch(entry.present, functools.partial(member, entry))
+            if start and isinstance(holder, Ref) and not start.same_keys(self.state.heap[holder.address]):
+                raise Untranslatable("adds to or removes from what it is looping over")
+
+    def _generate(
+        self, node: ast.GeneratorExp, loops: list[ast.comprehension], frame: Frame, body: Body
+    ) -> None:
+        loop, *inner = loops
+        outer = frame.parent or frame
+
+        def onwards() -> None:
+            if inner:
+                self._generate(node, inner, frame, body)
+                return
+            value = self.evaluate(node.elt)
+            with self.inside(outer):
+                body(value)
+
+        def member(value: Value) -> None:
+            with self.inside(frame):
+                self.assign(loop.target, value)
+                wanted = self.test(ast.BoolOp(ast.And(), loop.ifs)) if loop.ifs else True
+                self.branch(wanted, onwards)
+
+        self.each(loop.iter, member)
+
+
+def _view(node: ast.expr) -> ast.Attribute | None:
+    """The `holder.items` of `holder.items()`, and likewise for `keys` and `values`."""
+    match node:
+        case ast.Call(ast.Attribute(_, name) as method, [], []) if name in _VIEWS:
+            return method
+    return None

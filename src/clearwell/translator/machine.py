@@ -1,0 +1,154 @@
+"""Follows every path through a function at once, and notes the rows that only Python can judge."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import count
+from typing import NoReturn
+
+import polars as pl
+
+from clearwell.translator.graph import Condition, Graph
+from clearwell.translator.state import Record, State, choose, join_states
+from clearwell.translator.values import NONE, Cells, Known, Ref, Untranslatable, Value
+
+Action = Callable[[], Value | None]
+Exits = list[tuple[State, Value]]
+"""The ways in which rows have left a block, each with the value that it gave."""
+
+_MOST_STEPS = 20_000
+
+
+class PathEnded(Exception):
+    """No row goes on from here."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A member of a dict or list, and the rows that have it."""
+
+    present: Condition
+    key: object
+    value: Value
+
+
+class Machine:
+    """The control flow of a function, as conditions on its rows."""
+
+    def __init__(self) -> None:
+        self.graph = Graph()
+        # Not a constant, or what a `try` block's handlers do would be folded away.
+        self.state = State(self.graph.add(pl.lit(True)))
+        self.doubts: list[Condition] = []
+        self.attempts: list[list[State]] = []
+        """For each `try` that is open: every state from which its handlers may be reached."""
+        self._addresses = count()
+        self._steps = count()
+
+    def spend(self) -> None:
+        """Count a piece of work, so that loops within loops are given up quickly."""
+        if next(self._steps) > _MOST_STEPS:
+            raise Untranslatable("makes the function too long to translate")
+
+    def doubt(self, where: Condition) -> None:
+        """Send the live rows `where` to the real function, which may raise here."""
+        if where is not False:
+            self.doubts.append(self.graph.all(self.state.live, where))
+            for states in self.attempts:
+                states.append(self.state.fork(self.state.live))
+
+    def fail(self) -> NoReturn:
+        """End a path on which Python is sure to raise."""
+        self.doubt(True)
+        raise PathEnded
+
+    def branch(self, where: Condition, yes: Action, no: Action = lambda: None) -> Value:
+        """Do `yes` for the rows `where` and `no` for the others, then go on with both."""
+        if isinstance(where, bool):
+            return (yes if where else no)() or NONE
+        before, ends, whole = self.state, [], 0
+        for side, action in ((where, yes), (self.graph.negate(where), no)):
+            entered = self.graph.all(before.live, side)
+            self.state = before.fork(entered)
+            with suppress(PathEnded):
+                value = action() or NONE
+                ends.append((self.state, value))
+                whole += self.state.live is entered
+        value = self.rejoin(ends)
+        if whole == 2:
+            self.state.live = before.live
+        return value
+
+    def gather(self, action: Callable[[Exits], Value | None]) -> Value:
+        """Do `action`, and go on with the rows that finish it and those that `leave` it."""
+        exits: Exits = []
+        with suppress(PathEnded):
+            self.leave(exits, action(exits) or NONE)
+        return self.rejoin(exits)
+
+    def leave(self, exits: Exits, value: Value = NONE) -> NoReturn:
+        """Take the live rows out of a block."""
+        exits.append((self.state, value))
+        raise PathEnded
+
+    def rejoin(self, ends: Exits) -> Value:
+        """Go on with the rows of all of `ends`."""
+        if not ends:
+            raise PathEnded
+        state, value = ends[-1]
+        for earlier, given in reversed(ends[:-1]):
+            value = choose(self.graph, earlier.live, given, value)
+            state = join_states(self.graph, earlier, state)
+        self.state = state
+        return value
+
+    @contextmanager
+    def attempt(self) -> Iterator[list[State]]:
+        """Collect the states in which an exception may be raised inside."""
+        self.attempts.append(states := [])
+        try:
+            yield states
+        finally:
+            self.attempts.pop()
+
+    def allocate(self, record: Record) -> Ref:
+        """A new dict or list."""
+        ref = Ref(next(self._addresses))
+        self.state.heap[ref.address] = record
+        return ref
+
+    def record(self, value: Value, kind: type) -> Record | None:
+        """The content of `value`, if it is a dict or list of this `kind` that may change."""
+        found = self.state.heap[value.address] if isinstance(value, Ref) else None
+        return found if found and found.type is kind else None
+
+    def store(self, ref: Ref, key: object, value: Value) -> None:
+        """`ref[key] = value`."""
+        self.state.heap[ref.address] = self.state.heap[ref.address].set(self.graph, key, value)
+
+    def append(self, ref: Ref, value: Value) -> None:
+        """`ref.append(value)`."""
+        self.state.heap[ref.address] = self.state.heap[ref.address].append(self.graph, value)
+
+    def entries(self, ref: Ref) -> list[Entry]:
+        """What `ref` holds now, in order."""
+        record = self.state.heap[ref.address]
+        return [Entry(present, key, record.values[key]) for key, present in record.slots.values()]
+
+    def flag(self, condition: Condition) -> Value:
+        """`condition` as a bool of Python's."""
+        return Known(condition) if isinstance(condition, bool) else Cells({bool: condition}, bits=1)
+
+    def is_none(self, value: Value) -> Condition:
+        """Where `value is None`."""
+        if not isinstance(value, Cells):
+            return isinstance(value, Known) and value.value is None
+        if not value.nullable:
+            return False
+        return self.graph.all(*(self.graph.add(part.is_null()) for part in value.parts.values()))
+
+    def where(self, test: pl.Expr) -> Condition:
+        """Where `test` is true, and neither false nor null."""
+        return self.graph.add(test.fill_null(False))

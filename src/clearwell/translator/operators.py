@@ -1,0 +1,227 @@
+"""Applies the table of operations to values of any mix of kinds, and Python's rules for None."""
+
+from __future__ import annotations
+
+import builtins
+import math
+import operator
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import Any
+
+import polars as pl
+
+from clearwell.translator.graph import Condition
+from clearwell.translator.machine import Machine
+from clearwell.translator.operations import OPERATIONS, Operation
+from clearwell.translator.operations.decimals import require_default_context
+from clearwell.translator.operations.table import Operand
+from clearwell.translator.state import members
+from clearwell.translator.values import (
+    DTYPES,
+    Cells,
+    Fixed,
+    Kind,
+    Known,
+    Part,
+    Ref,
+    Untranslatable,
+    Value,
+    cells_of,
+    is_plain,
+    kind_name,
+)
+
+SYMBOLS = {
+    **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
+    **{"pow": "**", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "neg": "-"},
+}
+_PHRASES = {"bool": "a truth test", "contains": "`in`", "getitem": "an index", "slice": "a slice"}
+
+
+class Operators(Machine):
+    """Operations on single values."""
+
+    wording = False
+    """Whether a message is being made. Python can word what the table cannot."""
+
+    def apply(self, name: str, *arguments: Value, real: Callable[..., Any] | None = None) -> Value:
+        """The operation `name`. On constants it is `real`, the operation itself, that runs."""
+        real = real or getattr(operator, name, None) or getattr(builtins, name, None)
+        constants = [each.value for each in arguments if isinstance(each, Known)]
+        if real and len(constants) == len(arguments) and is_plain(constants):
+            try:
+                result = real(*constants)
+            except Exception:
+                self.fail()
+            if is_plain(result):
+                return Known(result)
+        forms = [self._operands(each) for each in arguments]
+        if not all(forms):
+            if not forms[0] or (name in SYMBOLS and name != "mod"):
+                self.fail()
+            raise Untranslatable(f"gives None to {_phrase(name)}")
+        cases = [(operands, *self._case(name, operands)) for operands in product(*forms)]
+        self.doubt(self.graph.any(*map(self.is_none, arguments)))
+        return self._result(cases, arguments)
+
+    def _operands(self, value: Value) -> list[Operand]:
+        if not isinstance(value, Known):
+            return [Operand(Part(*part)) for part in cells_of(value).parts.items()]
+        try:
+            return [Operand(Part(*part), value) for part in cells_of(value).parts.items()]
+        except Untranslatable:
+            return [Operand(None, value)]
+
+    def _case(self, name: str, operands: Sequence[Operand]) -> tuple[Operation, Part, pl.Expr]:
+        """The operation for these kinds, its result, and where that is exact."""
+        found = OPERATIONS.find(name, operands)
+        if found is None:
+            kinds = " and ".join(map(_kind_name, operands))
+            raise Untranslatable(f"uses {_phrase(name)} on {kinds}")
+        operation, given, guards = found
+        kind = operation.gives if isinstance(operation.gives, Kind) else operation.gives(*given)
+        if any(isinstance(each.part and each.part.kind, Fixed) for each in operands):
+            require_default_context()
+        result = self.graph.add(operation.expr(*given))
+        if operation.guard:
+            guards.append(operation.guard(*given))
+        if not operation.maybe:
+            guards.append(result.is_not_null())
+        return operation, Part(kind, result), pl.all_horizontal(guards or [True]).fill_null(False)
+
+    def _result(
+        self,
+        cases: list[tuple[tuple[Operand, ...], Operation, Part, pl.Expr]],
+        arguments: Sequence[Value],
+    ) -> Cells:
+        parts: dict[Kind, list[pl.Expr]] = {}
+        bits = 0.0
+        for operands, operation, (kind, result), exact in cases:
+            if len(cases) > 1:
+                mine = pl.all_horizontal(
+                    each.part.expr.is_not_null() for each in operands if each.part
+                )
+                result, exact = pl.when(mine).then(result), exact | ~mine
+            self.doubt(self.graph.add(~exact))
+            parts.setdefault(kind, []).append(result)
+            if kind is int:
+                bits = max(bits, operation.bits(*map(_bits, arguments)))
+            bits = max(bits, math.inf if isinstance(kind, Fixed) else kind is bool)
+        merged = {
+            kind: self.graph.add(pl.coalesce(each) if each[1:] else each[0])
+            for kind, each in parts.items()
+        }
+        return Cells(merged, any(case[1].maybe for case in cases), bits)
+
+    def truth(self, value: Value) -> Condition:
+        """Where `bool(value)`."""
+        if isinstance(value, Ref):
+            return self.graph.any(*(entry.present for entry in self.entries(value)))
+        if (items := members(value)) is not None:
+            return bool(items)
+        if isinstance(value, Known):
+            if not (is_plain(value.value) or type(value.value) in (dict, list)):
+                raise Untranslatable(f"tests the truth of a {type(value.value).__name__}")
+            return bool(value.value)
+        tests = [
+            expr if kind is bool else self._case("bool", [Operand(Part(kind, expr))])[1].expr
+            for kind, expr in cells_of(value).parts.items()
+        ]
+        return self.graph.any(*map(self.where, tests))
+
+    def equal(self, one: Value, other: Value) -> Condition:
+        """Where `one == other`."""
+        if isinstance(one, Known) and isinstance(other, Known):
+            return self.truth(self.apply("eq", one, other))
+        left, right = members(one), members(other)
+        if left is not None and right is not None:
+            return len(left) == len(right) and self.graph.all(*map(self.equal, left, right))
+        tests = [self.graph.all(self.is_none(one), self.is_none(other))]
+        for a, b in product(cells_of(one).parts.items(), cells_of(other).parts.items()):
+            operands = [Operand(Part(*a)), Operand(Part(*b))]
+            if _never_equal(a[0], b[0]):
+                continue
+            _, (_, same), exact = self._case("eq", operands)
+            self.doubt(self.graph.add(~exact & a[1].is_not_null() & b[1].is_not_null()))
+            tests.append(self.where(same))
+        return self.graph.any(*tests)
+
+    def ordered(self, name: str, one: Value, other: Value) -> Value:
+        """`one < other`, or another of the four orderings."""
+        left, right = members(one), members(other)
+        if left is None or right is None:
+            return self.apply(name, one, other)
+
+        def onwards(at: int) -> Value:
+            if at == min(len(left), len(right)):
+                return self.apply(name, Known(len(left)), Known(len(right)))
+            return self.branch(
+                self.equal(left[at], right[at]),
+                lambda: onwards(at + 1),
+                lambda: self.ordered(name, left[at], right[at]),
+            )
+
+        return onwards(0)
+
+    def text(self, value: Value, how: str = "str", spec: str = "") -> Value:
+        """`str(value)` or `repr(value)`, or `format(value, spec)` if there is a `spec`."""
+        try:
+            if spec:
+                return self.apply("format", value, Known(spec))
+            if isinstance(value, Known) and type(value.value) in (dict, list):
+                raise Untranslatable("writes a whole dict or list as text")
+            if not isinstance(value, Cells):
+                return self.apply(how, value)
+            return self.branch(
+                self.is_none(value), lambda: Known("None"), lambda: self.apply(how, value)
+            )
+        except Untranslatable:
+            if not (self.wording and self._is_data(value)):
+                raise
+        self.doubt(True)
+        return Cells({str: pl.lit("")})
+
+    def _is_data(self, value: Value) -> bool:
+        if isinstance(value, Ref):
+            return all(isinstance(entry.value, Cells) or self._is_plain(entry.value) for entry in self.entries(value))
+        return isinstance(value, Cells) or self._is_plain(value)
+
+    def _is_plain(self, value: Value) -> bool:
+        return isinstance(value, Known) and is_plain(value.value)
+
+    def joined(self, glue: str, pieces: Sequence[tuple[Condition, Value]]) -> Value:
+        """`glue.join` of the pieces that a row has."""
+        if all(present is True and isinstance(piece, Known) for present, piece in pieces):
+            return self.apply(".join", *(piece for _, piece in pieces), real=lambda *texts: glue.join(texts))
+        texts = []
+        for present, piece in pieces:
+            cells = cells_of(piece)
+            text = cells.parts.get(str, pl.lit(None, pl.String))
+            self.doubt(self.graph.all(present, self.graph.add(text.is_null())))
+            texts.append(text if present is True else pl.when(present).then(text))
+        return Cells({str: self.graph.add(pl.concat_str(texts, separator=glue, ignore_nulls=True))})
+
+
+def _never_equal(one: Kind, other: Kind) -> bool:
+    numbers = [each in (bool, int, float) or isinstance(each, Fixed) for each in (one, other)]
+    plain = [number or each in DTYPES for number, each in zip(numbers, (one, other), strict=True)]
+    return one != other and all(plain) and not all(numbers)
+
+
+def _bits(value: Value) -> float:
+    if isinstance(value, Known):
+        return value.value.bit_length() if isinstance(value.value, int) else 0
+    return cells_of(value).bits
+
+
+def _phrase(name: str) -> str:
+    if name[0] == "@":
+        return f".{name[1:]}"
+    return SYMBOLS.get(name) or _PHRASES.get(name) or f"{name.partition(' ')[0]}()"
+
+
+def _kind_name(operand: Operand) -> str:
+    if operand.known:
+        return type(operand.known.value).__name__
+    return kind_name(operand.part.kind) if operand.part else ""

@@ -1,0 +1,246 @@
+"""Reads Python's statements, and follows calls into the user's helpers."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import linecache
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import FunctionType
+
+import polars as pl
+
+from clearwell.model.syntax import definition
+from clearwell.model.user_code import is_users
+from clearwell.translator.calls import Calls, Keywords
+from clearwell.translator.expressions import not_covered
+from clearwell.translator.machine import Exits, PathEnded
+from clearwell.translator.names import Frame
+from clearwell.translator.state import State
+from clearwell.translator.values import NONE, Cells, Known, Opaque, Ref, Untranslatable, Value
+
+_DEEPEST = 8
+
+
+class Statements(Calls):
+    """Reads whole functions. A row for which one raises goes to Python."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.frames: list[Frame] = []
+        self.raised: set[type[BaseException]] = set()
+        """What the `raise` statements raise."""
+
+    def inline(self, function: FunctionType, arguments: Sequence[Value], keywords: Keywords) -> Value:
+        name, code = function.__name__, function.__code__
+        if self.frames and (is_generator(function) or is_async(function) or self.frames[_DEEPEST:]):
+            raise Untranslatable(f"calls {name}(), which yields, awaits or goes too deep")
+        tree = definition(function)
+        if tree is None:
+            raise Untranslatable(f"calls {name}()" if self.frames else "its source is not available")
+        frame = Frame(function)
+        body = [ast.copy_location(ast.Return(tree.body), tree.body)] if isinstance(tree, ast.Lambda) else tree.body
+        self.frames.append(frame)
+        outer, self.frame = getattr(self, "frame", frame), frame
+        try:
+            self._bind(frame, tree.args, arguments, keywords)
+            with suppress(PathEnded):
+                self.block(body)
+                self.finish(NONE)
+        except Untranslatable:
+            if outer is frame or is_users(code.co_filename):
+                raise
+            raise Untranslatable(f"calls {name}()") from None
+        finally:
+            self.frames.pop()
+            self.frame = outer
+        for state, _ in frame.returns:
+            state.names = {key: value for key, value in state.names.items() if key[0] is not frame}
+        return self.rejoin(frame.returns)
+
+    def _bind(
+        self, frame: Frame, parameters: ast.arguments, arguments: Sequence[Value], keywords: Keywords
+    ) -> None:
+        function = frame.function
+        if parameters.vararg or parameters.kwarg or hasattr(function, "__signature__"):
+            raise Untranslatable(f"{function.__name__}() takes * arguments, or is wrapped")
+        try:
+            bound = inspect.signature(function, follow_wrapped=False).bind(*arguments, **keywords)
+        except TypeError:
+            self.fail()
+        for name, parameter in bound.signature.parameters.items():
+            self.state.names[frame, name] = bound.arguments.get(name) or Known(parameter.default)
+
+    def finish(self, value: Value) -> None:
+        """Return `value` from the function that is being read."""
+        self.leave(self.frames[-1].returns, value)
+
+    def block(self, statements: Sequence[ast.stmt]) -> None:
+        """Follow statements in order."""
+        for statement in statements:
+            with self._located(statement):
+                self.visit(statement)
+
+    @contextmanager
+    def _located(self, statement: ast.stmt) -> Iterator[None]:
+        filename = self.frame.function.__code__.co_filename
+        try:
+            yield
+        except Untranslatable as refusal:
+            code = linecache.getline(filename, statement.lineno).strip()
+            refusal.place = refusal.place or f"{Path(filename).name}:{statement.lineno}: `{code}`"
+            raise
+
+    def _on_pass(self, node: ast.Pass) -> None:
+        pass
+
+    def _on_expr(self, node: ast.Expr) -> None:
+        self.visit(node.value)
+
+    def _on_return(self, node: ast.Return) -> None:
+        if isinstance(choice := node.value, ast.IfExp):  # its sides may be two different dicts
+            sides = (ast.Return(choice.body), ast.Return(choice.orelse))
+            self.branch(self.test(choice.test), *(functools.partial(self.visit, n) for n in sides))
+        self.finish(self.evaluate(node.value))
+
+    def _on_assign(self, node: ast.Assign) -> None:
+        value = self.evaluate(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def _on_annassign(self, node: ast.AnnAssign) -> None:
+        if node.value:
+            self.assign(node.target, self.evaluate(node.value))
+
+    def _on_augassign(self, node: ast.AugAssign) -> None:
+        if isinstance(node.target, ast.Subscript):
+            holder = self.changeable(self.evaluate(node.target.value), dict)
+            key = self.evaluate(node.target.slice)
+            self.store(holder, self.key(key), self._augmented(self.item(holder, key), node))
+        else:
+            self.assign(node.target, self._augmented(self.evaluate(node.target), node))
+
+    def _augmented(self, before: Value, node: ast.AugAssign) -> Value:
+        operand = self.evaluate(node.value)
+        if isinstance(node.op, ast.BitOr) and self.is_dict(before):
+            self.update(self.changeable(before, dict), operand)
+            return before
+        if isinstance(before, Ref) or type(getattr(before, "value", None)) in (list, set):
+            raise Untranslatable("changes a list or set in place")
+        return self.operate(node.op, before, operand)
+
+    def _on_delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if not isinstance(target, ast.Subscript):
+                raise not_covered(node)
+            self.remove(self.evaluate(target.value), self.evaluate(target.slice), self.fail)
+
+    def _on_if(self, node: ast.If) -> None:
+        self.branch(
+            self.test(node.test), lambda: self.block(node.body), lambda: self.block(node.orelse)
+        )
+
+    def _on_for(self, node: ast.For) -> None:
+        loops = self.frame.loops
+
+        def turn(breaks: Exits, value: Value, continues: Exits) -> None:
+            loops.append((breaks, continues))
+            try:
+                self.assign(node.target, value)
+                self.block(node.body)
+            finally:
+                loops.pop()
+
+        def loop(breaks: Exits) -> None:
+            self.each(node.iter, lambda value: self.gather(functools.partial(turn, breaks, value)))
+            self.block(node.orelse)
+
+        self.gather(loop)
+
+    def _on_break(self, node: ast.Break) -> None:
+        self.leave(self.frame.loops[-1][0])
+
+    def _on_continue(self, node: ast.Continue) -> None:
+        self.leave(self.frame.loops[-1][1])
+
+    def _on_try(self, node: ast.Try) -> None:
+        """A row that raises goes to Python. The handlers are read for their effects and types."""
+        if node.finalbody:
+            raise Untranslatable("uses finally")
+        ends: Exits = []
+        with suppress(PathEnded):
+            with self.attempt() as raising:
+                self.block(node.body)
+            self.block(node.orelse)
+            ends.append((self.state, NONE))
+        for handler in node.handlers if raising else ():
+            with suppress(PathEnded):
+                self._enter_handler(handler, raising)
+                self.block(handler.body)
+                ends.append((self.state, NONE))
+        self.rejoin(ends)
+
+    def _enter_handler(self, handler: ast.ExceptHandler, raising: list[State]) -> None:
+        never = self.graph.add(pl.lit(False))
+        self.rejoin([(state.fork(never), NONE) for state in raising])
+        self.state.live = never
+        self.evaluate(handler.type)
+        if handler.name:
+            self.state.names[self.frame, handler.name] = Cells({Opaque(pl.Object()): pl.lit(None)})
+
+    def _on_assert(self, node: ast.Assert) -> None:
+        def refuse() -> None:
+            with self.in_words():
+                self.evaluate(node.msg)
+            self.fail()
+
+        if __debug__:
+            self.branch(self.test(node.test), lambda: None, refuse)
+
+    def _on_raise(self, node: ast.Raise) -> None:
+        if node.exc is None:
+            self.fail()
+        call = node.exc if isinstance(node.exc, ast.Call) else ast.Call(node.exc, [], [])
+        kind = self.evaluate(call.func)
+        if not (isinstance(kind, Known) and _is_plain_exception(kind.value)):
+            raise Untranslatable("raises an exception that has code of its own")
+        self.raised.add(kind.value)
+        with self.in_words():
+            arguments, keywords = self.arguments(call)
+            if arguments:
+                arguments[0] = self.text(arguments[0])
+        self.evaluate(node.cause)
+        self.throw(kind.value, arguments, keywords)
+
+    def throw(self, kind: type[Exception], arguments: list[Value], keywords: Keywords) -> None:
+        """Raise an exception for the live rows."""
+        self.fail()
+
+    @contextmanager
+    def in_words(self) -> Iterator[None]:
+        """Let Python word whatever the table cannot, while inside."""
+        before, self.wording = self.wording, True
+        try:
+            yield
+        finally:
+            self.wording = before
+
+
+def is_generator(function: FunctionType) -> bool:
+    """Whether `function` yields."""
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+
+
+def is_async(function: FunctionType) -> bool:
+    """Whether `function` is written with `async def`."""
+    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+
+
+def _is_plain_exception(kind: object) -> bool:
+    if not (isinstance(kind, type) and issubclass(kind, Exception)):
+        return False
+    own = (each for each in kind.__mro__ if each.__module__ not in ("builtins", "clearwell.errors"))
+    return not any(hasattr(member, "__get__") and name != "__weakref__" for each in own for name, member in vars(each).items())

@@ -1,0 +1,49 @@
+"""Whatever is translated gives what Python gives: values, types, column order and events."""
+
+import random
+
+import pytest
+from support import programs
+from support.cleaning_steps import STEPS, orders
+from support.programs import FORMS, HOSTILE, PRELUDE, hostile_frame, on_columns
+from support.translation import compare, define
+
+from clearwell import row_step
+from clearwell.engine import translated
+from clearwell.tables.values import to_frame
+
+pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
+
+
+@pytest.fixture
+def however_many_are_doubted(monkeypatch):
+    monkeypatch.setattr(translated, "_MOST_DOUBTED", 1)
+
+
+@pytest.mark.parametrize("form", [form for forms in FORMS.values() for form in forms])
+def test_an_operation_on_hostile_values(form, however_many_are_doubted):
+    source = f"def step(row):\n    row['out'] = {on_columns(form)}\n    return row\n"
+    kinds = [kind for kind in HOSTILE if f"'{kind}" in source] or ["int"]
+    step = row_step(define(PRELUDE + source)["step"])
+    assert compare(step, hostile_frame(random.Random(1), 300, kinds)).ran_as == "columns"
+
+
+@pytest.mark.parametrize("first", range(0, 120, 40))
+def test_generated_programs(first, however_many_are_doubted):
+    ways = [programs.check(seed).ran_as for seed in range(first, first + 40)]
+    assert ways.count("columns") > 20
+
+
+def test_everyday_steps_and_the_share_that_is_translated():
+    frame = to_frame(orders(200))
+    in_python = []
+    for step in STEPS:
+        compare(step, frame, "warn", 70)
+        if compare(step, frame).ran_as == "python":
+            in_python.append(step.name)
+    # docs/translation.md gives these figures.
+    assert len(STEPS) == 60
+    assert in_python == [
+        *("initials", "strip_accents", "phone_digits", "pseudonym", "site_host"),
+        *("fee_share", "log_price", "luhn", "unpack_note", "overdue_today"),
+    ]
