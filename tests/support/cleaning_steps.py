@@ -419,7 +419,9 @@ def overdue_today(row):
 @step
 def yes_or_no(row):
     answer = str(row["active"]).strip().lower()
-    row["active"] = True if answer in ("y", "yes", "1") else False if answer in ("n", "no") else None
+    row["active"] = (
+        True if answer in ("y", "yes", "1") else False if answer in ("n", "no") else None
+    )
     return row
 
 

@@ -22,16 +22,68 @@ _MOMENTS = [
     *(datetime(2023, 1, 31, 12), datetime(999, 3, 4, 5, 6, 7, 890000), datetime.max),
 ]
 HOSTILE = {
-    "int": [0, 1, -1, 2, 3, 7, -7, 12, 31, 60, 100, 2024, 1234567, 2**31, 2**53 + 1, 2**63 - 1, -(2**63)],
+    "int": [
+        0,
+        1,
+        -1,
+        2,
+        3,
+        7,
+        -7,
+        12,
+        31,
+        60,
+        100,
+        2024,
+        1234567,
+        2**31,
+        2**53 + 1,
+        2**63 - 1,
+        -(2**63),
+    ],
     "float": [
         *(0.0, -0.0, 0.5, -0.5, 1.0, 2.5, 2.675, 0.125, -1.005, 0.285, 60.0, 1234567.891, -0.001),
         *(1e-5, 5e-324, 1e15, 1e16, 2.0**53, 2.0**63, 1.7e308, inf, -inf, nan),
     ],
     "str": [
-        *("", " ", "a", "ab", "AB", "a b", " a,b , c ", "o'neil mc-x 3rd", "aaa", "a-b-c", "$1", "x\\y"),
+        *(
+            "",
+            " ",
+            "a",
+            "ab",
+            "AB",
+            "a b",
+            " a,b , c ",
+            "o'neil mc-x 3rd",
+            "aaa",
+            "a-b-c",
+            "$1",
+            "x\\y",
+        ),
         *("12", "-7", "+5", " 42 ", "007", "1_0", "1.50", ".5", "1e3", "-0", "nan", "inf", "1e999"),
-        *("99999999999999999999", "١٢", "²", "ß", "İ", "ǆ", "ΑΣ", "é", "e\u0301", "😀x", "a\n", "\t"),
-        *("\x1ca\x1f", "\xa0a\u2003", "a\x00", "2024-02-29", "2023-02-29", "2024-1-5", "0999-01-01"),
+        *(
+            "99999999999999999999",
+            "١٢",
+            "²",
+            "ß",
+            "İ",
+            "ǆ",
+            "ΑΣ",
+            "é",
+            "e\u0301",
+            "😀x",
+            "a\n",
+            "\t",
+        ),
+        *(
+            "\x1ca\x1f",
+            "\xa0a\u2003",
+            "a\x00",
+            "2024-02-29",
+            "2023-02-29",
+            "2024-1-5",
+            "0999-01-01",
+        ),
         *("1/2/2024 3:04:05", "12/31/2024 23:59:60", "20240105", "None", "True"),
     ],
     "bool": [True, False],
@@ -39,10 +91,18 @@ HOSTILE = {
     "datetime": _MOMENTS,
     "utc": [each.replace(tzinfo=UTC) for each in _MOMENTS[:2]],
     "delta": [
-        *(timedelta(0), timedelta(1), timedelta(hours=-1), timedelta(3, 7, 11), timedelta(seconds=90)),
+        *(
+            timedelta(0),
+            timedelta(1),
+            timedelta(hours=-1),
+            timedelta(3, 7, 11),
+            timedelta(seconds=90),
+        ),
         *(timedelta(days=10**6, microseconds=1), timedelta(days=-(10**8) + 1)),
     ],
-    "decimal": list(map(Decimal, ["0.00", "1.50", "-0.05", "2.25", "-2.35", "1234.50", "9" * 27 + ".99"])),
+    "decimal": list(
+        map(Decimal, ["0.00", "1.50", "-0.05", "2.25", "-2.35", "1234.50", "9" * 27 + ".99"])
+    ),
 }
 
 # What gives a value of each kind. `<kind>` stands for any expression of that kind.
@@ -174,7 +234,9 @@ def hostile_value(pick, kind):
     if pick.random() < 0.05:
         return None
     if kind == "float" and pick.random() < 0.5:
-        return pick.choice([pick.uniform(-99, 999), round(pick.uniform(-9, 99), pick.randint(1, 3))])
+        return pick.choice(
+            [pick.uniform(-99, 999), round(pick.uniform(-9, 99), pick.randint(1, 3))]
+        )
     return pick.choice(HOSTILE[kind])
 
 
@@ -182,7 +244,10 @@ def hostile_frame(pick, height, kinds=HOSTILE):
     """Three columns of each kind, such as `int0`, `int1` and `int2`."""
     return pl.DataFrame(
         [
-            to_series(f"{kind}{at}", [HOSTILE[kind][1], *(hostile_value(pick, kind) for _ in range(height - 1))])
+            to_series(
+                f"{kind}{at}",
+                [HOSTILE[kind][1], *(hostile_value(pick, kind) for _ in range(height - 1))],
+            )
             for kind in kinds
             for at in range(3)
         ]
@@ -227,7 +292,9 @@ class Writer:
 
     def block(self, depth, ending):
         outer = dict(self.locals)
-        lines = [line for _ in range(self.pick.randint(1, 3)) for line in self.statement(depth, ending)]
+        lines = [
+            line for _ in range(self.pick.randint(1, 3)) for line in self.statement(depth, ending)
+        ]
         self.locals = outer
         return ["    " + line for line in lines]
 
@@ -241,7 +308,9 @@ class Writer:
             lines = [f"if {test}:", *self.block(depth - 1, ending)]
             if pick.random() < 0.3:
                 lines += [f"elif {self.expression('str', 1)}:", *self.block(depth - 1, ending)]
-            return lines + (["else:", *self.block(depth - 1, ending)] if pick.random() < 0.5 else [])
+            return lines + (
+                ["else:", *self.block(depth - 1, ending)] if pick.random() < 0.5 else []
+            )
         if depth and roll < 0.3:
             handler = self.block(0, ending)
             return ["try:", *self.block(depth - 1, ending), "except Exception:", *handler]

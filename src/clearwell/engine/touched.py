@@ -68,7 +68,9 @@ def _reported(nodes: list[ast.AST]) -> list[ast.expr]:
     found = []
     for node in nodes:
         match node:
-            case ast.Call(ast.Attribute(ast.Name("context"), name), [_, row, _]) if name in _REPORTS:
+            case ast.Call(ast.Attribute(ast.Name("context"), name), [_, row, _]) if (
+                name in _REPORTS
+            ):
                 found.append(row)
     return found
 
@@ -78,7 +80,9 @@ def _use(node: ast.AST) -> tuple[ast.expr, str, str] | None:
     match node:
         case ast.Subscript(holder, ast.Constant(str(key)), context):
             return holder, _ACCESS[type(context)], key
-        case ast.Call(ast.Attribute(holder, name), [ast.Constant(str(key)), *_]) if name in _METHODS:
+        case ast.Call(ast.Attribute(holder, name), [ast.Constant(str(key)), *_]) if (
+            name in _METHODS
+        ):
             return holder, _METHODS[name], key
         case ast.Compare(ast.Constant(str(key)), [ast.In() | ast.NotIn()], [holder]):
             return holder, "read", key

@@ -81,7 +81,9 @@ class Translated(LocalStep):
         self._count(batch.height, len(places))
         if findings.height:
             self._scope.record(identified(findings.sort("at", maintain_order=True), batch))
-        return descended(*interleave(batch, pieces), batch, self._scope) if pieces else batch.clear()
+        return (
+            descended(*interleave(batch, pieces), batch, self._scope) if pieces else batch.clear()
+        )
 
     def _count(self, rows: int, in_python: int) -> None:
         self._rows += rows

@@ -46,6 +46,8 @@ def fault(error: BaseException) -> str:
 def is_debugging() -> bool:
     """Whether something is watching the user's lines run, as a debugger or a coverage tool does."""
     monitoring = getattr(sys, "monitoring", None)  # Python 3.12 and later
-    if monitoring and any(map(monitoring.get_tool, (monitoring.DEBUGGER_ID, monitoring.COVERAGE_ID))):
+    if monitoring and any(
+        map(monitoring.get_tool, (monitoring.DEBUGGER_ID, monitoring.COVERAGE_ID))
+    ):
         return True
     return sys.gettrace() is not None or "pydevd" in sys.modules

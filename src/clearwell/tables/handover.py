@@ -23,7 +23,9 @@ _NATURAL = (
 
 def is_natural(dtype: pl.DataType) -> bool:
     """Whether a column of this type gets it again from its Python values."""
-    return dtype in _NATURAL or (isinstance(dtype, pl.Decimal) and dtype.precision == DECIMAL_DIGITS)
+    return dtype in _NATURAL or (
+        isinstance(dtype, pl.Decimal) and dtype.precision == DECIMAL_DIGITS
+    )
 
 
 def taken_back(name: str, values: list[Any], original: pl.Series | None) -> pl.Series:
@@ -36,7 +38,9 @@ def taken_back(name: str, values: list[Any], original: pl.Series | None) -> pl.S
     ):
         return original
     column = to_series(name, values)
-    return original.clear(len(values)) if original is not None and column.dtype == pl.Null else column
+    return (
+        original.clear(len(values)) if original is not None and column.dtype == pl.Null else column
+    )
 
 
 class Handover:
@@ -46,7 +50,9 @@ class Handover:
         self._frame = frame
         self._names = data_columns(frame.columns)
         self._values = {
-            name: to_values(frame[name]) for name in self._names if touched is None or name in touched
+            name: to_values(frame[name])
+            for name in self._names
+            if touched is None or name in touched
         }
         # Filling copies of one dict, a column at a time, is twice as quick as making each anew.
         self.rows: list[Row] = list(map(dict.copy, repeat(dict.fromkeys(self._values), len(frame))))
@@ -77,7 +83,9 @@ class Handover:
             if original is not None and key not in keys:
                 columns.append(original)
                 continue
-            values = list(map(itemgetter(key), rows) if regular else map(dict.get, rows, repeat(key)))
+            values = list(
+                map(itemgetter(key), rows) if regular else map(dict.get, rows, repeat(key))
+            )
             if original is not None and self._untouched(original, values, parents):
                 columns.append(original)
             else:
@@ -89,4 +97,6 @@ class Handover:
         if original.dtype == JSON or original.dtype.is_nested():
             return False
         before = self._values[original.name]
-        return all(map(is_, values, before if parents is None else map(before.__getitem__, parents)))
+        return all(
+            map(is_, values, before if parents is None else map(before.__getitem__, parents))
+        )

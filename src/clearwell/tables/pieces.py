@@ -61,7 +61,9 @@ class Piece:
             if not seen or not row.keys() <= seen.keys():
                 seen |= {key: parent for key in whole_keys(row) if key not in seen}
         chunks = {
-            key: Chunk.of(key, [row.get(key) for row in rows]) for key in seen if key not in unchanged
+            key: Chunk.of(key, [row.get(key) for row in rows])
+            for key in seen
+            if key not in unchanged
         }
         sightings = [(parent, key) for key, parent in seen.items()]
         return cls(pl.Series(parents, dtype=pl.get_index_type()), sightings, chunks)

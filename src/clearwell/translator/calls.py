@@ -54,7 +54,9 @@ class Calls(Expressions):
     """A call is covered only if the very function that it names is known to have no effects."""
 
     @abstractmethod
-    def inline(self, function: FunctionType, arguments: Sequence[Value], keywords: Keywords) -> Value:
+    def inline(
+        self, function: FunctionType, arguments: Sequence[Value], keywords: Keywords
+    ) -> Value:
         """Follow a call into a function of the user's."""
 
     def _on_call(self, node: ast.Call) -> Value:
@@ -95,7 +97,9 @@ class Calls(Expressions):
     def call(self, function: Any, arguments: Sequence[Value], keywords: Keywords) -> Value:
         if type(function) is functools.partial:
             fixed = {name: Known(value) for name, value in function.keywords.items()}
-            return self.call(function.func, [*map(Known, function.args), *arguments], fixed | keywords)
+            return self.call(
+                function.func, [*map(Known, function.args), *arguments], fixed | keywords
+            )
         if type(function) is MethodType:
             return self.call(function.__func__, [Known(function.__self__), *arguments], keywords)
         if type(function) is MethodDescriptorType and function.__objclass__ is str and arguments:
@@ -120,7 +124,9 @@ class Calls(Expressions):
         operands = map(self.frozen, (*arguments, *keywords.values()))
         return self.apply(" ".join([name, *keywords]), *operands, real=by_position)
 
-    def _special(self, function: Any, arguments: Sequence[Value], keywords: Keywords) -> Value | None:
+    def _special(
+        self, function: Any, arguments: Sequence[Value], keywords: Keywords
+    ) -> Value | None:
         """The built-in functions that take more than single values, or None for any other."""
         if function is dict:
             return self.copy(*arguments[:1], self._dict_of(keywords)) if not arguments[1:] else None
@@ -198,7 +204,9 @@ class Calls(Expressions):
         ]
         return self.flag(self.graph.any(*tests, NoneType in wanted and self.is_none(value)))
 
-    def method(self, owner: Value, name: str, arguments: Sequence[Value], keywords: Keywords) -> Value:
+    def method(
+        self, owner: Value, name: str, arguments: Sequence[Value], keywords: Keywords
+    ) -> Value:
         """`owner.name(...)`, for an owner of a built-in type."""
         if self.is_dict(owner):
             return self._dict_method(owner, name, arguments, keywords)
@@ -250,7 +258,9 @@ class Calls(Expressions):
     def _join(self, glue: Value, node: ast.expr) -> Value:
         if not (isinstance(glue, Known) and type(glue.value) is str):
             raise Untranslatable("joins with text that is not constant")
-        if isinstance(node, ast.GeneratorExp) or ast.unparse(node).endswith((".keys()", ".values()")):
+        if isinstance(node, ast.GeneratorExp) or ast.unparse(node).endswith(
+            (".keys()", ".values()")
+        ):
             pieces: Value = self.collect(node)
         elif isinstance(pieces := self.iterable(node), Cells):
             return self.apply(".join", glue, pieces)

@@ -211,7 +211,10 @@ class Containers(Operators):
             if kind is float:
                 self.doubt(self.where(expr.is_nan()))
             if equals := _equals(kind, keys):
-                old, new = held(kind, list(equals)), pl.Series(list(equals.values()), dtype=pl.Int64)
+                old, new = (
+                    held(kind, list(equals)),
+                    pl.Series(list(equals.values()), dtype=pl.Int64),
+                )
                 places.append(expr.replace_strict(old, new, default=None, return_dtype=pl.Int64))
         if None in keys:
             places.append(pl.when(self.is_none(cells)).then(pl.lit(keys.index(None), pl.Int64)))

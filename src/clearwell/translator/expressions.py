@@ -21,8 +21,8 @@ from clearwell.translator.values import (
     Items,
     Known,
     Ref,
-    Unusable,
     Untranslatable,
+    Unusable,
     Value,
     is_plain,
     refuse_opaque,
@@ -31,9 +31,9 @@ from clearwell.translator.values import (
 Body = Callable[[Value], Value | None]
 
 _OPERATORS = {
-    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},
-    **{ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.BitOr: "or_", ast.BitAnd: "and_"},
-    **{ast.USub: "neg", ast.UAdd: "pos", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod",
+    ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.BitOr: "or_", ast.BitAnd: "and_",
+    ast.USub: "neg", ast.UAdd: "pos", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
 }
 _VIEWS = ("keys", "values", "items")
 _MOST_ITEMS = 2000
@@ -242,8 +242,12 @@ class Expressions(Containers, ABC):
 
     def _on_dict(self, node: ast.Dict) -> Value:
         if any(isinstance(key, ast.Constant) and type(key.value) is not str for key in node.keys):
-            pairs = [self.evaluate(n) for pair in zip(node.keys, node.values, strict=True) for n in pair]
-            return self.apply("dict", *pairs, real=lambda *x: dict(zip(x[::2], x[1::2], strict=True)))
+            pairs = [
+                self.evaluate(n) for pair in zip(node.keys, node.values, strict=True) for n in pair
+            ]
+            return self.apply(
+                "dict", *pairs, real=lambda *x: dict(zip(x[::2], x[1::2], strict=True))
+            )
         ref = self.allocate(Record(dict))
         for key, value in zip(node.keys, node.values, strict=True):
             if key is None:
@@ -297,12 +301,18 @@ class Expressions(Containers, ABC):
             if isinstance(holder, Ref):
                 value = self.state.heap[holder.address].values[entry.key]
             key = Known(entry.key)
-            return body({"keys": key, "items": Items((key, value))}.get(view, value) if is_dict else value)
+            return body(
+                {"keys": key, "items": Items((key, value))}.get(view, value) if is_dict else value
+            )
 
         for entry in entries:
             self.spend()
             self.branch(entry.present, functools.partial(member, entry))
-            if start and isinstance(holder, Ref) and not start.same_keys(self.state.heap[holder.address]):
+            if (
+                start
+                and isinstance(holder, Ref)
+                and not start.same_keys(self.state.heap[holder.address])
+            ):
                 raise Untranslatable("adds to or removes from what it is looping over")
 
     def _generate(

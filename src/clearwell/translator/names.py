@@ -10,7 +10,7 @@ from typing import Any
 
 from clearwell.translator.machine import Exits
 from clearwell.translator.state import State
-from clearwell.translator.values import Known, Unusable, Untranslatable, Value
+from clearwell.translator.values import Known, Untranslatable, Unusable, Value
 
 _ABSENT = object()
 

@@ -33,8 +33,8 @@ from clearwell.translator.values import (
 )
 
 SYMBOLS = {
-    **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
-    **{"pow": "**", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "neg": "-"},
+    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%",
+    "pow": "**", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "neg": "-",
 }
 _PHRASES = {"bool": "a truth test", "contains": "`in`", "getitem": "an index", "slice": "a slice"}
 
@@ -184,7 +184,10 @@ class Operators(Machine):
 
     def _is_data(self, value: Value) -> bool:
         if isinstance(value, Ref):
-            return all(isinstance(entry.value, Cells) or self._is_plain(entry.value) for entry in self.entries(value))
+            return all(
+                isinstance(entry.value, Cells) or self._is_plain(entry.value)
+                for entry in self.entries(value)
+            )
         return isinstance(value, Cells) or self._is_plain(value)
 
     def _is_plain(self, value: Value) -> bool:
@@ -193,7 +196,9 @@ class Operators(Machine):
     def joined(self, glue: str, pieces: Sequence[tuple[Condition, Value]]) -> Value:
         """`glue.join` of the pieces that a row has."""
         if all(present is True and isinstance(piece, Known) for present, piece in pieces):
-            return self.apply(".join", *(piece for _, piece in pieces), real=lambda *texts: glue.join(texts))
+            return self.apply(
+                ".join", *(piece for _, piece in pieces), real=lambda *texts: glue.join(texts)
+            )
         texts = []
         for present, piece in pieces:
             cells = cells_of(piece)

@@ -56,7 +56,9 @@ def _sum(reader: Expressions, node: ast.expr) -> Value:
     total: Value = Known(0)
     for entry in reader.entries(reader.collect(node)):
         so_far, value = total, entry.value
-        floats = float in (value.parts if isinstance(value, Cells) else [type(getattr(value, "value", 0))])
+        floats = float in (
+            value.parts if isinstance(value, Cells) else [type(getattr(value, "value", 0))]
+        )
         if floats and sys.version_info >= (3, 12):
             raise Untranslatable("sums floats, whose errors this version of Python makes up for")
         total = reader.branch(

@@ -165,7 +165,9 @@ class RowReader(Statements):
         given = dict(zip(("self", "step", "row", "message"), arguments, strict=False)) | keywords
         context = given.get("self")
         if (
-            not (isinstance(context, Known) and context.value is self._callee.keywords.get("context"))
+            not (
+                isinstance(context, Known) and context.value is self._callee.keywords.get("context")
+            )
             or given.keys() != {"self", "step", "row", "message"}
             or len(arguments) + len(keywords) != len(given)
         ):

@@ -13,8 +13,8 @@ from clearwell.translator.values import (
     Cells,
     Items,
     Known,
-    Unusable,
     Untranslatable,
+    Unusable,
     Value,
     cells_of,
 )
@@ -99,7 +99,9 @@ def join_records(graph: Graph, where: Condition, yes: Record, no: Record) -> Rec
     values = yes.values | no.values
     for key in yes.values.keys() & no.values.keys():
         values[key] = choose(graph, where, yes.values[key], no.values[key])
-    has = {key: graph.pick(where, yes.has.get(key, False), no.has.get(key, False)) for key in values}
+    has = {
+        key: graph.pick(where, yes.has.get(key, False), no.has.get(key, False)) for key in values
+    }
     slots = {}
     for serial, (key, _) in sorted((yes.slots | no.slots).items()):
         present = (record.slots.get(serial, (key, False))[1] for record in (yes, no))

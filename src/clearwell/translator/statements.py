@@ -34,15 +34,23 @@ class Statements(Calls):
         self.raised: set[type[BaseException]] = set()
         """What the `raise` statements raise."""
 
-    def inline(self, function: FunctionType, arguments: Sequence[Value], keywords: Keywords) -> Value:
+    def inline(
+        self, function: FunctionType, arguments: Sequence[Value], keywords: Keywords
+    ) -> Value:
         name, code = function.__name__, function.__code__
         if self.frames and (is_generator(function) or is_async(function) or self.frames[_DEEPEST:]):
             raise Untranslatable(f"calls {name}(), which yields, awaits or goes too deep")
         tree = definition(function)
         if tree is None:
-            raise Untranslatable(f"calls {name}()" if self.frames else "its source is not available")
+            raise Untranslatable(
+                f"calls {name}()" if self.frames else "its source is not available"
+            )
         frame = Frame(function)
-        body = [ast.copy_location(ast.Return(tree.body), tree.body)] if isinstance(tree, ast.Lambda) else tree.body
+        body = (
+            [ast.copy_location(ast.Return(tree.body), tree.body)]
+            if isinstance(tree, ast.Lambda)
+            else tree.body
+        )
         self.frames.append(frame)
         outer, self.frame = getattr(self, "frame", frame), frame
         try:
@@ -62,7 +70,11 @@ class Statements(Calls):
         return self.rejoin(frame.returns)
 
     def _bind(
-        self, frame: Frame, parameters: ast.arguments, arguments: Sequence[Value], keywords: Keywords
+        self,
+        frame: Frame,
+        parameters: ast.arguments,
+        arguments: Sequence[Value],
+        keywords: Keywords,
     ) -> None:
         function = frame.function
         if parameters.vararg or parameters.kwarg or hasattr(function, "__signature__"):
@@ -243,4 +255,8 @@ def _is_plain_exception(kind: object) -> bool:
     if not (isinstance(kind, type) and issubclass(kind, Exception)):
         return False
     own = (each for each in kind.__mro__ if each.__module__ not in ("builtins", "clearwell.errors"))
-    return not any(hasattr(member, "__get__") and name != "__weakref__" for each in own for name, member in vars(each).items())
+    return not any(
+        hasattr(member, "__get__") and name != "__weakref__"
+        for each in own
+        for name, member in vars(each).items()
+    )

@@ -109,7 +109,9 @@ _SPECIFIED = Given(str)
 OPERATIONS = [
     Operation("str", (str,), str, same),
     Operation("str", (Fixed,), str, _decimal_text),
-    Operation("repr", (str,), str, lambda s: "'" + s + "'", lambda s: ~s.str.contains(r"[^ -~]|['\\]")),
+    Operation(
+        "repr", (str,), str, lambda s: "'" + s + "'", lambda s: ~s.str.contains(r"[^ -~]|['\\]")
+    ),
     *(Operation(name, (bool,), str, _truth) for name in ("str", "repr")),
     *(Operation(name, (int,), str, _text) for name in ("str", "repr")),
     *(Operation(name, (float,), str, _text, _no_exponent) for name in ("str", "repr")),

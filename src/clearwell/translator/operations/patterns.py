@@ -92,7 +92,9 @@ def _substitute(pattern: re.Pattern[str], template: str, text: pl.Expr) -> pl.Ex
             raise Untranslatable("has an escape in its replacement other than a group's number")
         return f"${{{found[1]}}}"
 
-    return text.str.replace_all(_consuming(pattern), re.sub(r"\$|\\([1-9](?!\d))?", piece, template))
+    return text.str.replace_all(
+        _consuming(pattern), re.sub(r"\$|\\([1-9](?!\d))?", piece, template)
+    )
 
 
 def _find_all(pattern: re.Pattern[str], text: pl.Expr) -> pl.Expr:
