@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from typing import Any
 
 import httpx
+import msgspec
 
 from clearwell.connectors.remote.access import Access
 from clearwell.connectors.remote.patience import LONGEST_WAIT, RemoteError
@@ -36,6 +38,7 @@ _WEB_PAGE = re.compile(
 )
 _TITLE = re.compile(rb"<(?:title|h1)[^>]*>([^<]{1,200})", re.IGNORECASE)
 OPENING_BYTES = 8192
+LARGEST_JSON = 512 << 20
 
 
 def _hide_credentials(record: logging.LogRecord) -> bool:
@@ -99,6 +102,40 @@ class Client:
                 yield response
         except (httpx.RequestError, httpx.InvalidURL) as error:
             raise self._breakdown(place, error) from None
+
+    def json(
+        self,
+        url: httpx.URL,
+        body: bytes | None = None,
+        explain: Callable[[httpx.Response], str | None] = lambda response: None,
+    ) -> tuple[Any, httpx.Response]:
+        """As `open`, for an answer in JSON. An answer of 204 has none."""
+        place, content = shown(str(url)), bytearray()
+        with self.open(url, body, explain) as response:
+            for chunk in response.iter_bytes():
+                content += chunk
+                if len(content) > LARGEST_JSON:
+                    raise RemoteError(
+                        f"An answer from {place} is over {LARGEST_JSON >> 20} MB, which is the "
+                        "limit. Ask for smaller pages, or read it as a File."
+                    )
+        if response.status_code == 204:
+            return None, response
+        refuse_web_page(place, bytes(content[:OPENING_BYTES]))
+        try:
+            text = content.decode(response.charset_encoding or "utf-8")
+            return msgspec.json.decode(text.removeprefix("\ufeff")), response
+        except (ValueError, LookupError, RecursionError) as error:
+            cut = "truncated" in str(error) or "unexpected end" in str(error)
+            opening = content[:80].decode(errors="replace")
+            raise RemoteError(
+                f"The answer from {place} was cut short: its JSON ends too soon."
+                if cut
+                else f"The answer from {place} is not JSON that can be read: {error}. It starts "
+                f"{self.scrub(opening)!r}. If it is a file of another format, read it with File.",
+                transient=cut,
+                uncertain=True,
+            ) from None
 
     def _follow(self, url: httpx.URL, body: bytes | None) -> httpx.Response:
         # Not left to httpx, which would take a key in any header but Authorization to other hosts.
@@ -197,7 +234,18 @@ def refuse_web_page(place: str, opening: bytes) -> None:
             f"{place} gave a web page{called}, not data. The site may be down, or may want a "
             "login, or this is the address of a page and not of the data itself.",
             transient=True,
+            uncertain=True,
         )
+
+
+def opening_of(response: httpx.Response) -> bytes:
+    """The start of a refusal's body, which may be of any length."""
+    content = b""
+    for chunk in response.iter_bytes():
+        content += chunk
+        if len(content) > 8 * OPENING_BYTES:
+            break
+    return content
 
 
 def _private_headers(url: httpx.URL, access: Access) -> dict[str, str]:

@@ -1,0 +1,5 @@
+"""Records from a REST API."""
+
+from clearwell.connectors.api.source import Api
+
+__all__ = ["Api"]

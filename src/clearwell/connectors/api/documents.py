@@ -1,0 +1,121 @@
+"""Finds things in an API's answer: its records, and any sign that there are more."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from clearwell.errors import PhaserError, SourceError
+from clearwell.tables.values import value_text
+
+ABSENT: Any = object()
+
+_PLAIN_PATH = re.compile(r"[\w@$-]+(\.[\w@$-]+)*")
+_MORE = re.compile(r"next|has_?more|^more$|continuation", re.IGNORECASE)
+_TOTAL = re.compile(r"(.*\.)?(count|total(_?(count|results|records|items))?)", re.IGNORECASE)
+_USUAL_KEYS = ("data", "features", "items", "records", "result", "results", "rows", "value")
+_DEPTH = 3
+
+
+def checked_path(option: str, path: Any) -> str | None:
+    """A path that a user gave: keys with dots between them, or any JMESPath expression."""
+    path = getattr(path, "expression", path)  # as `jmespath.compile` gives it
+    if path is None or (isinstance(path, str) and (path == "." or _PLAIN_PATH.fullmatch(path))):
+        return path
+    import jmespath
+
+    try:
+        jmespath.compile(path)
+    except (jmespath.exceptions.JMESPathError, TypeError):
+        raise PhaserError(
+            f"{option} cannot be {path!r}. Give a path such as 'data.items', or JMESPath."
+        ) from None
+    return str(path)
+
+
+def find(document: Any, path: str) -> Any:
+    """The value at `path`, or `ABSENT`."""
+    if path in (".", "@", "$"):
+        return document
+    if not _PLAIN_PATH.fullmatch(path):
+        import jmespath
+
+        found = jmespath.search(path, document)
+        return ABSENT if found is None else found
+    while isinstance(document, dict):
+        if path in document:  # a key may have a dot of its own, as `@odata.nextLink` does
+            return document[path]
+        key, _, path = path.partition(".")
+        document = document.get(key)
+    return ABSENT
+
+
+def likely_path(document: Any, place: str) -> str:
+    """Where the records are, if that is beyond doubt."""
+    if not isinstance(document, dict):
+        return "."
+    lists = [
+        path
+        for path, value in _members(document)
+        if isinstance(value, list) and all(isinstance(each, dict) for each in value[:1])
+    ]
+    usual = [path for path in lists if path.rpartition(".")[2] in _USUAL_KEYS]
+    filled = [path for path in lists if find(document, path)]
+    if len(usual) == 1 and filled in ([], usual):
+        return usual[0]
+    _refuse_complaint(document, place)
+    if len(lists) == 1 == len(document):
+        return lists[0]
+    choices = "".join(f'records="{path}", or ' for path in (filled or lists)[:9])
+    raise SourceError(
+        f"{place} gave one JSON object, not an array of records. Say where they are, with "
+        f'{choices}records="." to read it all as one row.'
+    )
+
+
+def records_in(document: Any, path: str, place: str) -> list[Any]:
+    """The page's records. Their absence is never taken for the end, as it may be a failure."""
+    found = None if document in (None, {}) else find(document, path)
+    if found is ABSENT or not found:
+        _refuse_complaint(document, place)
+    if isinstance(found, list | None):
+        return found or []
+    if isinstance(found, dict):
+        return [found]
+    keys = [key for key, _ in _members(document)][:20] if isinstance(document, dict) else []
+    raise SourceError(
+        f"{place} has no records at {path!r}. "
+        + (f"It has {', '.join(keys)}." if keys else f"It gave {str(value_text(document))[:80]}.")
+    )
+
+
+def sign_of_more(document: Any, count: int) -> str | None:
+    """The path of something in a first page of `count` records that says it is not the last."""
+    for path, value in _members(document):
+        if _MORE.search(path.rpartition(".")[2]) and value:
+            return path
+        if _TOTAL.fullmatch(path) and type(value) is int and value > count:
+            return path
+    return None
+
+
+def says_last(document: Any) -> bool:
+    """Whether the page says, in one of the usual ways, that none follows it."""
+    names = ("next", "next_page", "nextPage", "has_more", "hasMore")
+    signs = [value for path, value in _members(document) if path.rpartition(".")[2] in names]
+    return bool(signs) and not any(signs)
+
+
+def _members(document: Any, depth: int = _DEPTH) -> Iterator[tuple[str, Any]]:
+    for key, value in document.items() if isinstance(document, dict) else ():
+        yield key, value
+        if depth > 1:
+            yield from ((f"{key}.{path}", each) for path, each in _members(value, depth - 1))
+
+
+def _refuse_complaint(document: Any, place: str) -> None:
+    for key in ("error", "errors") if isinstance(document, dict) else ():
+        if document.get(key):
+            words = str(value_text(document[key]))[:300]
+            raise SourceError(f"{place} gave an error in place of records: {words}")

@@ -1,0 +1,60 @@
+"""A load's rows as the text that the portal takes, or the reason why one cannot be."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from clearwell.connectors.ckan.fields import Field
+from clearwell.errors import DataError
+from clearwell.model.target import Load
+from clearwell.tables import json
+from clearwell.tables.identity import LINE, SOURCE, place
+from clearwell.tables.values import to_text
+
+_LONGEST_VALUE = 60
+
+
+def written(label: str, load: Load, fields: Sequence[Field], batch: pl.DataFrame) -> pl.DataFrame:
+    """`batch` in these fields. One that the input lacks is null."""
+    columns = []
+    for field in fields:
+        if field.source is None:
+            columns.append(pl.Series(field.name, dtype=pl.String).clear(batch.height))
+            continue
+        text, misfits = field.written(batch[field.source])
+        for marks, why in misfits:
+            row = batch.slice(int(marks.arg_true()[0]), 1)
+            value = to_text(row[field.source])[0]
+            shown = "***" if field.source in load.sensitive else value[:_LONGEST_VALUE]
+            raise DataError(
+                f"{label} cannot take {place(row[SOURCE][0], row[LINE][0])}. Its field "
+                f"{field.name!r} is {field.type}, and {json.dumps(shown)} {why}. "
+                "Nothing was loaded. Mend the value, or set such rows aside."
+            )
+        columns.append(text)
+    return pl.DataFrame(columns)
+
+
+def spared_keys(load: Load, key: Sequence[Field]) -> pl.DataFrame | None:
+    """The keys of the rejected rows, as they are compared, less those that no row could have."""
+    rows = load.spared()
+    if rows is None:
+        return None
+    for field in key:
+        while misfits := field.written(rows[str(field.source)])[1]:
+            rows = rows.filter(~misfits[0][0].fill_null(False))
+    return pl.DataFrame(
+        field.comparable(field.written(rows[str(field.source)])[0]).alias(field.name)
+        for field in key
+    )
+
+
+def place_of(load: Load, index: int) -> str:
+    """Where the input's row with this number, from 0, came from."""
+    for batch in load.reread():
+        if index < batch.height:
+            break
+        index -= batch.height
+    return place(batch[SOURCE][index], batch[LINE][index])
