@@ -77,8 +77,9 @@ class FileExtractor(Source):
 
     @classmethod
     def s3(cls, bucket: str, prefix: str = "", suffix: str = "", **options: Any) -> Self:
-        """The objects whose keys start and end so."""
-        return cls.local(f"s3://{bucket}/{prefix}**{suffix}", **options)
+        """The objects at any depth under the folder `prefix`, whose keys end in `suffix`."""
+        folder = f"{bucket}/{prefix.strip('/')}".rstrip("/")
+        return cls.local(f"s3://{folder}/**/*{suffix}", **options)
 
     @property
     def label(self) -> str:

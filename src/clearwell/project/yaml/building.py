@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ import polars as pl
 from clearwell.connectors.places import as_source, as_target
 from clearwell.errors import PhaserError, suggest
 from clearwell.model.column import Column
+from clearwell.model.extras import ExtraRecords
 from clearwell.model.plan import MAIN_SOURCE, REJECTS
 from clearwell.model.user_code import explain
 from clearwell.phase import Phase
@@ -63,8 +64,19 @@ def pipeline_of(path: Path) -> Pipeline:
     pipeline.file = str(path.resolve())
     if pipeline.source is not None:
         with _located(root):
-            pipeline.definition()
+            _check_names(pipeline)
     return pipeline
+
+
+def _check_names(pipeline: Pipeline) -> None:
+    """Plan it with empty sources, so that a wrong table name is found while its line is known."""
+    definition = pipeline.definition()
+    replace(
+        definition,
+        sources={name: as_source([], name) for name in definition.sources},
+        extra_sources=[ExtraRecords(each.name, []) for each in definition.extra_sources],
+        targets=[],
+    ).plan({})
 
 
 def pipeline_options(item: Item, besides: Collection[str] = ()) -> dict[str, Any]:
@@ -237,6 +249,8 @@ def _arguments(owner: str, signature: Signature, item: Item) -> dict[str, Any]:
     for name, each in entries.items():
         if kind := PARTS.get((owner, name)):
             arguments[name] = [_part(part, kind) for part in each.items_list()]
+        elif (owner, name) == ("Column", "allowed_values"):
+            arguments[name] = _data(each, as_text=True)  # its cells are text, so 1.50 is not 1.5
         else:
             option = signature.options.get(name) or signature.others or Option("Any")
             arguments[name] = _argument(name, option, each)
@@ -310,14 +324,17 @@ def _located(item: Item) -> Iterator[None]:
         raise
     except Exception as error:
         message = str(error) if isinstance(error, PhaserError) else explain(error)
-        entries = item.value if isinstance(item.value, Mapping) else {}
-        claim = re.split(r"Did you mean|Choose from", message)[0]
-        named = [
-            each
-            for name, each in entries.items()
-            if claim.startswith(f"{name} ") or (name != "name" and repr(each.value) in claim)
-        ]
-        for each in entries.values():
+        place = _blamed(item, re.split(r"Did you mean|Choose from", message)[0])
+        for each in item.walk():
             if each.variable and each.text:
                 message = message.replace(repr(each.text), each.shown)
-        raise (named[0] if named else item).error(message) from None
+        raise place.error(message) from None
+
+
+def _blamed(item: Item, complaint: str) -> Item:
+    """The option that the complaint starts with, or else the value that it quotes last."""
+    for each in item.walk():
+        if each.key and complaint.startswith(f"{each.key.text} "):
+            return each
+    quoted = [each for each in item.walk() if each.text and repr(each.text) in complaint]
+    return max(quoted, key=lambda each: complaint.rindex(repr(each.text)), default=item)

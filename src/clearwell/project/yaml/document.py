@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from pathlib import Path
@@ -81,6 +81,13 @@ class Item:
         if not isinstance(self.value, list):
             return [] if self.value is None else [self]
         return [each for item in self.value for each in item.items_list()]
+
+    def walk(self) -> Iterator[Item]:
+        """Itself, and every item within it."""
+        yield self
+        inner = self.value.values() if isinstance(self.value, dict) else self.value
+        for each in inner if isinstance(self.value, dict | list) else ():
+            yield from each.walk()
 
     @property
     def shown(self) -> str:
@@ -231,7 +238,7 @@ class _Reader:
         known = self._config.mapping(CONFIG_FILE)
         if name not in known:
             raise item.error(f"{self._config.file} has no {name!r}. {suggest(name, known)}")
-        self._values += _size(known[name])
+        self._values += sum(1 for _ in known[name].walk())
         return known[name]
 
 
@@ -248,8 +255,3 @@ def _from_environment(item: Item) -> Item:
             f"Set it, or write `!env [{name.text}, default]`."
         )
     return default[0]  # type: ignore[no-any-return]
-
-
-def _size(item: Item) -> int:
-    inner = item.value.values() if isinstance(item.value, dict) else item.value
-    return 1 + (sum(map(_size, inner)) if isinstance(item.value, dict | list) else 0)
