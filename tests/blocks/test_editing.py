@@ -3,14 +3,14 @@
 from pathlib import Path
 
 import pytest
+from support.blocks import ORDERS, calls, counted, exporter, folder, loader, transform
+from support.running import write
 
 from clearwell import PhaserError
 from clearwell.blocks import scaffold
 from clearwell.blocks.graph import read_graph
 from clearwell.blocks.trial import run_block
 from clearwell.runs.store import Store
-from support.blocks import ORDERS, calls, counted, exporter, folder, loader, transform
-from support.running import write
 
 
 def links():

@@ -4,12 +4,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.blocks import folder, loader, run_job, transform
+from support.running import events
 
 from clearwell.blocks.following import positions
 from clearwell.tables.identity import LINE
 from clearwell.tables.pandas import from_pandas
-from support.blocks import folder, loader, run_job, transform
-from support.running import events
 
 
 def lines(result):

@@ -7,9 +7,6 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
-
-from clearwell import PhaserError
-from clearwell.blocks import pipeline_of
 from support.blocks import (
     ORDERS,
     calls,
@@ -22,6 +19,9 @@ from support.blocks import (
     transform,
 )
 from support.running import events, rows, write
+
+from clearwell import PhaserError
+from clearwell.blocks import pipeline_of
 
 AWKWARD = """
 import decimal, datetime
@@ -217,19 +217,19 @@ def test_a_mage_project_runs_in_place():
 @pytest.mark.parametrize(
     ("listing", "message"),
     [
-        ("blocks:\n  load: []\n  same: [lod]", r"line 3.*no block 'lod'.*mean 'load'"),
+        ("blocks:\n  load: []\n  same: [lod]", r"yaml:3.*no block 'lod'.*mean 'load'"),
         ("blocks:\n  load: [same]\n  same: [load]", "depends on itself"),
         ("blocks:\n  same: []", "name the block that this transformer reads"),
         ("blocks:\n  gone: []", r"gone\.py or gone\.sql"),
         ("blocks:\n  ../load: []", "cannot be called"),
-        ("blocks:\n  load: []\n  load: []", "line 3"),
+        ("blocks:\n  load: []\n  load: []", "yaml:3.*twice"),
         ("blocks:\n  load: {upstrem: []}", "mean 'upstream'"),
         ("retrys: 2\nblocks:\n  load: []", "mean 'retries'"),
         ("blocks: {load: [], save: [load], same: [save]}", "exporters run last"),
         ("blocks: {load: [], narrow: [load, load]}", "a parameter for each"),
         ("blocks: {old: []}", "from clearwell.blocks instead"),
         ("blocks: {load: [], loop: [load]}", r"loop\.sql line 1"),
-        ("blocks: [load", "line 1"),
+        ("blocks: [load", "not valid YAML"),
         ("blocks:", "lists no blocks"),
         ("retries: 1", "blocks"),
     ],

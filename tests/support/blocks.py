@@ -1,12 +1,15 @@
 """Short ways to write a folder of blocks, and to run it."""
 
+import json
 import textwrap
 from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
 from clearwell import RunFailed
-from clearwell.blocks import pipeline_of
+from clearwell.blocks import ConfigFileLoader, pipeline_of
+from clearwell.connectors.sql import urls
 from support.running import write
 
 _PRELUDE = "import pandas as pd\nfrom pathlib import Path\nfrom clearwell.blocks import *\n"
@@ -61,3 +64,19 @@ def counted(name):
 def calls(name):
     path = Path(f"{name}.calls")
     return len(path.read_text()) if path.exists() else 0
+
+
+def profile(**settings):
+    """Write an `io_config.yaml` above the folder `job`."""
+    write("io_config.yaml", json.dumps({"default": settings}))
+
+
+def point_at_emulator(config, snowflake):
+    """Add the emulator's address to a profile, and make sure that a login would go there."""
+    from clearwell.connectors.sql.dialects.snowflake import login
+
+    where = dict(parse_qsl(urlsplit(snowflake.url).query))
+    lines = [f"  SNOWFLAKE_{key.upper()}: {value}\n" for key, value in where.items()]
+    config.write_text(config.read_text() + "".join(lines))
+    given = login(urls.parse(urls.database_url(ConfigFileLoader(config), "snowflake")))
+    assert {key: str(given.get(key)) for key in where} == where

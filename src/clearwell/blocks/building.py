@@ -9,12 +9,14 @@ from clearwell.blocks.calls import Code, import_block
 from clearwell.blocks.graph import Block, Graph, read_graph
 from clearwell.blocks.parts import Check, Exporter, Loader, Transform
 from clearwell.blocks.sql import query_of
+from clearwell.connectors.sql.query import Query
 from clearwell.errors import PhaserError
 from clearwell.model.source import Source
 from clearwell.model.step import name_of
 from clearwell.model.target import Target
 from clearwell.phase import Phase
 from clearwell.pipeline import Pipeline
+from clearwell.project.yaml.building import pipeline_options
 from clearwell.steps.sql import sql
 from clearwell.tables.names import distinct
 
@@ -55,10 +57,9 @@ def build(graph: Graph, blocks: Sequence[Block]) -> Pipeline:
             # A source is read only when something takes it as its input.
             if (checks := _checks(code)) or block.name not in first_inputs:
                 phases.append(Phase(tests_phase(block.name), checks, input=block.name))
+    options = pipeline_options(graph.written_options) | {"name": graph.name}
     try:
-        pipeline = Pipeline(
-            graph.name, source=sources, phases=phases, target=targets, **graph.options
-        )
+        pipeline = Pipeline(source=sources, phases=phases, target=targets, **options)
     except PhaserError as error:
         raise PhaserError(f"{graph.file}: {error}") from None
     pipeline._file = str(graph.folder)
@@ -78,6 +79,4 @@ def _sql_source(block: Block) -> Source:
             f"{block.path} has nothing to read. Give the block {block.name!r} upstream blocks, "
             "or a database, as `connection: profile:default/postgres`."
         )
-    from clearwell.connectors.sql.query import Query
-
     return Query(block.connection, query_of(block))

@@ -16,6 +16,7 @@ from clearwell.blocks.decorators import KIND_OF_DECORATOR, Kind
 from clearwell.blocks.listing import FILE, MAGE_FILE, Entry
 from clearwell.connectors import profiles
 from clearwell.errors import PhaserError, suggest
+from clearwell.project.yaml.document import Item
 
 _DECORATOR_LINE = re.compile(rf"^@(?:[\w.]+\.)?({'|'.join(KIND_OF_DECORATOR)})\b", re.MULTILINE)
 
@@ -41,9 +42,13 @@ class Graph:
     name: str
     folder: Path
     file: Path
-    options: Mapping[str, Any]
-    """Keywords for `Pipeline`."""
+    written_options: Item
     blocks: Mapping[str, Block]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options for `Pipeline`, as plain data that nothing has checked."""
+        return dict(self.written_options.plain())
 
     def leading_to(self, name: str) -> list[Block]:
         """A block and all that it depends on, in order."""
@@ -75,8 +80,8 @@ def read_graph(folder: str | os.PathLike[str]) -> Graph:
     if file is None:
         raise PhaserError(f"{folder} has no {FILE}. Start one with `clearwell new`.")
     options, entries = listing.read(file)
-    name = str(options.pop("name", None) or folder.name)
-    return Graph(name, folder, file, options, joined(entries))
+    named = options.mapping().get("name")
+    return Graph((named and named.text) or folder.name, folder, file, options, joined(entries))
 
 
 def joined(entries: Mapping[str, Entry]) -> dict[str, Block]:

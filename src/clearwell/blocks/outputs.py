@@ -1,4 +1,4 @@
-"""A block's output has two forms: the value itself, for the next block, and a table, for the run."""
+"""A block's output has two forms: the value, for the next block, and a table, for the run."""
 
 from __future__ import annotations
 

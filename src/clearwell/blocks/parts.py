@@ -12,7 +12,7 @@ import polars as pl
 from clearwell.blocks import following, outputs
 from clearwell.blocks.calls import Call, Code, attachments_of
 from clearwell.context import Context
-from clearwell.errors import DataError, SourceError, TargetError
+from clearwell.errors import DataError, PlaceError, SourceError, TargetError
 from clearwell.model.scope import Scope
 from clearwell.model.source import Batch, Reading, Source
 from clearwell.model.step import Columns, WholeStep, name_of
@@ -124,7 +124,8 @@ class Exporter(Target):
         try:
             output = code.call(code.main.function, _inputs(code, load.context), call)
         except TargetError as error:
-            raise TargetError(f"{error}{where(error)}", transient=error.transient) from error
+            # Not as a TargetError, which the engine would retry: the export has had its retries.
+            raise PlaceError(f"{error}{where(error)}", transient=error.transient) from error
         for test in code.tests:
             if failure := _failure(code, test, output, call):
                 raise DataError(f"{self.label} was called, and then {name_of(test)} {failure}")

@@ -54,7 +54,7 @@ def new_project(folder: Place) -> list[Path]:
 
 
 def new_pipeline(folder: Place) -> list[Path]:
-    """Make a pipeline with no blocks, and a project around it if there is none. Returns the files."""
+    """Make an empty pipeline, and a project around it if there is none. Returns the files."""
     folder = Path(folder)
     listing.check_name(folder.resolve().name, "A pipeline")
     _create(folder / listing.FILE, (_TEMPLATES / "project" / listing.FILE).read_text("utf-8"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 
 from clearwell.blocks.graph import Block
 from clearwell.errors import PhaserError
@@ -16,37 +17,44 @@ _TOKEN = re.compile(
 
 def query_of(block: Block) -> str:
     """The block's query, for `Query` if it has a connection, and for the `sql` step if not."""
-
-    def parameter(placeholder: re.Match[str]) -> str:
-        return (":" if block.connection else "$") + (placeholder[1] or placeholder[2])
-
-    def rewritten(token: re.Match[str]) -> str:
-        if token["comment"]:
-            return " "
-        if token["text"]:
-            pieces, start, inner = [], 0, token["text"][1:-1]
-            for placeholder in _PLACEHOLDER.finditer(inner):
-                pieces += [f"'{inner[start : placeholder.start()]}'", parameter(placeholder)]
-                start = placeholder.end()
-            if not pieces:
-                return token[0]
-            pieces = [piece for piece in (*pieces, f"'{inner[start:]}'") if piece != "''"]
-            return pieces[0] if len(pieces) == 1 else f"concat({', '.join(pieces)})"
-        if "{{" not in token[0] and token[0] != "{%":
-            return token[0]
-        if not (whole := _PLACEHOLDER.fullmatch(token[0])):
-            raise mistake(token, "only {{ df_1 }} and {{ variable }} are filled in, as values.")
-        if not (upstream := re.fullmatch(r"df_(\d+)", whole[2] or "")):
-            return parameter(whole)
-        if not 0 < int(upstream[1]) <= len(block.upstream):
-            raise mistake(token, f"its upstream blocks are {list(block.upstream)}.")
-        return f'"{block.upstream[int(upstream[1]) - 1]}"'
-
-    def mistake(token: re.Match[str], reason: str) -> PhaserError:
-        line = token.string.count("\n", 0, token.start()) + 1
-        return PhaserError(f"{block.path} line {line} has {token[0]}, and {reason}")
-
     try:
-        return _TOKEN.sub(rewritten, block.path.read_text("utf-8-sig"))
+        text = block.path.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise PhaserError(f"{block.path} is not UTF-8 text. Save it as UTF-8.") from None
+    return _TOKEN.sub(partial(_rewritten, block), text)
+
+
+def _rewritten(block: Block, token: re.Match[str]) -> str:
+    if token["comment"]:
+        return " "
+    if token["text"] and block.connection:
+        return _PLACEHOLDER.sub(partial(_parameter, block), token["text"])
+    if token["text"]:
+        return _joined_text(block, token["text"])
+    if "{{" not in token[0] and token[0] != "{%":
+        return token[0]
+    if not (whole := _PLACEHOLDER.fullmatch(token[0])):
+        raise _mistake(block, token, "only {{ df_1 }} and {{ variable }} are filled in, as values.")
+    if not (upstream := re.fullmatch(r"df_(\d+)", whole[2] or "")):
+        return _parameter(block, whole)
+    if not 0 < int(upstream[1]) <= len(block.upstream):
+        raise _mistake(block, token, f"its upstream blocks are {list(block.upstream)}.")
+    return f'"{block.upstream[int(upstream[1]) - 1]}"'
+
+
+def _parameter(block: Block, placeholder: re.Match[str]) -> str:
+    name = placeholder[1] or placeholder[2]
+    return f"{{{name}}}" if block.connection else f"${name}"
+
+
+def _joined_text(block: Block, quoted: str) -> str:
+    """Quoted text as an expression that joins its fixed pieces and its parameters."""
+    joined, count = _PLACEHOLDER.subn(lambda each: f"', {_parameter(block, each)}, '", quoted)
+    if count == 1 and (alone := _PLACEHOLDER.fullmatch(quoted[1:-1])):
+        return _parameter(block, alone)
+    return f"concat({joined})" if count else quoted
+
+
+def _mistake(block: Block, token: re.Match[str], reason: str) -> PhaserError:
+    line = token.string.count("\n", 0, token.start()) + 1
+    return PhaserError(f"{block.path} line {line} has {token[0]}, and {reason}")

@@ -1,0 +1,9 @@
+from clearwell.blocks import ConfigFileLoader, DuckDB, Snowflake, data_exporter
+
+WAREHOUSES = {"duckdb": DuckDB, "snowflake": Snowflake}
+
+
+@data_exporter(idempotent=True)
+def export_trips(trips, warehouse):
+    with WAREHOUSES[warehouse].with_config(ConfigFileLoader()) as database:
+        database.export(trips, table_name="green_trips", if_exists="append")

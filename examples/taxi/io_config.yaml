@@ -1,0 +1,12 @@
+version: 0.1.1
+default:
+  TRIPS_URL: "{{ env_var('TRIPS_URL', 'http://127.0.0.1:8000') }}"
+
+  DUCKDB_DATABASE: taxi.duckdb
+
+  SNOWFLAKE_ACCOUNT: "{{ env_var('SNOWFLAKE_ACCOUNT') }}"
+  SNOWFLAKE_USER: "{{ env_var('SNOWFLAKE_USER') }}"
+  SNOWFLAKE_PASSWORD: "{{ env_var('SNOWFLAKE_PASSWORD') }}"
+  SNOWFLAKE_DEFAULT_WH: "{{ env_var('SNOWFLAKE_WAREHOUSE', '') }}"
+  SNOWFLAKE_DEFAULT_DB: "{{ env_var('SNOWFLAKE_DATABASE') }}"
+  SNOWFLAKE_DEFAULT_SCHEMA: "{{ env_var('SNOWFLAKE_SCHEMA', 'PUBLIC') }}"

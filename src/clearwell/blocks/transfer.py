@@ -1,0 +1,158 @@
+"""Reads and writes that a block asks for in mid-call. Each is a small run of its own, so it has
+the engine's readers, checks and retries; a write's receipt is keyed by the run that it is in."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+import polars as pl
+
+from clearwell.assembly import Definition, run_definition
+from clearwell.blocks.calls import Call, attachments_of, current_call
+from clearwell.columns.temporal import DateTimeColumn
+from clearwell.connectors.files.file import File
+from clearwell.connectors.places import as_source
+from clearwell.engine.request import Request
+from clearwell.errors import DataError, PhaserError, RunFailed, SourceError, TargetError
+from clearwell.inference.step import infer_types
+from clearwell.model.column import Column
+from clearwell.model.source import Batch, Reading, Source
+from clearwell.model.target import Load, Loaded, Target
+from clearwell.phase import Phase
+from clearwell.runs.run import Run
+from clearwell.runs.store import Store
+from clearwell.tables import pandas
+from clearwell.tables.identity import without_identity
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def read(source: Source | str) -> pd.DataFrame:
+    """Any source as a pandas frame. A file's columns get the types that all their values fit."""
+    source = as_source(source, "source")
+    steps = [infer_types()] if isinstance(source, File) else []
+    return read_through(source, [Phase("typed", steps)] if steps else [])
+
+
+def read_through(source: Source, phases: Sequence[Phase]) -> pd.DataFrame:
+    """A source's rows after these phases."""
+    call = current_call.get()
+    variables = call.context.variables if call and call.context else {}
+    nodes = [phase.node() for phase in phases]
+    definition = Definition("read", {"source": source}, nodes, [], variables=variables)
+    with _run(definition, Request(), call) as run:
+        if call:
+            call.notes += [note for table in run.manifest.of_kind() for note in table.notes]
+        rows = run.folder.checkpoint(nodes[-1].name if nodes else "source").lazy()
+        return pandas.to_pandas(without_identity(rows).collect())
+
+
+def write(frame: Any, target: Target | str) -> Loaded:
+    """Load a frame, or records, into any target. In a run, a retry does not load them again."""
+    return write_in(current_call.get(), frame, File(target) if isinstance(target, str) else target)
+
+
+def write_in(call: Call | None, frame: Any, target: Target) -> Loaded:
+    """As `write`, for a caller that knows which block it belongs to."""
+    if call and not call.context:
+        raise PhaserError("A block exports as its file is imported. Move that into its function.")
+    if not (isinstance(frame, pl.DataFrame | list) or pandas.is_pandas_frame(frame)):
+        if not isinstance(frame, dict):
+            raise PhaserError(f"export takes a frame or records, not {type(frame).__name__}.")
+        frame = [frame]
+    request, variables = Request(), {}
+    if call and call.context:
+        outer = attachments_of(call.context)
+        request = Request(dry_run=outer.folder.manifest.dry_run, partial=outer.partial)
+        target, variables = _within(call, target), call.context.variables
+    source = {"frame": as_source(frame, "frame")}
+    with _run(
+        Definition("export", source, [], [target], variables=variables), request, call
+    ) as run:
+        record = run.manifest.loads[0]
+    assert record.result is not None
+    if call:
+        call.results.append(record.result)
+        verb = "would export" if request.dry_run else "exported"
+        earlier = " in an earlier attempt" if record.result.repeated else ""
+        call.notes += [f"{verb} to {record.label}{earlier}", *record.result.notes]
+    return record.result
+
+
+def _within(call: Call, target: Target) -> Target:
+    """A copy of `target` whose load is known by the outer run, the block, and its turn there."""
+    assert call.context is not None
+    manifest = attachments_of(call.context).folder.manifest
+    position = call.exports[target.label]
+    call.exports[target.label] += 1
+    kind = type(target)
+
+    def load(self: Target, load: Load) -> Loaded:
+        stamped = replace(
+            load,
+            pipeline=f"{manifest.pipeline}/{call.block.name}",
+            run_id=manifest.append_id if self.mode == "append" else manifest.run_id,
+            position=position,
+            read_at=manifest.read_at,
+        )
+        return kind.load(self, stamped)
+
+    # Only a subclass keeps all else that the engine may ask of this kind of target.
+    stamping: Target = object.__new__(type(kind.__name__, (kind,), {"load": load}))
+    vars(stamping).update(vars(target))
+    return stamping
+
+
+@contextmanager
+def _run(definition: Definition, request: Request, call: Call | None) -> Iterator[Run]:
+    scratch = attachments_of(call.context).folder.scratch if call and call.context else None
+    with tempfile.TemporaryDirectory(prefix="clearwell-", dir=scratch) as home:
+        try:
+            run = run_definition(definition, Store(home), request)
+        except RunFailed as failed:
+            failure = failed.run.manifest.failure
+            if failure.stage == "data":
+                raise DataError(failure.message.partition("\nMend the input")[0]) from None
+            kind = TargetError if definition.targets else SourceError
+            raise kind(failure.message, transient=failure.retryable) from failed.__cause__
+        yield run
+
+
+class Chained(Source):
+    """Several sources, read one after another as one table."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self.sources = sources
+
+    @property
+    def label(self) -> str:
+        return ", ".join(source.label for source in self.sources)
+
+    def resolved(self, variables: Mapping[str, Any]) -> Self:
+        return type(self)([source.resolved(variables) for source in self.sources])
+
+    def read(self, reading: Reading) -> Iterator[Batch]:
+        for source in self.sources:
+            own = Reading(reading.context, reading.scratch, notes=reading.notes)
+            yield from source.read(own)
+
+
+def typed(values: pd.Series[Any], column: Column) -> pd.Series[Any]:
+    """`values` read as `column` reads them. One that does not fit is an error, never a null."""
+    source = as_source(values.rename(column.name).reset_index(drop=True).to_frame(), "frame")
+    result = read_through(source, [Phase("typed", columns=[column])])[column.name]
+    return result.set_axis(values.index)
+
+
+def as_datetimes(values: pd.Series[Any], date_format: str | None = None) -> pd.Series[Any]:
+    """`values` as pandas timestamps. A spelling with two readings needs `date_format`."""
+    if str(values.dtype).startswith("datetime64"):
+        return values
+    if str(values.dtype).startswith("date32"):
+        return values.astype("datetime64[us]")
+    return typed(values, DateTimeColumn(str(values.name), datetime_format=date_format))
