@@ -89,8 +89,10 @@ def copies_it(row):
 )
 def test_no_output_holds_a_sensitive_value(step, policy, caplog):
     caplog.set_level(logging.DEBUG, "clearwell")
+    # The short record would stop the run before the step had seen a row.
+    source = PEOPLE.replace("909090", "909090,60") if policy == "stop_now" else PEOPLE
     try:
-        result, raised = run(PEOPLE, step, columns=[TAX], error_policy=policy), ""
+        result, raised = run(source, step, columns=[TAX], error_policy=policy), ""
     except RunFailed as failure:
         result, raised = failure.run, "".join(traceback.format_exception(failure))
     assert_clean(everything_shown(result) + raised + caplog.text)

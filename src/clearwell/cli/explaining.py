@@ -89,6 +89,8 @@ def _row_name(row: RowDiff, diff: Diff) -> str:
 
 
 def _row_cells(row: RowDiff) -> str:
+    if row.reason:
+        return shortened(row.reason, _LONGEST_VALUE)
     if row.change == "changed":
         return ", ".join(f"{cell.column} {_change(cell)}" for cell in row.cells if cell.changed)
     filled = [

@@ -10,7 +10,6 @@ from clearwell.cli.explaining import reason_lines
 from clearwell.cli.output import about_a_run, print_json, print_lines
 from clearwell.connectors.files.rejects import write_rejects
 from clearwell.errors import StoreError, suggest
-from clearwell.runs.explain.lineage import ancestry, last_table
 from clearwell.runs.explain.rejects import rejected_sources
 from clearwell.runs.run import Run
 from clearwell.runs.summary import plural
@@ -67,6 +66,6 @@ def _save(run: Run, out: Path, source: str | None) -> list[str]:
         return [*said, "The other rows were not loaded either, so correct the source itself."]
     if rows.height:
         name = source or sources[0]
-        is_main = name == ancestry(run.folder, last_table(run.folder).name)[0].name
-        said += [f"Once they are corrected: clearwell run FILE --source {out}"] * is_main
+        named = f"{name}=" * (len(run.manifest.of_kind("source")) > 1)
+        said.append(f"Once they are corrected: clearwell run FILE --source {named}{out}")
     return said

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import polars as pl
+
 from clearwell.errors import StoreError, suggest
 from clearwell.runs.explain.lineage import ancestry, last_table, renumbering
+from clearwell.runs.explain.rejects import REASON
 from clearwell.runs.explain.sensitive import mask_of
 from clearwell.runs.folder import RunFolder
 from clearwell.runs.manifest import TableRecord
@@ -49,6 +52,7 @@ def phase_diff(
         pairing = [(SOURCE, SOURCE), (LINE, LINE)]
     diff = compare(old, new, pairing, renames, rows)
     diff.old, diff.new = first.label or first.name, last.label or last.name
+    _add_reasons(diff, folder, between)
     if pairing is None:
         diff.notes.append(
             f"Step {lost_by} renumbered the rows. To compare them, name a key: --key COLUMN."
@@ -96,6 +100,19 @@ def _key(
             )
         pairs.append(pair)
     return pairs
+
+
+def _add_reasons(diff: Diff, folder: RunFolder, phases: list[TableRecord]) -> None:
+    removed = [row for row in diff.rows if row.change == "removed" and row.line is not None]
+    if not removed:
+        return
+    events = pl.concat([folder.events(each.name) for each in phases]).filter(
+        pl.col("line").is_in([row.line for row in removed]), pl.col("kind") != "warning"
+    )
+    found = events.group_by("source", "line").agg(REASON.first()).collect()
+    reasons = {(source, line): reason for source, line, reason in found.rows()}
+    for row in removed:
+        row.reason = reasons.get((row.source, row.line))
 
 
 def _masked(diff: Diff, mask: Mask) -> Diff:

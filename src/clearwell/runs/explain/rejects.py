@@ -17,6 +17,10 @@ from clearwell.tables import rejects
 from clearwell.tables.identity import ID, LINE, SOURCE, identify, numbers
 from clearwell.tables.schema import concat
 
+_SUBJECT = pl.coalesce("column", pl.when(~pl.col("step").is_in(["read", "columns"])).then("step"))
+REASON = pl.concat_str(_SUBJECT, "message", separator=": ", ignore_nulls=True)
+"""An event's message, after its column or else its step."""
+
 _MOST_REASONS = 100
 _ORDER = {"error": 0, "dropped": 1, "warning": 2}
 _QUOTED = r"""(^|[\s(\[{=:])(?:'[^']*'|"[^"]*")"""
@@ -137,17 +141,13 @@ def _of_source(folder: RunFolder, source: TableRecord, tables: list[TableRecord]
 
 def _grouped(events: pl.LazyFrame) -> pl.DataFrame:
     line, row = pl.col("line"), pl.col("row")
-    subject = pl.coalesce(
-        "column", pl.when(~pl.col("step").is_in(["read", "columns"])).then("step")
-    )
-    reason = pl.concat_str(subject, "message", separator=": ", ignore_nulls=True)
     has_no_cells = line.is_null() | (row < 0)
     # Rows that a step made up have no line, and are told apart by their id.
     apart = pl.when(line.is_null()).then(pl.format("{} {} {}", "phase", "step_number", "row"))
     return (
         events.filter(pl.col("kind").is_in(REJECTED) & row.is_not_null())
         .with_columns(
-            reason=reason, text=pl.when(has_no_cells).then(pl.coalesce(UNMASKED, "value"))
+            reason=REASON, text=pl.when(has_no_cells).then(pl.coalesce(UNMASKED, "value"))
         )
         .group_by("source", "line", apart.alias("apart"), maintain_order=True)
         .agg(pl.col("reason").unique(maintain_order=True), pl.col("phase", "text").first())

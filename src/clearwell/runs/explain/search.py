@@ -95,6 +95,8 @@ def _no_line(
             f"Line {line} of {name} has none: if it held one of the {record.total('rows_in'):,} records, "
             "no step dropped it, filtered it or warned about it."
         )
+    if not record.complete:
+        return f"Run {folder.manifest.run_id} stopped while reading {name}, and has no record from line {line}."
     lines = pl.col(LINE)
     nearest = lines.filter(lines < min(max(line, 0), _LARGEST_LINE)).max()
     first, last, before = (

@@ -14,6 +14,7 @@ from clearwell.tables.diff.marks import op_codes
 
 _LONGEST_CELL = 160
 _MOST_COLUMNS = 12
+_USUAL_COLUMNS = 8
 _CONTEXT_COLUMNS = 3
 
 
@@ -87,6 +88,6 @@ def _telling_columns(diff: Diff) -> list[int]:
     changed = [at for at in places if diff.columns[at].changed or diff.columns[at].old is None]
     key = [at for at in places if diff.columns[at].name in diff.key]
     wanted = dict.fromkeys(
-        [*key, *places[:_CONTEXT_COLUMNS], *changed, *places[: _MOST_COLUMNS // 2]]
+        [*key, *places[:_CONTEXT_COLUMNS], *changed, *places[: _USUAL_COLUMNS]]
     )
     return sorted(list(wanted)[:_MOST_COLUMNS])

@@ -63,6 +63,8 @@ class RowDiff(msgspec.Struct, kw_only=True):
     source: str | None
     line: int | None
     cells: list[CellDiff]
+    reason: str | None = None
+    """Why a phase removed it."""
 
 
 class Diff(msgspec.Struct, kw_only=True):

@@ -1,0 +1,115 @@
+"""Reasons, the export of rejected rows, and the way back for those that were corrected."""
+
+import json
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+from clearwell import DropRowException, IntColumn, Phase, Pipeline, row_step
+from support.running import clearwell, fail, query, run, write
+
+ORDERS = """
+    id;Net Price;note
+    1;10;fine
+    2;n/a;=1+1
+    x;-5;'=quoted
+    4;7
+    5;tbc;é
+"""
+PIPELINE = """
+    from clearwell import *
+
+    columns = [IntColumn("id"), IntColumn("net", rename="Net Price", min_value=0)]
+    orders = Pipeline(
+        source=File("in.csv", delimiter=";", encoding="latin-1"),
+        phases=[Phase("clean", columns=columns)],
+        target=Table("sqlite:///shop.db", "orders", key="id", mode="{mode}"),
+        error_policy="drop_row",
+    )
+"""
+
+
+def first_run(mode="upsert", orders=ORDERS):
+    Path("in.csv").write_bytes(Path(write("in.csv", orders)).read_text("utf-8").encode("latin-1"))
+    clearwell("run", write("orders.py", PIPELINE.format(mode=mode)))
+
+
+def test_reasons_are_grouped_though_messages_quote_their_row():
+    @row_step
+    def refuse(row):
+        raise DropRowException(f"no customer {row['id']} called '{row['note']}'")
+
+    source = "id,note\n1,a\n22,b\nx,c\n"
+    reasons = fail(source, refuse, columns=[IntColumn("id")], error_policy="drop_row").run.reasons()
+    assert [(each.count, each.message) for each in reasons] == [
+        (2, "no customer … called …"),
+        (1, "is not a number"),
+    ]
+    assert reasons[0].examples[1].message == "no customer 22 called 'b'"
+
+
+def test_each_rejected_record_comes_once_with_its_original_cells(any_batch_size):
+    columns = [IntColumn("id"), IntColumn("net", rename="Net Price", min_value=0)]
+    rows = run(ORDERS, columns=columns, error_policy="drop_row").rejects()
+    assert rows.select("reject_line", "id", "Net Price", "reject_text").rows() == [
+        (3, "2", "n/a", None),
+        (4, "x", "-5", None),
+        (5, None, None, "4;7"),
+        (6, "5", "tbc", None),
+    ]
+    assert rows["reject_reason"][1] == "id: is not a number; net: is below 0"
+
+
+def test_no_rejects_still_have_columns():
+    rows = run("a,b\n1,2\n").rejects()
+    assert (rows.height, rows.columns[:4]) == (0, ["reject_line", "reject_reason", "a", "b"])
+
+
+def test_a_corrected_csv_is_taken_as_it_is():
+    first_run()
+    found = json.loads(clearwell("rejects", "--out", "r.csv", "--json").stdout)
+    assert (found["rejected"], found["reasons"][0]["count"]) == (4, 2)
+    text = Path("r.csv").read_text("utf-8")
+    assert ",'=1+1," in text
+    assert ",-5," in text
+    assert "may hold corrections" in clearwell("rejects", "--out", "r.csv", status=2).stderr
+    text = text.replace(",n/a,", ",20,").replace(",x,-5,", ",3,30,").replace(",tbc,", ",50,")
+    Path("r.csv").write_text(text, "utf-8")
+    assert "has no cells" in clearwell("run", "orders.py", "--source", "r.csv").stdout
+    assert query("shop.db", "SELECT * FROM orders ORDER BY id") == [
+        (1, 10, "fine"),
+        (2, 20, "=1+1"),
+        (3, 30, "'=quoted"),
+        (5, 50, "é"),
+    ]
+
+
+def test_a_corrected_workbook_is_taken_as_it_is():
+    first_run()
+    clearwell("rejects", "--out", "r.xlsx")
+    book = openpyxl.load_workbook("r.xlsx")
+    assert (book.active["E2"].value, book.active["E2"].data_type) == ("=1+1", "s")
+    book.active["D2"] = 20
+    book.save("r.xlsx")
+    clearwell("run", "orders.py", "--source", "r.xlsx")
+    assert query("shop.db", "SELECT * FROM orders ORDER BY id") == [(1, 10, "fine"), (2, 20, "=1+1")]
+
+
+@pytest.mark.parametrize("mode", ["replace", "sync"])
+def test_corrected_rejects_never_take_the_loaded_rows_away(mode):
+    first_run(mode, "id;Net Price\n1;10\n2;n/a\n")
+    clearwell("rejects", "--out", "r.csv")
+    Path("r.csv").write_text(Path("r.csv").read_text("utf-8").replace(",n/a,", ",20,"), "utf-8")
+    refused = clearwell("run", "orders.py", "--source", "r.csv", status=1)
+    assert "corrected rejects" in refused.stderr
+    assert query("shop.db", "SELECT * FROM orders") == [(1, 10)]
+
+
+def test_each_source_gets_a_file_of_its_own():
+    sources = {name: write(f"{name}.csv", f"{name}\n1\nx\n") for name in "ab"}
+    phases = [Phase(f"{name}2", columns=[IntColumn(name)], input=name) for name in "ab"]
+    result = Pipeline(source=sources, phases=phases, error_policy="drop_row").run()
+    assert result.rejects().select("a", "b").rows() == [("x", None), (None, "x")]
+    assert "Choose from 'a', 'b'" in clearwell("rejects", "-o", "r.csv", status=2).stderr
+    assert "--source a=r.csv" in clearwell("rejects", "-o", "r.csv", "--source", "a").stdout
