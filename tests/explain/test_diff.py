@@ -24,6 +24,7 @@ from clearwell import (
     Phase,
     Pipeline,
     Table,
+    Transformer,
     derive,
     filter_rows,
     row_step,
@@ -155,11 +156,12 @@ def test_a_rename_by_a_step_is_no_removal_and_addition():
 
 
 def test_the_whole_pipeline_follows_renames_through_its_phases(any_batch_size):
-    @row_step
-    def double(row):
-        return [row, dict(row)] if row["id"] == 1 else row
+    class Double(Transformer):
+        async def transform_record(self, record):
+            for _ in range(2 if record["id"] == 1 else 1):
+                yield dict(record)
 
-    second = Phase("second", [double], columns=[Column("day", rename="placed")])
+    second = Phase("second", [Double()], columns=[Column("day", rename="placed")])
     phases = [Phase("first", columns=COLUMNS), second]
     result = Pipeline(source=write("in.csv", ORDERS), phases=phases).run()
     assert counts(result.diff()) == (2, 1, 1, 1)

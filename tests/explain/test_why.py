@@ -12,11 +12,11 @@ from clearwell import (
     Phase,
     Pipeline,
     Table,
+    Transformer,
     batch_step,
     check,
     derive,
     drop_duplicate_rows,
-    row_step,
     sql,
 )
 from clearwell.errors import StoreError
@@ -33,16 +33,17 @@ ORDERS = """
 """
 
 
-@row_step
-def split(row):
-    return [row | {"tags": tag} for tag in row["tags"].split()]
+class Split(Transformer):
+    async def transform_record(self, record):
+        for tag in record["tags"].split():
+            yield record | {"tags": tag}
 
 
 def pipeline(**options):
     columns = [IntColumn("id"), Column("tags"), IntColumn("qty"), DateColumn("day")]
     phases = [
         Phase("clean", [drop_duplicate_rows("id"), check(col("qty") < 99, "is a lot", on_error="warn")], columns),
-        Phase("split", [split, derive(twice=col("qty") * 2)]),
+        Phase("split", [Split(), derive(twice=col("qty") * 2)]),
     ]
     options.setdefault("target", Table("sqlite:///shop.db", "orders", mode="replace"))
     return Pipeline(source=write("in.csv", ORDERS), phases=phases, error_policy="drop_row", **options)

@@ -46,3 +46,4 @@ def _prune(folder: RunFolder) -> None:
         for path in Checkpoint(folder.folder_of(record), record).paths:
             path.unlink(missing_ok=True)
         (folder.folder_of(record) / ATTACHMENT).unlink(missing_ok=True)
+    folder.mirror()

@@ -190,6 +190,8 @@ def _format_of(text: str, value: date | time) -> str | None:
             return None
         else:
             form += token.replace("%", "%%")
+    if re.match(r"%Y\W%d\W%m", form):  # nobody writes that: the day and month were swapped
+        return None
     return form.replace("%H", "%I") if "%p" in form else form
 
 
