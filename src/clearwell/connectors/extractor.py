@@ -84,7 +84,9 @@ class ExtractorSource(Source):
     def _refuse_spent(self) -> None:
         for name, value in vars(self._extractor).items():
             # A database cursor starts again when it is executed, and a counter holds no records.
-            renews = hasattr(value, "execute") or isinstance(value, itertools.count | itertools.cycle)
+            renews = hasattr(value, "execute") or isinstance(
+                value, itertools.count | itertools.cycle
+            )
             if isinstance(value, Iterator) and not renews:
                 refuse_spent(value, f"{self.label}.{name}", self._read_before)
         self._read_before = True

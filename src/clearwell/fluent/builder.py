@@ -136,12 +136,13 @@ def _is_class(value: Any, of: type) -> bool:
 
 
 def _made(kind: type[Made], *args: Any, **options: Any) -> Made:
-    """An instance. A slip is answered with the nearest of the class's own options."""
-    signature = inspect.signature(kind)
+    """An instance. A slip gets the nearest option of the class, or of the place that it stands for."""
+    makers = [*kind.__mro__[:-1], getattr(kind, "place", kind)]
+    valid = [name for each in makers for name in inspect.signature(each).parameters]
+    if unknown := next((name for name in options if name not in valid), None):
+        raise PhaserError(f"{kind.__name__} has no option {unknown!r}. {suggest(unknown, valid)}")
     try:
-        signature.bind(*args, **options)
+        inspect.signature(kind).bind(*args, **options)
     except TypeError as error:
-        strays = [name for name in options if name not in signature.parameters]
-        hint = f" {strays[0]!r}: {suggest(strays[0], signature.parameters)}" if strays else ""
-        raise PhaserError(f"{kind.__name__}: {error}.{hint}") from None
+        raise PhaserError(f"{kind.__name__}: {error}.") from None
     return kind(*args, **options)

@@ -6,11 +6,14 @@ import os
 from typing import Any
 from urllib.parse import quote
 
+from clearwell.connectors.files.file import File
 from clearwell.model.options import named_options
 
 
 class FileConnector:
     """A file on this machine. Options other than `encoding` are `File`'s."""
+
+    place = File
 
     def __init__(self, encoding: str | None = None, **options: Any) -> None:
         self.options = options | ({"encoding": encoding} if encoding else {})

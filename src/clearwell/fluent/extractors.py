@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from clearwell.connectors.files.file import File
 from clearwell.errors import DataError, PhaserError
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import Columns, LocalStep, Transform
@@ -22,6 +23,8 @@ class TableExtractor:
     With `headers`, `firstline_headers` says whether the file has a header row too. Left out, the
     first row is a header if one of its cells repeats its column's name.
     """
+
+    place = File
 
     def __init__(
         self,

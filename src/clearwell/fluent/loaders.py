@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from clearwell.connectors.ckan.place import Ckan
 from clearwell.errors import PhaserError
 from clearwell.model.options import listed, one_of
 from clearwell.model.target import Target
@@ -18,6 +19,8 @@ class CKANDatastoreLoader:
     The portal and key default to `CKAN_URL` and `CKAN_API_KEY`, and `ckan_root_url` may be
     `profile:NAME`. Any other option is `Ckan`'s.
     """
+
+    place = Ckan
 
     def __init__(
         self,
@@ -46,8 +49,6 @@ class CKANDatastoreLoader:
 
     def target(self, chunk_size: int | None) -> Target:
         """The target that does the loading."""
-        from clearwell.connectors.ckan import Ckan
-
         chunks = {"chunk_rows": chunk_size} if chunk_size else {}
         return Ckan(*self._place, **(chunks | self._options))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,10 +15,11 @@ from clearwell.errors import DataException, PhaserError, RowProblems, suggest
 from clearwell.fluent.fields import Dumper, cell_reader, kind_of
 from clearwell.fluent.loaders import spelt_as
 from clearwell.model.scope import Scope
-from clearwell.model.step import Columns, LocalStep, Outcome, RowMapper, RowStep, Step, Transform
+from clearwell.model.step import Columns, Outcome, RowMapper, RowStep, Step, WholeStep
 from clearwell.model.worker import own_copy
 from clearwell.tables.identity import IDENTITY, data_columns
 from clearwell.tables.values import Row
+from clearwell.tables.whole import WholeTable
 
 
 def keys_of(schema: Schema) -> dict[str, str]:
@@ -130,7 +131,7 @@ def _problems(messages: Any, path: tuple[str, ...] = ()) -> Iterator[DataExcepti
         yield DataException(f"{within}{messages}", column=path[0] if path else None)
 
 
-class DeclaredColumns(LocalStep):
+class DeclaredColumns(WholeStep):
     """Types each field's column even if it is empty, and spells it as the loader's `names` do."""
 
     name = "fields"
@@ -143,16 +144,19 @@ class DeclaredColumns(LocalStep):
     def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
         return None if self.dtypes else [spelt_as(name, self.names) for name in columns]
 
-    @contextmanager
-    def open(self, scope: Scope) -> Iterator[Transform]:
-        def declared(batch: pl.DataFrame) -> pl.DataFrame:
-            if batch.is_empty() and self.dtypes and not self.dtypes.keys() <= set(batch.columns):
-                batch = pl.DataFrame(schema={**batch.select(IDENTITY).schema, **self.dtypes})
-            batch = batch.with_columns(
-                pl.Series(name, dtype=dtype).clear(batch.height)
-                for name, dtype in self.dtypes.items()
-                if batch.schema.get(name) == pl.Null
+    def apply(self, table: WholeTable, scope: Scope) -> Iterator[pl.DataFrame]:
+        if not table.height and self.dtypes:
+            identity = {name: table.schema[name] for name in IDENTITY}
+            batches: Iterable[pl.DataFrame] = [pl.DataFrame(schema=identity | self.dtypes)]
+        else:
+            unlike = [name for name, to in self.dtypes.items() if table.schema.get(name, to) != to]
+            counts = table.lazy().select(pl.col(unlike).count()).collect()
+            empty = [each.name for each in counts if not each.item()]
+            batches = (
+                batch.with_columns(
+                    pl.Series(name, dtype=self.dtypes[name]).clear(batch.height) for name in empty
+                )
+                for batch in table
             )
-            return batch.rename({name: spelt_as(name, self.names) for name in batch.columns})
-
-        yield declared
+        for batch in batches:
+            yield batch.rename({name: spelt_as(name, self.names) for name in batch.columns})

@@ -1,7 +1,7 @@
 """Extractors, transformers and filters: their base classes, and the built-in ones."""
 
 from clearwell.connectors.extractor import Extractor
-from clearwell.records.extractors import FileExtractor, IterableExtractor
+from clearwell.records.extractors import FileExtractor, IterableExtractor, SimpleApiExtractor
 from clearwell.records.filters import (
     ExcludeWhenValuesMatchPossibilities,
     ValueMatchesRegexFilter,
@@ -20,6 +20,7 @@ __all__ = [
     "Filter",
     "IterableExtractor",
     "JMESPath",
+    "SimpleApiExtractor",
     "SwitchTransformer",
     "Transformer",
     "ValueMatchesRegexFilter",

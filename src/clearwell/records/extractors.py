@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -11,6 +12,7 @@ from typing import Any, Self
 
 import xxhash
 
+from clearwell.connectors.api.source import Api
 from clearwell.connectors.extractor import Extractor
 from clearwell.connectors.files.file import File
 from clearwell.errors import PhaserError
@@ -46,6 +48,22 @@ class IterableExtractor(Extractor):
 class _RangeExtractor(IterableExtractor):
     def extract_records(self) -> Iterator[Any]:
         return ({"index": index} for index in super().extract_records())
+
+
+class SimpleApiExtractor(Api):
+    """The records under the key `yield_from`, paged by the parameter `offset_query_param`."""
+
+    @named_options
+    def __init__(
+        self,
+        url: str,
+        yield_from: str | None = None,
+        offset_query_param: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        paging = {"style": "offset", "param": offset_query_param} if offset_query_param else None
+        records = yield_from and json.dumps(yield_from)  # quoted, a key is a JMESPath query
+        super().__init__(url, records=records, paging=paging, headers=headers)
 
 
 class FileExtractor(Source):

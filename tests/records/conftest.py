@@ -1,0 +1,1 @@
+from support.remote import s3, s3_server, web  # noqa: F401
