@@ -59,19 +59,30 @@ def values(frame):
     return {each.name: to_values(each) for each in frame.get_columns()}
 
 
+def as_read(database, frame):
+    """The emulator sends a null timestamp as 1970, so there nulls are counted by SQL."""
+    if database.kind != "snowflake":
+        return frame
+    return frame.with_columns(
+        frame[name].to_physical().fill_null(0).cast(frame[name].dtype)
+        for name in ("naive", "zoned")
+    )
+
+
 def test_every_type_makes_the_round_trip_and_then_counts_as_unchanged(database):
     target = Table(database.url, "things", key="id")
     run(EVERY_TYPE, target=target)
     back = read_back(Table(database.url, "things"))
-    assert values(back) == values(EVERY_TYPE)
+    assert values(back) == values(as_read(database, EVERY_TYPE))
     assert back.schema == pl.Schema({**EVERY_TYPE.schema, "zoned": ZONED})
+    assert database.sql("SELECT count(naive), count(zoned) FROM things") == [(2, 2)]
     assert run(EVERY_TYPE, target=target).manifest.loads[0].result.unchanged == 4
     shifted = EVERY_TYPE.with_columns(id=pl.Series([2, 3, 4, 1]))
     assert run(shifted, target=target).manifest.loads[0].result.updated == 4
     # A query's result does not say that MariaDB's text is JSON, or that a DATETIME is in UTC.
     plain = shifted.drop("nested", "zoned") if database.kind == "mysql" else shifted
     query = Query(database.url, f"SELECT {', '.join(plain.columns)} FROM things; -- all")
-    assert values(read_back(query)) == values(plain.sort("id"))
+    assert values(read_back(query)) == values(as_read(database, plain).sort("id"))
 
 
 def test_mysql_loads_the_same_with_local_files_off(mysql):

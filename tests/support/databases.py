@@ -139,6 +139,13 @@ def run_postgres(*settings):
             yield port
 
 
+def postgres_database(port, name):
+    import psycopg
+
+    url = postgres_url(port, name)
+    return Db("postgres", url, lambda: psycopg.connect(url, autocommit=True))
+
+
 def postgres_url(port, name):
     return f"postgresql://etl:{PASSWORD}@127.0.0.1:{port}/{name}"
 
@@ -167,8 +174,9 @@ def run_mysql(*settings):
             yield port
 
 
-def mysql_url(port, name):
-    return f"mysql://etl:{PASSWORD}@127.0.0.1:{port}/{name}"
+def mysql_database(port, name):
+    url = f"mysql://etl:{PASSWORD}@127.0.0.1:{port}/{name or ''}"
+    return Db("mysql", url, lambda: _mysql(port, name))
 
 
 def _mysql(port, name):
@@ -233,22 +241,17 @@ def _new_name():
 
 @pytest.fixture
 def postgres(postgres_server):
-    import psycopg
-
-    def db(name):
-        url = postgres_url(postgres_server, name)
-        return Db("postgres", url, lambda: psycopg.connect(url, autocommit=True))
-
-    db("postgres").sql(f"CREATE DATABASE {(name := _new_name())}")
-    yield db(name)
-    db("postgres").sql(f"DROP DATABASE {name} WITH (FORCE)")
+    server, name = postgres_database(postgres_server, "postgres"), _new_name()
+    server.sql(f"CREATE DATABASE {name}")
+    yield postgres_database(postgres_server, name)
+    server.sql(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture
 def mysql(mysql_server):
     name = _new_name()
-    Db("mysql", "", lambda: _mysql(mysql_server, None)).sql(f"CREATE DATABASE {name}")
-    return Db("mysql", mysql_url(mysql_server, name), lambda: _mysql(mysql_server, name))
+    mysql_database(mysql_server, None).sql(f"CREATE DATABASE {name}")
+    return mysql_database(mysql_server, name)
 
 
 @pytest.fixture
@@ -276,13 +279,16 @@ def snowflake(snowflake_server):
     login = {"user": "etl", "password": PASSWORD, "account": "test"}
     quiet = {"CLIENT_OUT_OF_BAND_TELEMETRY_ENABLED": False, "CLIENT_TELEMETRY_ENABLED": False}
     query = "&".join(f"{option}={value}" for option, value in where.items())
-    return Db(
+    database = Db(
         "snowflake",
         f"snowflake://etl:{PASSWORD}@test/{name}/PUBLIC?{query}",
         lambda: connector.connect(
             **where, **login, database=name, schema="PUBLIC", session_parameters=quiet
         ),
     )
+    yield database
+    for table in database.tables():  # the emulator slows down with every table that it holds
+        database.sql(f"DROP TABLE {table}")
 
 
 @pytest.fixture(params=KINDS)

@@ -134,6 +134,7 @@ class _Feed:
         self.first = next(batches)
         self.failure: BaseException | None = None
         self.sources: dict[str, object] = {}
+        self._gather_marks()
 
     def __iter__(self) -> Batches:
         state, record = self._state, self._state.manifest.tables.get(self._node.table)
@@ -152,7 +153,10 @@ class _Feed:
         except BaseException as error:
             self.failure = error
             raise
-        sources = state.manifest.of_kind("source")
+        self._gather_marks()
+
+    def _gather_marks(self) -> None:
+        sources = self._state.manifest.of_kind("source")
         self.sources |= {each.name: each.state for each in sources if each.state is not None}
 
     def reread(self) -> Batches:
@@ -183,13 +187,15 @@ def _attempt(state: RunState, node: TargetNode, feed: _Feed, clearance: Clearanc
         spared=partial(clearance.spared.get, node.position),
         reread=feed.reread,
     )
-    record.status = "started"
+    status_before, record.status = record.status, "started"
     state.folder.save()
     start = time.perf_counter()
     try:
         with memory.remembering(state, node):
             record.result = target.load(load)
     except Exception as error:
+        if getattr(error, "untouched", False):
+            record.status = status_before
         if feed.failure is not None:
             raise feed.failure from feed.failure.__cause__
         if isinstance(error, ClearwellError):

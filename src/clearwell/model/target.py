@@ -45,7 +45,7 @@ class Load:
     """A private folder that is removed when the run ends."""
     state: Mapping[str, Any] = field(default_factory=dict)
     """What the sources want back next time, by source name, to be stored with the receipt. It is
-    JSON, and complete only once `batches` is spent."""
+    JSON, and for a target that `streams` it is complete only once `batches` is spent."""
     dry_run: bool = False
     """Change nothing, and report what a real load would do."""
     may_be_empty: bool = False
@@ -119,5 +119,5 @@ class Target(ABC):
     @abstractmethod
     def load(self, load: Load) -> Loaded:
         """Write all the rows or none. Raises `DataError` if a value is why it cannot, or else
-        `TargetError`.
+        `TargetError`. An error whose `untouched` is true says that nothing reached the target.
         """

@@ -132,7 +132,8 @@ def lay_out(
         column = chosen.get(name)
         if column is None:
             spelt = database.spell(name)
-            if spelt.casefold() in taken or not database.allows_name(spelt):
+            claimed = spelt.casefold() in taken or (spelt != name and spelt in schema)
+            if claimed or not database.allows_name(spelt):
                 spelt = _distinct(database, name)
             taken.add(spelt.casefold())
             declared = database.new_type(dtype, len(key) if name in key else 0)

@@ -82,7 +82,7 @@ class _Landing:
         database, changes = self.database, self.changes
         # A change of schema waits for the last row if it cannot be undone, or holds up readers.
         waits = bool(changes.added and (changes.stored or not database.transactional_ddl))
-        waits |= not (database.transactional_ddl or database.columns(self.receipts.name))
+        waits |= not (database.transactional_ddl or self.receipts.exist())
         with self.rows.complete() if waits else nullcontext(self.rows) as rows:
 
             def apply(existed: bool) -> Loaded:

@@ -24,6 +24,12 @@ class Receipts:
         self._database = database
         self._of = table.table
         self.name = Name(table.schema, database.spell(TABLE))
+        self._found = False
+
+    def exist(self) -> bool:
+        """Whether their table is there."""
+        self._found = self._found or bool(self._database.columns(self.name))
+        return self._found
 
     def id_of(self, load: Load) -> str:
         """A short name for the key of the load's receipt."""
@@ -32,7 +38,7 @@ class Receipts:
 
     def create(self) -> None:
         """Make their table, if there is none."""
-        if not self._database.columns(self.name):
+        if not self.exist():
             texts = (f"{name} {self._database.new_types['text']}" for name in _TEXTS)
             self._database.create(self.name, ["id VARCHAR(32) PRIMARY KEY", *texts, "target INT"])
 
@@ -72,7 +78,7 @@ class Receipts:
         )
 
     def _latest(self, column: str, where: str, **values: Any) -> str | None:
-        if not self._database.columns(self.name):
+        if not self.exist():
             return None
         rows = self._database.query(
             f"SELECT {column} FROM {self._database.table(self.name)} "

@@ -137,7 +137,8 @@ def database_url(profile: Profile, kind: str | None = None, **overrides: str | N
     if f"{prefix}URL" in profile.keys():  # noqa: SIM118
         return profile.require(f"{prefix}URL")
     if kind in _IN_A_FILE:
-        return f"{kind}:///{profile.path.parent / Path(profile.require(f'{prefix}DATABASE')).expanduser()}"
+        file = Path(profile.require(f"{prefix}DATABASE")).expanduser()
+        return f"{kind}:///{profile.path.parent / file}"
     profile.require(prefix + ("ACCOUNT" if kind == "snowflake" else "HOST"))
     settings = {}
     for key in profile.keys():  # noqa: SIM118

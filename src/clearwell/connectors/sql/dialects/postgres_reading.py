@@ -27,7 +27,7 @@ except ImportError:
 def read(database: Database, conninfo: str, sql: str, values: Parameters) -> Result:
     """The query's rows. Arrays come as JSON, and the database's own types as text."""
     with psycopg.ClientCursor(database.connection) as cursor:
-        # COPY takes no parameters on the server, so psycopg binds them here, as it does for its own.
+        # COPY takes no parameters on the server, so psycopg binds them here, as for its own COPY.
         inner = cursor.mogrify(*database.bind(parameters.as_subquery(sql), values))
         cursor.execute(f"SELECT * FROM {inner} AS q LIMIT 0")
         described = cursor.description or []

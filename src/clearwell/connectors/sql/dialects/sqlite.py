@@ -139,7 +139,8 @@ class SQLite(Database):
                 """SELECT m.name, coalesce(f."to", (
                     SELECT name FROM pragma_table_info(:table) WHERE pk = f.seq + 1))
                 FROM sqlite_master AS m, pragma_foreign_key_list(m.name) AS f
-                WHERE m.type = 'table' AND f."table" = :table COLLATE NOCASE AND m.name != :table""",
+                WHERE m.type = 'table' AND f."table" = :table COLLATE NOCASE
+                    AND m.name != :table""",
                 table._asdict(),
             )
         )

@@ -1,0 +1,127 @@
+"""`Table` and `Query` as sources."""
+
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
+
+import polars as pl
+import pytest
+from support.databases import on
+from support.running import fail, rows, run
+
+from clearwell import PhaserError, Pipeline, Query, Table, derive, settings
+
+REAL = ("sqlite", "duck", "postgres", "mysql")
+
+
+def test_values_are_bound_and_never_become_sql(database):
+    hostile = "x' OR '1'='1 \\' % ?"
+    database.sql("CREATE TABLE t (id INT, v TEXT)", "INSERT INTO t VALUES (1, 'a-01'), (2, ':no%')")
+    query = Query(
+        database.url,
+        "SELECT id, :text AS given FROM t -- it's :text\n"
+        "WHERE id IN (:ids) AND (v = 'a-{month}' OR v LIKE ':no%' OR v = {other}) ORDER BY id",
+        {"text": hostile, "ids": [1, 2]},
+    )
+    table = Pipeline(source=query).run({"month": "01", "other": hostile}).table()
+    assert table.rows() == [(1, hostile), (2, hostile)]
+
+
+def test_a_variable_cannot_be_part_of_a_name(sqlite):
+    with pytest.raises(PhaserError, match="cannot be part of the name"):
+        Pipeline(source=Query(sqlite.url, "SELECT * FROM t_{month}")).run({"month": "01"})
+
+
+@on(*REAL)
+def test_a_query_cannot_write(database):
+    database.sql("CREATE TABLE t (id INT)", "INSERT INTO t VALUES (1)")
+    assert (
+        fail(Query(database.url, "DELETE FROM t RETURNING id")).run.manifest.failure.stage
+        == "source"
+    )
+    assert database.rows("t") == [(1,)]
+
+
+@on(*REAL)
+def test_an_empty_result_keeps_its_columns_and_repeated_names_are_told_apart(database):
+    database.sql("CREATE TABLE t (id BIGINT, day DATE)")
+    table = run(Query(database.url, "SELECT id, day, id FROM t")).table()
+    assert table.dtypes == [pl.Int64, pl.Date, pl.Int64]
+    assert table.columns[:2] == ["id", "day"]
+
+
+@on(*REAL)
+def test_a_table_can_be_rewritten_from_itself_in_batches(database, monkeypatch):
+    run(pl.select(id=pl.int_range(3000)), target=Table(database.url, "t"))
+    monkeypatch.setattr(settings, "BATCH_CELLS", 8000)
+    monkeypatch.setattr(settings, "BATCH_BYTES", 4000)
+    target = Table(database.url, "t", mode="replace")
+    result = run(Table(database.url, "t"), derive(twice=pl.col("id") * 2), target=target)
+    assert len(result.manifest.tables["source"].parts) > 1
+    assert database.sql("SELECT count(*), sum(twice) FROM t") == [(3000, 2999 * 3000)]
+
+
+@on(*REAL)
+def test_a_missing_table_is_named(database):
+    database.sql("CREATE TABLE t (id INT)")
+    assert "there is no table" in str(fail(Table(database.url, "missing")))
+
+
+def test_reading_makes_no_database_file():
+    assert "there is no database" in str(fail(Table("sqlite:///missing.db", "t")))
+    assert not Path("missing.db").exists()
+
+
+def test_sqlite_cells_that_are_not_of_their_declared_type_are_kept(sqlite):
+    sqlite.sql(
+        "CREATE TABLE t (n INT, day DATE, price DECIMAL(5,2))",
+        "INSERT INTO t VALUES (1, '2024-01-02', 1.5), ('n/a', 'soon', 2)",
+    )
+    assert run(Table(sqlite.url, "t")).table().rows() == [
+        ("1", "2024-01-02", Decimal("1.5")),
+        ('"n/a"', "soon", Decimal(2)),
+    ]
+
+
+@pytest.mark.parametrize("value", ["'NaN'::numeric", "'infinity'::timestamp", "'infinity'::date"])
+def test_a_postgres_value_that_no_column_holds_is_an_error(postgres, value):
+    assert fail(Query(postgres.url, f"SELECT {value} AS v")).run.manifest.failure.stage == "source"
+
+
+CURSORS = {
+    "number": [1, 2, 3],
+    "date": [date(2024, 1, day) for day in (1, 2, 3)],
+    "zoned": [datetime(2024, 1, 1, hour, tzinfo=UTC) for hour in (1, 2, 3)],
+}
+
+
+@on(*REAL)
+@pytest.mark.parametrize(
+    ("kind", "by"), [("number", "table"), ("zoned", "table"), ("date", "query")]
+)
+def test_a_cursor_is_pushed_down_and_loses_no_tie(database, monkeypatch, kind, by):
+    early, last, late = CURSORS[kind]
+    feed = Table(database.url, "feed", mode="append")
+    source = Table(database.url, "feed", cursor="at")
+    if by == "query":
+        source = Query(
+            database.url, "SELECT id, feed.at FROM feed WHERE id > :n", {"n": 0}, cursor="at"
+        )
+    job = Pipeline("copy", source=source, target=Table(database.url, "copy", mode="append"))
+    run([{"id": 1, "at": early}, {"id": 2, "at": last}], target=feed)
+    job.run()
+    run([{"id": 3, "at": last}, {"id": 4, "at": late}], target=feed)
+    fetched, read = [], type(source).read
+
+    def counting(self, reading):
+        for batch in read(self, reading):
+            fetched.extend(batch.rows["id"])
+            yield batch
+
+    monkeypatch.setattr(type(source), "read", counting)
+    assert [row["id"] for row in rows(job.run())] == [3, 4]
+    assert fetched == [2, 3, 4]
+    assert [row[0] for row in database.rows("copy")] == [1, 2, 3, 4]
+    database.sql("DROP TABLE copy")
+    job.run()
+    assert len(database.rows("copy")) == 4
