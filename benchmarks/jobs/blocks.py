@@ -10,6 +10,7 @@ import duckdb
 from benchmarks.harness import CLEARWELL, PROGRAMS, Bench, Timing, peer, remove
 from benchmarks.trips import trips_file
 
+_DECORATORS = "data_preparation.decorators"
 _MAGE_MODULES = {
     "ConfigFileLoader": "io.config",
     "DuckDB": "io.duckdb",
@@ -72,7 +73,8 @@ def _for_mage(bench: Bench) -> Path:
 
     def imports(line: re.Match[str]) -> str:
         return "\n".join(
-            f"from mage_ai.{_MAGE_MODULES.get(name, 'data_preparation.decorators')} import {name}"
+            f"if {name!r} not in globals():\n"  # as Mage supplies its own decorators
+            f"    from mage_ai.{_MAGE_MODULES.get(name, _DECORATORS)} import {name}"
             for name in line[1].split(", ")
         )
 

@@ -103,6 +103,11 @@ def test_sftp(sftp):
     )
 
 
+def test_ckan(ckan):
+    write(".env", f"CKAN_URL={ckan.url}\nCKAN_API_KEY={ckan.api_key}")
+    assert round_trip("ckan", **{"your-dataset": ckan.package}) == CITIES
+
+
 def test_no_template_is_left_out_above():
     places = {name.partition("/")[2] for name in NAMES if not name.startswith("transformer/")}
     assert places == {*KINDS} - {"duck"} | {

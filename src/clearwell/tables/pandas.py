@@ -83,4 +83,4 @@ def _column(name: str, values: pd.Series[Any]) -> pl.Series:
         return to_series(name, cells.where(cells.notna(), None).tolist())
     if (zone := getattr(values.dtype, "tz", None)) and not hasattr(zone, "key"):
         values = values.dt.tz_convert(getattr(zone, "zone", None) or "UTC")  # a bare offset
-    return pl.from_pandas(values).alias(name)
+    return pl.Series(name, pl.from_pandas(values))
