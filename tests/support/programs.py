@@ -123,73 +123,84 @@ FORMS = {
         <float> + <float> | <float> - <float> | <float> * <float> | <float> / <float> | -<float>
         <float> / 60 | <float> / 0.1 | 7 / <float> | <int> / <int> | <int> * <float> | <int> / 3
         <float> // <float> | <float> % <float> | <float> % 1 | <float> // 60 | abs(<float>)
-        <float> * <float> + <float> | <float> - <float> * 1.1 | <float> + 0 | <float> * 1 | 0 - <float>
-        round(<float>, 2) | round(<float>, 0) | round(<float>, ndigits=1) | round(<float> * 1.19, 2)
-        float(<int>) | float(<str>) | float(<decimal>) | math.sqrt(<float>) | (<float> or 0)
-        max(<float>, 0) | min(<int>, <float>) | max([<float>, <float>]) | clamp(<float>)
-        <delta>.total_seconds() | <delta> / <delta> | RATES.get(<str>, 0.5) | number(<str>)
+        <float> * <float> + <float> | <float> - <float> * 1.1 | <float> + 0 | <float> * 1
+        0 - <float> | round(<float>, 2) | round(<float>, 0) | round(<float>, ndigits=1)
+        round(<float> * 1.19, 2) | float(<int>) | float(<str>) | float(<decimal>)
+        math.sqrt(<float>) | (<float> or 0) | max(<float>, 0) | min(<int>, <float>)
+        max([<float>, <float>]) | clamp(<float>) | <delta>.total_seconds() | <delta> / <delta>
+        RATES.get(<str>, 0.5) | number(<str>)
     """,
     "str": r"""
         <str> + <str> | <str>.strip() | <str>.lstrip() | <str>.rstrip("a ") | <str>.strip("é-")
         <str>.upper() | <str>.lower() | <str>.title() | <str>.capitalize() | <str>.casefold()
-        <str>.replace("a", "$1") | <str>.replace("aa", "") | <str>.replace(".", "$$") | str.strip(<str>)
-        <str>.removeprefix(<str>) | <str>.removesuffix("a") | <str>.zfill(4) | <str>.ljust(3, "é")
-        <str>.rjust(4) | <str>[0] | <str>[-2] | <str>[<int>] | <str>[1:] | <str>[:-1] | <str>[-3:2]
-        <str>[<int>:<int>] | "ab$0" * (<int> % 5 - 1) | <words>[0] | <words>[-1] | <words>[1]
-        "-".join(<words>) | "".join([<str>, <str>]) | "/".join(x for x in (<str>, <str>) if x)
-        ",".join(x for x in (<str>, <str>, <str>) if x is not None) | (<str> or "none")
-        str(<int>) | str(<float>) | str(<bool>) | str(<str>) | str(<date>) | str(<datetime>) | str(<utc>)
-        str(<decimal>) | repr(<str>) | f"{<str>!r}{<int>}" | f"{<int>:05d}" | f"{<int>:,}" | f"{<int>:+6}"
-        f"{<float>:.2f}" | f"{<float>:,.0f}" | f"{<float>:08.1f}" | f"{<float>:.1%}" | f"{<float>:*<9f}"
-        f"{<int>:.1f}" | f"{<bool>:d}" | f"{<bool>:>6}" | f"{<str>:>4}" | f"{<str>:3}" | f"{<decimal>:,.1f}"
-        f"{<decimal>:.3f}" | "{} {x:03}".format(<str>, x=<int>) | format(<date>, "%d.%m.%y")
-        <date>.isoformat() | <datetime>.isoformat() | <utc>.isoformat() | <date>.strftime("%Y-%m %j %H")
-        <datetime>.strftime("%a %A %b %B %I%p %M:%S %%") | <utc>.strftime("%d %H") | NAMES.get(<str>, <str>)
-        NAMES[<int>] | NAMES.get(<float>) | NAMES.get(<bool>) | NAMES.get(<date>) | PAIRS[<int>][1]
-        re.sub(r"\D", "", <str>) | re.sub(r"\s+", "$", <str>) | re.sub(r"(a)(b)?", r"\2-\1", <str>)
+        <str>.replace("a", "$1") | <str>.replace("aa", "") | <str>.replace(".", "$$")
+        str.strip(<str>) | <str>.removeprefix(<str>) | <str>.removesuffix("a") | <str>.zfill(4)
+        <str>.ljust(3, "é") | <str>.rjust(4) | <str>[0] | <str>[-2] | <str>[<int>] | <str>[1:]
+        <str>[:-1] | <str>[-3:2] | <str>[<int>:<int>] | "ab$0" * (<int> % 5 - 1) | <words>[0]
+        <words>[-1] | <words>[1] | "-".join(<words>) | "".join([<str>, <str>])
+        "/".join(x for x in (<str>, <str>) if x)
+        ",".join(x for x in (<str>, <str>, <str>) if x is not None) | (<str> or "none") | str(<int>)
+        str(<float>) | str(<bool>) | str(<str>) | str(<date>) | str(<datetime>) | str(<utc>)
+        str(<decimal>) | repr(<str>) | f"{<str>!r}{<int>}" | f"{<int>:05d}" | f"{<int>:,}"
+        f"{<int>:+6}" | f"{<float>:.2f}" | f"{<float>:,.0f}" | f"{<float>:08.1f}" | f"{<float>:.1%}"
+        f"{<float>:*<9f}" | f"{<int>:.1f}" | f"{<bool>:d}" | f"{<bool>:>6}" | f"{<str>:>4}"
+        f"{<str>:3}" | f"{<decimal>:,.1f}" | f"{<decimal>:.3f}" | "{} {x:03}".format(<str>, x=<int>)
+        format(<date>, "%d.%m.%y") | <date>.isoformat() | <datetime>.isoformat() | <utc>.isoformat()
+        <date>.strftime("%Y-%m %j %H") | <datetime>.strftime("%a %A %b %B %I%p %M:%S %%")
+        <utc>.strftime("%d %H") | NAMES.get(<str>, <str>) | NAMES[<int>] | NAMES.get(<float>)
+        NAMES.get(<bool>) | NAMES.get(<date>) | PAIRS[<int>][1] | re.sub(r"\D", "", <str>)
+        re.sub(r"\s+", "$", <str>) | re.sub(r"(a)(b)?", r"\2-\1", <str>)
         re.sub(r"^a|\bb$", "_", <str>, flags=re.I) | DIGITS.search(<str>).group() | tidy(<str>)
-        re.match(r"(\w+?)(?P<rest>-.*)?$", <str>)["rest"] | re.search(r"(a|ab)(c|b)?", <str>).group(2)
+        re.match(r"(\w+?)(?P<rest>-.*)?$", <str>)["rest"]
+        re.search(r"(a|ab)(c|b)?", <str>).group(2)
     """,
     "bool": r"""
-        <int> < <int> | <int> == <int> | <float> <= <float> | <float> == <float> | <float> != <float>
-        <int> > <float> | <int> == <float> | <str> < <str> | <str> == <str> | <str> != <int>
-        <bool> == <int> | <bool> < <bool> | <date> >= <date> | <datetime> < <datetime> | <utc> <= <utc>
-        <date> == <datetime> | <delta> > <delta> | <decimal> < <decimal> | <decimal> == <int>
-        0 < <int> <= 12 | not <int> | not <float> | not <str> | not <decimal> | not <delta> | bool(<date>)
-        not <words> | <str> is None | <bool> is True | <int> is not False | (<bool> and <bool>)
-        (<bool> or <bool>) | <str> in <str> | "a" in <str> | <str> in <words> | <str> in ("a", "", None)
-        <int> in {1, 2.0, "3"} | <float> in [0, 2.5, True] | <str> not in NAMES | <int> in (<int>, <float>)
-        <str> in NAMES.values() | (<int>, <str>) < (<int>, <str>) | (<int>, <str>) == (1, "a")
-        <str>.startswith(<str>) | <str>.endswith(("a", "b")) | <str>.isdigit() | <str>.isalpha()
-        <str>.isalnum() | <str>.isupper() | <str>.islower() | <str>.isspace() | <str>.isascii()
-        math.isnan(<float>) | math.isfinite(<float>) | float(<float>).is_integer() | "new" in row
-        isinstance(<float>, int) | isinstance(<bool>, (int, str)) | any(x > 1 for x in (<int>, <float>))
-        all([<str>, <int>]) | bool(DIGITS.fullmatch(<str>)) | re.match(r"[^a-c]{2,3}$", <str>) is None
+        <int> < <int> | <int> == <int> | <float> <= <float> | <float> == <float>
+        <float> != <float> | <int> > <float> | <int> == <float> | <str> < <str> | <str> == <str>
+        <str> != <int> | <bool> == <int> | <bool> < <bool> | <date> >= <date>
+        <datetime> < <datetime> | <utc> <= <utc> | <date> == <datetime> | <delta> > <delta>
+        <decimal> < <decimal> | <decimal> == <int> | 0 < <int> <= 12 | not <int> | not <float>
+        not <str> | not <decimal> | not <delta> | bool(<date>) | not <words> | <str> is None
+        <bool> is True | <int> is not False | (<bool> and <bool>) | (<bool> or <bool>)
+        <str> in <str> | "a" in <str> | <str> in <words> | <str> in ("a", "", None)
+        <int> in {1, 2.0, "3"} | <float> in [0, 2.5, True] | <str> not in NAMES
+        <int> in (<int>, <float>) | <str> in NAMES.values() | (<int>, <str>) < (<int>, <str>)
+        (<int>, <str>) == (1, "a") | <str>.startswith(<str>) | <str>.endswith(("a", "b"))
+        <str>.isdigit() | <str>.isalpha() | <str>.isalnum() | <str>.isupper() | <str>.islower()
+        <str>.isspace() | <str>.isascii() | math.isnan(<float>) | math.isfinite(<float>)
+        float(<float>).is_integer() | "new" in row | isinstance(<float>, int)
+        isinstance(<bool>, (int, str)) | any(x > 1 for x in (<int>, <float>)) | all([<str>, <int>])
+        bool(DIGITS.fullmatch(<str>)) | re.match(r"[^a-c]{2,3}$", <str>) is None
     """,
     "words": r"""
         <str>.split() | <str>.split(",") | <str>.split("-", 1) | <str>.split("aa", maxsplit=2)
         <str>.partition("-") | <words>[1:] | <words>[:-1] | DIGITS.findall(<str>)
     """,
     "date": """
-        <date> + <delta> | <date> - <delta> | <datetime>.date() | <utc>.date() | date(<int>, <int>, <int>)
-        <date>.replace(day=1) | <date>.replace(year=<int>) | <date>.replace(month=2, day=<int>)
-        date.fromisoformat(<str>) | max(<date>, date(2000, 1, 1)) | date(2024, <int>, 31)
+        <date> + <delta> | <date> - <delta> | <datetime>.date() | <utc>.date()
+        date(<int>, <int>, <int>) | <date>.replace(day=1) | <date>.replace(year=<int>)
+        <date>.replace(month=2, day=<int>) | date.fromisoformat(<str>)
+        max(<date>, date(2000, 1, 1)) | date(2024, <int>, 31)
     """,
     "datetime": """
-        <datetime> + <delta> | <delta> + <datetime> | <datetime> - <delta> | <datetime>.replace(month=<int>)
-        <datetime>.replace(hour=<int>, microsecond=0) | datetime.strptime(<str>, "%Y-%m-%d")
-        datetime.strptime(<str>, "%m/%d/%Y %H:%M:%S") | datetime.strptime(<str>, "%Y%m%d")
+        <datetime> + <delta> | <delta> + <datetime> | <datetime> - <delta>
+        <datetime>.replace(month=<int>) | <datetime>.replace(hour=<int>, microsecond=0)
+        datetime.strptime(<str>, "%Y-%m-%d") | datetime.strptime(<str>, "%m/%d/%Y %H:%M:%S")
+        datetime.strptime(<str>, "%Y%m%d")
     """,
     "utc": "<utc> + <delta> | <utc>.replace(minute=<int>) | <utc>.replace(day=<int>)",
     "delta": """
         <date> - <date> | <datetime> - <datetime> | <utc> - <utc> | <delta> - <delta> | abs(<delta>)
-        timedelta(days=<int> % 999) | timedelta(1, hours=<int> % 50) | <delta> * (<int> % 2) | -<delta>
+        timedelta(days=<int> % 999) | timedelta(1, hours=<int> % 50) | <delta> * (<int> % 2)
+        -<delta>
     """,
     "decimal": """
-        <decimal> + <decimal> | <decimal> - <int> | <decimal> * <decimal> | <decimal> * Decimal("1.075")
-        -<decimal> | abs(<decimal>) | round(<decimal>, 1) | round(<decimal>, 3) | Decimal(<int>)
-        <decimal>.quantize(Decimal("0.1")) | <decimal>.quantize(Decimal("1"), rounding="ROUND_HALF_UP")
-        <decimal>.quantize(Decimal("0.1"), "ROUND_UP") | max(<decimal>, Decimal(0)) | (<decimal> or 0) + 1
+        <decimal> + <decimal> | <decimal> - <int> | <decimal> * <decimal>
+        <decimal> * Decimal("1.075") | -<decimal> | abs(<decimal>) | round(<decimal>, 1)
+        round(<decimal>, 3) | Decimal(<int>) | <decimal>.quantize(Decimal("0.1"))
+        <decimal>.quantize(Decimal("1"), rounding="ROUND_HALF_UP")
+        <decimal>.quantize(Decimal("0.1"), "ROUND_UP") | max(<decimal>, Decimal(0))
+        (<decimal> or 0) + 1
     """,
 }
 FORMS = {kind: re.split(r" \| |\s*\n\s*", text.strip()) for kind, text in FORMS.items()}

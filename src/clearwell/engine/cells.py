@@ -51,7 +51,7 @@ def _note(record: StepRecord | None, column: Column, reason: str) -> None:
 def fix_cells(
     column: Column, values: pl.Series, failed: pl.Series | None, record: StepRecord | None = None
 ) -> tuple[pl.Series, Trouble | None]:
-    """The column's `fix_value` of each value that has not `failed`. One that fails stays as it was."""
+    """The column's `fix_value` of each value that has not `failed`. One that fails is kept."""
     worked = "" if column.overrides("fix_value") else _as_expressions(column, values)
     if isinstance(worked, str):
         _note(record, column, worked)
@@ -87,7 +87,7 @@ def _as_expressions(column: Column, values: pl.Series) -> tuple[list[pl.Series],
 def check_cells(column: Column, values: pl.Series, failed: pl.Series | None) -> Trouble | None:
     """The column's own `check_value` of each value that has not `failed`."""
     check = column.check_value
-    return _each(values, lambda value: check(value) and None, failed, keep=False)[1]  # type: ignore[func-returns-value]
+    return _each(values, lambda value: check(value) and None, failed, keep=False)[1]
 
 
 def _each(
@@ -109,7 +109,7 @@ def _call(
         except (PhaserError, OtherConvention):
             raise
         except Exception as error:
-            # Code that was not written with nulls in mind lets them pass, as the built-in code does.
+            # Code that was not written with nulls in mind lets them pass, as built-in code does.
             if cell is None and isinstance(error, TypeError | AttributeError):
                 continue
             cells[at] = cell if keep else None

@@ -89,8 +89,10 @@ class Containers(Operators):
         """`len(value)`."""
         if not isinstance(value, Ref | Items):
             return self.apply("len", value)
-        present = (self.flag(entry.present) for entry in self.contents(value))
-        return functools.reduce(functools.partial(self.apply, "add"), present, Known(0))
+        total: Value = Known(0)
+        for entry in self.contents(value):
+            total = self.apply("add", total, self.flag(entry.present))
+        return total
 
     def unpack(self, value: Value, count: int) -> Sequence[Value]:
         """The members of `value`, of which there must be `count`."""
@@ -113,7 +115,8 @@ class Containers(Operators):
             return self.apply("getitem", holder, key)
         if isinstance(key, Known):
             at = self.apply("getitem", Known(tuple(range(len(items)))), key)
-            return items[at.value] if isinstance(at, Known) else self.fail()
+            if isinstance(at, Known) and isinstance(at.value, int):
+                return items[at.value]
         constant = self.frozen(holder)
         if not isinstance(constant, Known) or not set(cells_of(key).parts) <= {int, bool}:
             raise Untranslatable("picks from a list by a position that is not constant")
@@ -242,7 +245,7 @@ def _equals(kind: Kind, keys: list[Any]) -> dict[Any, int]:
     for at, key in enumerate(keys):
         if kind in (bool, int, float):
             if isinstance(key, int | float | Decimal) and (kind is float or math.isfinite(key)):
-                twin = kind(key)  # type: ignore[operator]
+                twin = kind(key)
                 if twin == key and kind_of(twin):
                     found.setdefault(twin, at)
         elif key is not None and type(key) not in COLLECTIONS and kind_of(key) == kind:

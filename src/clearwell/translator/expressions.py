@@ -301,9 +301,8 @@ class Expressions(Containers, ABC):
             if isinstance(holder, Ref):
                 value = self.state.heap[holder.address].values[entry.key]
             key = Known(entry.key)
-            return body(
-                {"keys": key, "items": Items((key, value))}.get(view, value) if is_dict else value
-            )
+            views = {"keys": key, "values": value, "items": Items((key, value))}
+            return body(views[view] if is_dict else value)
 
         for entry in entries:
             self.spend()

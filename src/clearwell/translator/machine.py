@@ -107,7 +107,8 @@ class Machine:
     @contextmanager
     def attempt(self) -> Iterator[list[State]]:
         """Collect the states in which an exception may be raised inside."""
-        self.attempts.append(states := [])
+        states: list[State] = []
+        self.attempts.append(states)
         try:
             yield states
         finally:

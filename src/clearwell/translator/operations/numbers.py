@@ -40,7 +40,7 @@ def scaled(x: pl.Expr, places: int) -> pl.Expr:
     """
     if not 0 <= places <= _MOST_PLACES:
         raise Untranslatable(f"rounds to {places} places")
-    factor = 10.0**places
+    factor = float(10**places)
     product = x * factor
     high = x * _SPLITTER - (x * _SPLITTER - x)
     error = (high * factor - product) + (x - high) * factor
