@@ -211,7 +211,8 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from clearwell import DataException, DropRowException, PipelineErrorException, WarningException
 
-NAMES = {"a": "first", "": "empty", 1: "one", 0.0: "zero", 2.5: "half", None: "null", date.min: "old"}
+NAMES = {"a": "first", "": "empty", 1: "one", 0.0: "zero", 2.5: "half", None: "null"}
+NAMES[date.min] = "old"
 SIZES = {"a": 1, "ab": 2**40, "12": True}
 RATES = {"a": 1, "ab": 1.5, "AB": None}
 PAIRS = {1: (5, "x"), 7: (-1, None)}

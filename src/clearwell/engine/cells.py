@@ -43,13 +43,13 @@ def note_own_methods(columns: Sequence[Column], record: StepRecord) -> None:
             _note(record, column, f"{type(column).__name__} has its own {method}()")
 
 
-def _note(record: StepRecord | None, column: Column, reason: str) -> None:
-    if record is not None and not record.ran_because:
+def _note(record: StepRecord, column: Column, reason: str) -> None:
+    if not record.ran_because:
         record.ran_as, record.ran_because = "python", f"{column.name}: {reason}"
 
 
 def fix_cells(
-    column: Column, values: pl.Series, failed: pl.Series | None, record: StepRecord | None = None
+    column: Column, values: pl.Series, failed: pl.Series | None, record: StepRecord
 ) -> tuple[pl.Series, Trouble | None]:
     """The column's `fix_value` of each value that has not `failed`. One that fails is kept."""
     worked = "" if column.overrides("fix_value") else _as_expressions(column, values)

@@ -17,6 +17,7 @@ from clearwell.model import headers
 from clearwell.model.column import EMPTY, Column, OtherConvention
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import LocalStep, Transform
+from clearwell.runs.manifest import StepRecord
 from clearwell.tables import json, names
 from clearwell.tables.identity import IDENTITY, data_columns
 from clearwell.tables.schema import concat
@@ -79,6 +80,7 @@ class DeclaredColumns(LocalStep):
 
     @contextmanager
     def open(self, scope: Scope) -> Iterator[Transform]:
+        cells.note_own_methods(self._columns, self._scope.counts)
         yield self._apply
         for column in self._columns:
             if column.doubt is not None:
@@ -89,7 +91,7 @@ class DeclaredColumns(LocalStep):
         work = self._cast(batch)
         for each in work:
             with self._conventions(each.column, batch):
-                _fix(each, absent=each.column.name in self._absent)
+                _fix(each, self._scope.counts, absent=each.column.name in self._absent)
         self._check([each for each in work if each.column.name not in self._absent])
         done = {each.column.name: each.values for each in work}
         order = (*data_columns(batch.columns), *IDENTITY)
@@ -232,13 +234,13 @@ def _repeated(value: str | bool, count: int) -> pl.Series:
     return pl.Series([value]).new_from_index(0, count)
 
 
-def _fix(each: _Cells, *, absent: bool) -> None:
+def _fix(each: _Cells, record: StepRecord, *, absent: bool) -> None:
     """Refuse nulls that are not allowed, then apply the default and the fix functions."""
     column = each.column
     if column.fix_functions or column.overrides("fix_value"):
         if not (column.null or absent) and each.values.has_nulls():
             each.add(Trouble(pl.select(pl.when(each.values.is_null()).then(pl.lit(EMPTY)))[:, 0]))
-        each.values, trouble = cells.fix_cells(column, each.values, each.failed)
+        each.values, trouble = cells.fix_cells(column, each.values, each.failed, record)
         each.add(trouble)
     elif column.default is not None:
         missing = each.values.is_null()

@@ -18,8 +18,9 @@ from clearwell.model.step import Columns, WholeStep
 from clearwell.steps.function import FunctionStep, decorate
 from clearwell.steps.tracing import by_key, trace
 from clearwell.tables import pandas
+from clearwell.tables.handover import Handover
 from clearwell.tables.identity import ID, IDENTITY, PHASER_ROW_NUM, with_identity, without_identity
-from clearwell.tables.values import PythonRows, to_frame
+from clearwell.tables.values import to_frame
 from clearwell.tables.whole import WholeTable, slices
 
 Result = tuple[pl.DataFrame, pl.Series | None]
@@ -131,7 +132,7 @@ class BatchFunction(InMemoryStep):
 
     def call(self, table: WholeTable, scope: Scope, ids: dict[int, int]) -> Result:
         frame = table.lazy().collect()
-        handed = PythonRows(frame)
+        handed = Handover(frame)
         row_ids = frame[ID]
         position = {id(row): index for index, row in enumerate(handed.rows)}
         ids.update(zip(position, row_ids, strict=True))

@@ -1,19 +1,17 @@
-"""Hands rows to a row step as dicts, of only the columns that it touches, and takes them back."""
+"""Hands a Python step its rows as dicts, of only the columns it touches, and takes them back."""
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Collection, Sequence
-from itertools import chain, repeat
-from operator import is_, itemgetter, setitem
+from itertools import chain
+from operator import is_
 from typing import Any
 
 import polars as pl
 
-from clearwell.errors import PhaserError
-from clearwell.tables.identity import data_columns
+from clearwell.tables.identity import data_columns, without_identity
 from clearwell.tables.json import JSON
-from clearwell.tables.values import DECIMAL_DIGITS, Row, to_series, to_values
+from clearwell.tables.values import DECIMAL_DIGITS, Row, columns_of, rows_of, to_series, to_values
 
 _NATURAL = (
     *(pl.String(), pl.Boolean(), pl.Int64(), pl.Float64(), pl.Date(), pl.Time(), pl.Null()),
@@ -54,10 +52,7 @@ class Handover:
             for name in self._names
             if touched is None or name in touched
         }
-        # Filling copies of one dict, a column at a time, is twice as quick as making each anew.
-        self.rows: list[Row] = list(map(dict.copy, repeat(dict.fromkeys(self._values), len(frame))))
-        for name, values in self._values.items():
-            deque(map(setitem, self.rows, repeat(name), values), maxlen=0)
+        self.rows = rows_of(self._values, frame.height)
 
     def as_they_were(self, places: list[int]) -> list[Row]:
         """Some of the rows, without the step's edits."""
@@ -72,24 +67,16 @@ class Handover:
 
     def rebuild(self, rows: Sequence[Row], parents: list[int] | None = None) -> pl.DataFrame:
         """A frame of `rows`. `parents` gives the position that each came from, if not its own."""
+        if not rows:
+            return without_identity(self._frame.clear())
         frame = self._frame if parents is None else self._frame[parents]
-        keys = dict.fromkeys(chain.from_iterable(rows))
-        if len(set(map(str, keys))) < len(keys):
-            raise PhaserError(f"Two of these keys would name the same column: {list(keys)!r}.")
-        regular = sum(map(len, rows)) == len(keys) * len(rows)
-        columns = []
-        for key in dict.fromkeys(chain(self.whole_keys(rows[0]), keys)):
-            original = frame[key] if key in self._names else None
-            if original is not None and key not in keys:
-                columns.append(original)
-                continue
-            values = list(
-                map(itemgetter(key), rows) if regular else map(dict.get, rows, repeat(key))
-            )
-            if original is not None and self._untouched(original, values, parents):
-                columns.append(original)
-            else:
-                columns.append(taken_back(str(key), values, original))
+        made = {}
+        for name, values in columns_of(rows):
+            original = frame[name] if name in self._values else None
+            same = original is not None and self._untouched(original, values, parents)
+            made[name] = original if same else taken_back(name, values, original)
+        names = dict.fromkeys(chain(map(str, self.whole_keys(rows[0])), made))
+        columns = [made[name] if name in made else frame[name] for name in names]
         return pl.DataFrame(columns, height=len(rows))
 
     def _untouched(self, original: pl.Series, values: list[Any], parents: list[int] | None) -> bool:

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import enum
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain, repeat
-from operator import is_, itemgetter
+from operator import itemgetter, setitem
 from pathlib import PurePath
 from types import NoneType
 from typing import Any
@@ -62,12 +63,33 @@ def to_series(name: str, values: list[Any]) -> pl.Series:
 
 def to_rows(frame: pl.DataFrame) -> list[Row]:
     """The rows of `frame` as dicts, without their identity."""
-    return PythonRows(frame).rows
+    names = data_columns(frame.columns)
+    return rows_of({name: to_values(frame[name]) for name in names}, frame.height)
+
+
+def rows_of(columns: Mapping[str, list[Any]], height: int) -> list[Row]:
+    """A dict for each row of `columns`."""
+    # Filling copies of one dict, a column at a time, is quicker than making each anew.
+    rows = list(map(dict.copy, repeat(dict.fromkeys(columns), height)))
+    for name, values in columns.items():
+        deque(map(setitem, rows, repeat(name), values), maxlen=0)
+    return rows
+
+
+def columns_of(rows: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, list[Any]]]:
+    """The values of each key that any of `rows` has, in the order in which the keys appear."""
+    keys = dict.fromkeys(chain.from_iterable(rows))
+    if len(set(map(str, keys))) < len(keys):
+        raise PhaserError(f"Two of these keys would name the same column: {list(keys)!r}.")
+    regular = sum(map(len, rows)) == len(keys) * len(rows)
+    for key in keys:
+        values = list(map(itemgetter(key), rows)) if regular else [row.get(key) for row in rows]
+        yield str(key), values
 
 
 def to_frame(rows: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
     """A frame of `rows`, with a column for every key that any of them has."""
-    return _frame(rows, to_series)
+    return pl.DataFrame([to_series(*column) for column in columns_of(rows)], height=len(rows))
 
 
 def to_text(values: pl.Series) -> pl.Series:
@@ -104,57 +126,6 @@ def value_text(value: Any) -> str | None:
         except TypeError:
             return repr(value)
     return str(value)
-
-
-class PythonRows:
-    """A frame's rows as dicts, and the way back that spares the columns left untouched."""
-
-    def __init__(self, frame: pl.DataFrame) -> None:
-        self._frame = frame
-        self._values = {name: to_values(frame[name]) for name in data_columns(frame.columns)}
-        cells = zip(*self._values.values(), strict=True) if self._values else [()] * frame.height
-        self.rows: list[Row] = list(map(dict, map(zip, repeat(list(self._values)), cells)))
-
-    def rebuild(self, rows: Sequence[Row], parents: list[int] | None = None) -> pl.DataFrame:
-        """A frame of `rows`. `parents` gives the position that each came from, if not its own."""
-
-        def column(name: str, values: list[Any]) -> pl.Series:
-            if name not in self._values:
-                return to_series(name, values)
-            original, before = self._frame[name], self._values[name]
-            same = before if parents is None else map(before.__getitem__, parents)
-            # A dict or list may have been edited in place, so being the same object proves nothing.
-            mutable = original.dtype == JSON or original.dtype.is_nested()
-            if not mutable and all(map(is_, values, same)):
-                return original if parents is None else original.gather(parents)
-            rebuilt = to_series(name, values)
-            if rebuilt.dtype == pl.Null:
-                return original.clear(len(values))
-            return rebuilt
-
-        if not rows:
-            return pl.DataFrame([self._frame[name].clear() for name in self._values])
-        return _frame(rows, column)
-
-
-def _frame(
-    rows: Sequence[Mapping[str, Any]], column: Callable[[str, list[Any]], pl.Series]
-) -> pl.DataFrame:
-    keys = dict.fromkeys(chain.from_iterable(rows))
-    if len(set(map(str, keys))) < len(keys):
-        raise PhaserError(f"Two of these keys would name the same column: {list(keys)!r}.")
-    if rows and not keys:
-        return pl.DataFrame(height=len(rows))
-    regular = sum(map(len, rows)) == len(keys) * len(rows)
-    return pl.DataFrame(
-        [
-            column(
-                str(key),
-                list(map(itemgetter(key), rows)) if regular else [row.get(key) for row in rows],
-            )
-            for key in keys
-        ]
-    )
 
 
 def _typed(name: str, values: list[Any], kinds: set[type]) -> pl.Series | None:

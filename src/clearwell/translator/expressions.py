@@ -31,9 +31,31 @@ from clearwell.translator.values import (
 Body = Callable[[Value], Value | None]
 
 _OPERATORS = {
-    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod",
-    ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.BitOr: "or_", ast.BitAnd: "and_",
-    ast.USub: "neg", ast.UAdd: "pos", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.Mod: "mod",
+    ast.FloorDiv: "floordiv",
+    ast.Pow: "pow",
+    ast.BitOr: "or_",
+    ast.BitAnd: "and_",
+    ast.USub: "neg",
+    ast.UAdd: "pos",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+}
+_SYNTAX = {
+    **dict.fromkeys(("functiondef", "asyncfunctiondef", "lambda"), "an inner function"),
+    **dict.fromkeys(("bitxor", "invert", "lshift", "rshift"), "an operator on bits"),
+    "importfrom": "`import`",
+    "generatorexp": "a generator",
+    "setcomp": "a set comprehension",
+    "starred": "`*`",
+    "namedexpr": "`:=` in a comprehension",
+    "delete": "`del` on a name",
 }
 _VIEWS = ("keys", "values", "items")
 _MOST_ITEMS = 2000
@@ -42,7 +64,7 @@ _MOST_ITEMS = 2000
 def not_covered(node: ast.AST) -> Untranslatable:
     """The refusal of a piece of syntax."""
     name = type(node).__name__.lower()
-    return Untranslatable(f"uses {'an' if name[0] in 'aeiou' else 'a'} {name} construct")
+    return Untranslatable(f"uses {_SYNTAX.get(name, f'`{name}`')}")
 
 
 class Expressions(Containers, ABC):

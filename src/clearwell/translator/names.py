@@ -55,6 +55,9 @@ def attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, enum.Enum) and name in ("name", "value"):
         return vars(owner)[f"_{name}_"]
     found = inspect.getattr_static(owner, name, _ABSENT)
+    if found is _ABSENT and type(owner) is ModuleType:  # it may import its names on first use
+        lazy = getattr(owner, name, None)
+        found = lazy if isinstance(lazy, type | FunctionType | ModuleType) else _ABSENT
     ordinary = not isinstance(type(owner).__getattribute__, FunctionType)
     if found is not _ABSENT and ordinary and not name.startswith("__"):
         own = isinstance(owner, ModuleType) or (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import functools
 import inspect
 import linecache
@@ -13,6 +14,7 @@ from types import FunctionType
 
 import polars as pl
 
+from clearwell import errors
 from clearwell.model.syntax import definition
 from clearwell.model.user_code import is_users
 from clearwell.translator.calls import Calls, Keywords
@@ -254,7 +256,11 @@ def is_async(function: FunctionType) -> bool:
 def _is_plain_exception(kind: object) -> bool:
     if not (isinstance(kind, type) and issubclass(kind, Exception)):
         return False
-    own = (each for each in kind.__mro__ if each.__module__ not in ("builtins", "clearwell.errors"))
+    own = (
+        each
+        for each in kind.__mro__
+        if not any(getattr(home, each.__name__, None) is each for home in (builtins, errors))
+    )
     return not any(
         hasattr(member, "__get__") and name != "__weakref__"
         for each in own
