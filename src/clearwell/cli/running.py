@@ -11,7 +11,8 @@ import click
 
 from clearwell.cli.output import FAILED, complain, print_json
 from clearwell.cli.progress import watching
-from clearwell.errors import RunFailed
+from clearwell.errors import ClearwellError, RunFailed
+from clearwell.model.options import listed
 from clearwell.pipeline import Pipeline
 from clearwell.runs.run import Run
 
@@ -40,17 +41,22 @@ def run_and_report(pipeline: Pipeline, as_json: bool, **options: Any) -> Run:
         with watching() as watcher, keep_stdout_for(as_json):
             run = pipeline.run(watcher=watcher, **options)
     except RunFailed as failure:
-        _report(failure.run, as_json)
+        report(failure.run, as_json)
         complain(str(failure))
+        _alert(pipeline, failure.run.id, failure, options)
         sys.exit(FAILED)
+    except ClearwellError as error:
+        _alert(pipeline, watcher.run_id, error, options)
+        raise
     except KeyboardInterrupt:
         complain(f"Interrupted. To go on: clearwell resume {watcher.run_id or ''}", prefix="")
         sys.exit(INTERRUPTED)
-    _report(run, as_json)
+    report(run, as_json)
     return run
 
 
-def _report(run: Run, as_json: bool) -> None:
+def report(run: Run, as_json: bool = False) -> None:
+    """Print what became of a run."""
     if as_json:
         print_json(run.to_dict())
         return
@@ -60,3 +66,13 @@ def _report(run: Run, as_json: bool) -> None:
         click.echo(f"Run {run.id} had already succeeded, so nothing was done.")
     else:
         click.echo(f"Run {run.id} {run.status} in {run.manifest.seconds:.1f} s.")
+
+
+def _alert(
+    pipeline: Pipeline, run_id: str | None, error: Exception, options: dict[str, Any]
+) -> None:
+    if pipeline.on_failure and not (options.get("dry_run") or options.get("limit")):
+        from clearwell.unattended.alerts import Alert, send_alerts
+
+        alert = Alert.of(pipeline.name, run_id, str(error), options.get("variables") or {})
+        send_alerts(listed(pipeline.on_failure), alert)

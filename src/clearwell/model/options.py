@@ -73,10 +73,11 @@ def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, several) else [value]
 
 
-def fill(template: str, variables: Mapping[str, Any]) -> str:
+def fill(template: str, variables: Mapping[str, Any], *, place: bool = True) -> str:
     """A path, URL or name with each `{name}` replaced by that variable.
 
     `{name:%Y-%m}` formats a date, or the ISO text of one. `{{name}}` gives `{name}`.
+    `place=False` is for a value that will be bound or encoded, and so may hold any text.
     """
     filled, position = "", 0
     for match in _PLACEHOLDER.finditer(template):
@@ -93,7 +94,8 @@ def fill(template: str, variables: Mapping[str, Any]) -> str:
                 f"pass --var {name}=... or run(variables=...).{hint}"
             )
         value = str(variables[name])
-        check_placement(name, value, filled, template[position:])
+        if place:
+            check_placement(name, value, filled, template[position:])
         filled += _as_date(name, value, date_format) if date_format else value
     return filled + template[position:]
 
@@ -105,3 +107,8 @@ def _as_date(name: str, value: str, date_format: str) -> str:
         raise PhaserError(
             f"{{{name}:{date_format}}} needs a date such as 2024-01-31, not {value!r}."
         ) from None
+
+
+def placeholders(template: str) -> dict[str, str]:
+    """Each placeholder in `template`, as it is written, with the name of its variable."""
+    return {match[0]: match[2] for match in _PLACEHOLDER.finditer(template) if match[2]}

@@ -12,7 +12,8 @@ from zoneinfo import ZoneInfo
 from clearwell.errors import PhaserError
 
 _UNITS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
-_AMOUNT = r"(\d{1,9}(?:\.\d+)?) ?(w(?:eeks?)?|d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) ?"
+_UNIT = "w|weeks?|d|days?|h|hours?|m|mins?|minutes?|s|secs?|seconds?"
+_AMOUNT = rf"(\d{{1,9}}(?:\.\d+)?) ?({_UNIT})(?![a-z]) ?"
 _DURATION = re.compile(f"(?:{_AMOUNT})+")
 _LONGEST = timedelta(days=3_660)
 _DAY = timedelta(days=1)
@@ -46,7 +47,9 @@ def schedule_text(option: str, value: Any) -> str:
     if not isinstance(value, str) or _DURATION.fullmatch(value.strip()):
         seconds = duration(option, value).total_seconds()
         if seconds < 1 or seconds % 1:
-            raise PhaserError(f"{option} cannot be {value!r}. An interval is whole seconds, from 1.")
+            raise PhaserError(
+                f"{option} cannot be {value!r}. An interval is whole seconds, from 1."
+            )
         return duration_text(seconds)
     from croniter import CroniterError, croniter
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 from clearwell.errors import PhaserError
 
-_names: ContextVar[Collection[str]] = ContextVar("untrusted", default=())
+# Of the whole process, which such a run has to itself: blocks fill in paths on other threads.
+_names: set[str] = set()
 
 _IN_HOST = re.compile(r"[\w+.-]+://[^/?#]*|[\w+.-]+:/?|(//|\\\\)[^/\\]*|profile:.*")
 _IN_CONNECTION_OPTIONS = re.compile(r"(?!https?:)[\w+.-]+://[^?]*\?.*")
@@ -19,16 +19,16 @@ _STEERS = re.compile(r"[/\\?#&%*\[\]{}$\x00-\x1f\x7f]|\.\.|^[.~]|^$")
 @contextmanager
 def distrusting(names: Collection[str]) -> Iterator[None]:
     """While inside, the variables with these names are held to `check_placement`."""
-    token = _names.set(names)
+    _names.update(names)
     try:
         yield
     finally:
-        _names.reset(token)
+        _names.difference_update(names)
 
 
 def check_placement(name: str, value: str, before: str, after: str) -> None:
     """Refuse an untrusted `value` that would be more than a name between these two texts."""
-    if name not in _names.get():
+    if name not in _names:
         return
     if (
         _IN_HOST.fullmatch(before)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -9,6 +10,7 @@ import click
 from clearwell.cli.output import json_option, working_dir_option
 from clearwell.cli.running import keep_stdout_for, pairs, run_and_report
 from clearwell.model.plan import MAIN_SOURCE
+from clearwell.pipeline import Pipeline
 from clearwell.project.discovery import find_pipeline, split_reference
 
 
@@ -35,12 +37,14 @@ from clearwell.project.discovery import find_pipeline, split_reference
     "--dry-run", is_flag=True, help="Report what each target would take, and change none."
 )
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="A dry run on the first N rows.")
+@click.option("--order", type=click.Path(path_type=Path), hidden=True)
 @working_dir_option
 @json_option
 def command(
     reference: str,
     variables: tuple[str, ...],
     sources: tuple[str, ...],
+    order: Path | None,
     working_dir: str | None,
     as_json: bool,
     **options: Any,
@@ -51,18 +55,28 @@ def command(
             "--run goes with --from. To continue a run, use --run-id or `clearwell resume`."
         )
     path, name = split_reference(reference)
-    with keep_stdout_for(as_json):
-        pipeline = find_pipeline(path, name)
-    pipeline.working_dir = working_dir or pipeline.working_dir
+    definition = str(path.resolve()) + (f":{name}" if name else "")
+
+    def find() -> Pipeline:
+        with keep_stdout_for(as_json):
+            pipeline = find_pipeline(path, name)
+        pipeline.working_dir = working_dir or pipeline.working_dir
+        return pipeline
+
+    if order:
+        from clearwell.cli.worker import carry_out
+
+        carry_out(order, find, definition)
+        return
     named = (
         each if "=" in each and each.partition("=")[0].isidentifier() else f"{MAIN_SOURCE}={each}"
         for each in sources
     )
     run_and_report(
-        pipeline,
+        find(),
         as_json,
         variables=pairs("--var", variables),
         overrides=pairs("--source", named),
-        definition=str(path.resolve()) + (f":{name}" if name else ""),
+        definition=definition,
         **options,
     )

@@ -1,0 +1,100 @@
+"""`clearwell backfill`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import click
+
+from clearwell.cli.output import FAILED, complain, json_option, print_json, working_dir_option
+from clearwell.cli.running import INTERRUPTED, keep_stdout_for, pairs
+from clearwell.project.discovery import find_pipeline, split_reference
+from clearwell.redaction import redact
+from clearwell.runs.summary import plural, printable
+from clearwell.unattended.alerts import Alert, send_alerts
+from clearwell.unattended.backfill import Pool, missing, plan_backfill
+from clearwell.unattended.description import Description, describe
+from clearwell.unattended.order import Order
+from clearwell.unattended.pool import DEFAULT_WORKERS, LocalPool
+
+
+@click.command("backfill")
+@click.argument("reference", metavar="FILE[:NAME]")
+@click.option(
+    "--var", "values", multiple=True, metavar="NAME=A,B,C", help="A list of values, or 01..12."
+)
+@click.option("--start", metavar="DATE", help="When the first interval begins.")
+@click.option("--end", metavar="DATE", help="No interval begins after this.")
+@click.option("--every", metavar="LENGTH", help="Such as 6h, 1w or 1mo.  [default: 1d]")
+@click.option("--label", default="", help="Give a new one to do parts again that have succeeded.")
+@click.option(
+    "--workers", type=click.IntRange(1), default=DEFAULT_WORKERS, help="How many runs at once."
+)
+@click.option("--dry-run", is_flag=True, help="List the runs that are missing, and start none.")
+@working_dir_option
+@json_option
+def command(
+    reference: str,
+    values: tuple[str, ...],
+    workers: int,
+    dry_run: bool,
+    working_dir: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Run a pipeline once for each value or interval that it has not yet done."""
+    path, name = split_reference(reference)
+    with keep_stdout_for(as_json):
+        found = find_pipeline(path, name)
+    found.working_dir = working_dir or found.working_dir
+    pipeline = describe(found, str(path))
+    orders = plan_backfill(pipeline, pairs("--var", values), **options)
+    to_do = missing(pipeline, orders)
+    results = {order.run_id: _result(order, "already done") for order in orders}
+    news = (
+        (_result(order, "missing") for order in to_do)
+        if dry_run
+        else _run(pipeline, to_do, LocalPool(workers))
+    )
+    try:
+        for result in news:
+            results[result["run_id"]] = result
+            click.echo(_line(result), err=as_json)
+    except KeyboardInterrupt:
+        complain("Interrupted. The same command does what is missing.", prefix="")
+        sys.exit(INTERRUPTED)
+    statuses = [result["status"] for result in results.values()]
+    if as_json:
+        print_json(list(results.values()))
+    else:
+        counts = ", ".join(f"{statuses.count(each):,} {each}" for each in sorted(set(statuses)))
+        click.echo(f"{plural(len(orders), 'run')}: {counts}.")
+    if failed := [result for result in results.values() if result["error"]]:
+        first = failed[0]
+        error = (
+            f"{len(failed)} of {len(orders)} parts of a backfill failed. First: {first['error']}"
+        )
+        alert = Alert.of(pipeline.name, first["run_id"], error, first["variables"])
+        send_alerts(pipeline.operation.on_failure, alert)
+        complain("The same command tries again those that failed.", prefix="")
+        sys.exit(FAILED)
+
+
+def _run(pipeline: Description, orders: Sequence[Order], pool: Pool) -> Iterator[dict[str, Any]]:
+    for order, outcome in pool.run(pipeline, orders):
+        success = "already done" if outcome.already_done else "succeeded"
+        yield _result(order, "failed" if outcome.error else success, outcome.error)
+
+
+def _result(order: Order, status: str, error: str | None = None) -> dict[str, Any]:
+    variables = {name: redact(value) for name, value in order.variables.items()}
+    return {"run_id": order.run_id, "variables": variables, "status": status, "error": error}
+
+
+def _line(result: dict[str, Any]) -> str:
+    repeats = ("execution_date", "date") if "execution_date" in result["variables"] else ()
+    values = [f"{k}={v}" for k, v in result["variables"].items() if k not in repeats]
+    line = f"{result['status']:<9}  {' '.join(values)}  {result['run_id']}"
+    return "\n           ".join(map(printable, [line, *(result["error"] or "").splitlines()]))

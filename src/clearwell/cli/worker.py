@@ -1,0 +1,73 @@
+"""`clearwell run --order`: the side of a run that the server or a backfill has started."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from clearwell.cli.progress import Lines
+from clearwell.cli.running import report
+from clearwell.engine.runner import stored_request
+from clearwell.errors import ClearwellError, PhaserError, RunFailed
+from clearwell.model.untrusted import distrusting
+from clearwell.pipeline import Pipeline
+from clearwell.redaction import redact
+from clearwell.runs.store import Store
+from clearwell.unattended.order import Mailbox, Order, Outcome, Progress, Worker
+
+_SECONDS_BETWEEN_REPORTS = 0.25
+
+
+class _Reporter(Lines):
+    """Also leaves its news in the mailbox."""
+
+    def __init__(self, mailbox: Mailbox) -> None:
+        super().__init__()
+        self._mailbox, self._progress = mailbox, Progress()
+        self._lock, self._reported = threading.Lock(), 0.0
+
+    def advanced(self, task: str, rows: int, share: float | None) -> None:
+        super().advanced(task, rows, share)
+        with self._lock:
+            self._progress.tasks[task] = rows, share
+            if time.monotonic() - self._reported >= _SECONDS_BETWEEN_REPORTS:
+                self._reported = time.monotonic()
+                self._mailbox.put(self._progress)
+
+
+def carry_out(folder: Path, find: Callable[[], Pipeline], definition: str) -> None:
+    """Run the order in `folder` on the pipeline that `find` gives, and leave its outcome there."""
+    mailbox = Mailbox(folder)
+    with mailbox.lock():
+        mailbox.put(Worker(os.getpid()))
+        if (order := mailbox.get(Order)) is None:
+            raise click.UsageError(f"There is no order in {folder}.")
+        try:
+            pipeline = find()
+            options = _options(pipeline, order)
+            with distrusting(order.untrusted):
+                run = pipeline.run(watcher=_Reporter(mailbox), definition=definition, **options)
+        except ClearwellError as error:
+            mailbox.put(Outcome(redact(str(error)), not isinstance(error, PhaserError)))
+            if isinstance(error, RunFailed):
+                report(error.run)
+            raise
+        mailbox.put(Outcome(already_done=run.already_done))
+        report(run)
+
+
+def _options(pipeline: Pipeline, order: Order) -> dict[str, Any]:
+    options = {"variables": order.variables, "partial": order.partial}
+    store = Store(pipeline.working_dir)
+    if begun := store.get(pipeline.name, order.run_id):  # it goes on as it began, and where
+        options |= stored_request(store, begun)
+        if os.path.isdir(begun.manifest.directory) and begun.manifest.directory != os.getcwd():
+            pipeline.working_dir = store.home
+            os.chdir(begun.manifest.directory)
+    return options | {"run_id": order.run_id, "resend": order.resend}

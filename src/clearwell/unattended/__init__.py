@@ -1,0 +1,1 @@
+"""What running with nobody watching needs, with or without the server."""

@@ -1,0 +1,117 @@
+"""Tells a webhook or a mailbox that a run has failed."""
+
+from __future__ import annotations
+
+import logging
+import socket
+from collections.abc import Iterable, Mapping
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+
+from clearwell.connectors.profiles import env_var
+from clearwell.errors import PhaserError
+from clearwell.redaction import redact
+
+log = logging.getLogger(__name__)
+
+_SECONDS = 15
+_SMTP_PORTS = {"smtp": 25, "smtps": 465}
+
+
+class Alert(msgspec.Struct, kw_only=True):
+    """A failed run, as a webhook gets it."""
+
+    pipeline: str
+    run_id: str | None
+    status: str = "failed"
+    error: str
+    variables: dict[str, Any]
+    text: str
+    """The whole in a few lines, under the key that chat services show."""
+
+    @classmethod
+    def of(
+        cls, pipeline: str, run_id: str | None, error: str, variables: Mapping[str, Any]
+    ) -> Alert:
+        """The alert for this failure, without credentials."""
+        shown = {
+            name: redact(value) if isinstance(value, str) else value
+            for name, value in variables.items()
+        }
+        error = redact(error)
+        text = f"Pipeline {pipeline} failed{f' in run {run_id}' if run_id else ''}.\n{error}"
+        # A cell's text can be in the error, and chat services read <...> as a link or a mention.
+        text = text.replace("<", "\N{FULLWIDTH LESS-THAN SIGN}")
+        return cls(pipeline=pipeline, run_id=run_id, error=error, variables=shown, text=text)
+
+
+def send_alerts(addresses: Iterable[str], alert: Alert) -> None:
+    """Send `alert` to each address. One that fails is logged, and keeps none of the rest back."""
+    for address in addresses:
+        try:
+            place = _setting(address[4:]) if address.startswith("env:") else address
+            (_mail if place.startswith("mailto:") else _post)(place, alert)
+        except Exception as error:
+            # A webhook's path is its secret, so only the host is named.
+            name = address if "://" not in address else urlsplit(address).hostname
+            log.warning("The alert to %s could not be sent: %s", name, redact(str(error)))
+
+
+def _setting(name: str) -> str:
+    if value := env_var(name):
+        return value
+    raise PhaserError(f"{name} is not set. Set it in the environment or in .env.")
+
+
+def _post(url: str, alert: Alert) -> None:
+    import httpx
+    import tenacity
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(httpx.TransportError)
+        | tenacity.retry_if_result(lambda status: status == 429 or status >= 500),
+        stop=tenacity.stop_after_attempt(3),
+        wait=tenacity.wait_exponential(0.5),
+        retry_error_callback=lambda call: call.outcome and call.outcome.result(),
+    )
+    def post() -> int:
+        return httpx.post(url, json=msgspec.to_builtins(alert), timeout=_SECONDS).status_code
+
+    if (status := post()) >= 300:
+        raise OSError(f"it answered {status}.")
+
+
+def _mail(address: str, alert: Alert) -> None:
+    import smtplib
+    import ssl
+    from email.message import EmailMessage
+    from email.utils import formatdate
+
+    server = urlsplit(_setting("CLEARWELL_SMTP_URL"))
+    if server.scheme not in _SMTP_PORTS or not server.hostname:
+        raise PhaserError("CLEARWELL_SMTP_URL must be smtp://USER:PASSWORD@HOST:PORT, or smtps://.")
+    message = EmailMessage()
+    message["From"] = env_var("CLEARWELL_SMTP_FROM", f"clearwell@{socket.gethostname()}")
+    message["To"] = address.removeprefix("mailto:")
+    message["Date"] = formatdate()
+    message["Subject"] = f"Pipeline {' '.join(alert.pipeline.split())} failed"
+    facts = {"run": alert.run_id or "none was started", **alert.variables}
+    message.set_content("\n".join([alert.error, "", *(f"{k}: {v}" for k, v in facts.items())]))
+
+    tls, place = (
+        ssl.create_default_context(),
+        (server.hostname, server.port or _SMTP_PORTS[server.scheme]),
+    )
+    secure = server.scheme == "smtps"
+    with (
+        smtplib.SMTP_SSL(*place, timeout=_SECONDS, context=tls)
+        if secure
+        else smtplib.SMTP(*place, timeout=_SECONDS)
+    ) as connection:
+        if server.username:
+            if not secure:
+                connection.starttls(context=tls)  # a password never travels in the clear
+            connection.login(unquote(server.username), unquote(server.password or ""))
+        connection.send_message(message)

@@ -1,0 +1,87 @@
+"""What passes between a run's process and whoever started it, as files in one folder."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import filelock
+import msgspec
+
+from clearwell.runs.folder import slug
+
+Message = TypeVar("Message", bound=msgspec.Struct)
+
+
+class Order(msgspec.Struct, frozen=True, kw_only=True):
+    """One run to make, or to continue."""
+
+    run_id: str
+    variables: dict[str, Any] = {}
+    untrusted: tuple[str, ...] = ()
+    """The variables that came by API."""
+    partial: str | None = None
+    resend: bool = False
+
+
+class Worker(msgspec.Struct):
+    """The process that holds the folder's lock."""
+
+    pid: int
+
+
+class Progress(msgspec.Struct):
+    """The rows that each source, step or load has dealt with, and their share if it is known."""
+
+    tasks: dict[str, tuple[int, float | None]] = {}
+
+
+class Outcome(msgspec.Struct):
+    """How one attempt at a run ended."""
+
+    error: str | None = None
+    retryable: bool = True
+    """False for a mistake in the definition, which no wait will mend."""
+    already_done: bool = False
+
+
+class Mailbox:
+    """The folder of one attempt. It holds at most one message of each kind."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def lock(self) -> filelock.BaseFileLock:
+        """Held for as long as the run's process lives."""
+        return filelock.FileLock(self.path / "lock")
+
+    def put(self, message: msgspec.Struct) -> None:
+        """Write `message`, by rename."""
+        path = self._file(type(message))
+        path.with_suffix(".tmp").write_bytes(msgspec.json.encode(message))
+        path.with_suffix(".tmp").replace(path)
+
+    def get(self, kind: type[Message]) -> Message | None:
+        """The message of this kind, if there is one."""
+        try:
+            return msgspec.json.decode(self._file(kind).read_bytes(), type=kind)
+        except (FileNotFoundError, msgspec.DecodeError):  # a power cut can leave it empty
+            return None
+
+    def _file(self, kind: type) -> Path:
+        return self.path / f"{kind.__name__.lower()}.json"
+
+
+def private_folder(home: Path, name: str) -> Path:
+    """A folder under `home` that only its owner can read, and that git ignores."""
+    folder = home / name
+    if not (folder / ".gitignore").exists():
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        (folder / ".gitignore").write_text("*\n", encoding="ascii")
+    return folder
+
+
+def log_path(home: Path, pipeline: str, run_id: str) -> Path:
+    """Where all that a run's attempts print is kept."""
+    return private_folder(home, "logs") / slug(pipeline) / f"{slug(run_id)}.log"
