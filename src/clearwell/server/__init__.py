@@ -1,0 +1,1 @@
+"""`clearwell serve`: the scheduler, the queue, the API and the web app."""

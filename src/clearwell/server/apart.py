@@ -1,0 +1,74 @@
+"""Calls a function in a process of its own. The server itself never runs a project's code."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from clearwell.errors import PhaserError
+from clearwell.model.schedule import duration_text
+from clearwell.redaction import redact
+from clearwell.server.logs import tail
+from clearwell.unattended.attempt import KILL, PYTHON, signal_group
+
+Result = TypeVar("Result", bound=msgspec.Struct)
+
+_running: set[subprocess.Popen[bytes]] = set()
+
+
+def call_apart(
+    function: Callable[..., Result], kind: type[Result], *arguments: Any, seconds: float
+) -> tuple[Result, str]:
+    """The result of a call, and what it printed. Raises `PhaserError` if it dies or hangs."""
+    with tempfile.TemporaryDirectory() as folder:
+        call, result, log = (Path(folder, name) for name in ("call", "result", "log"))
+        call.write_bytes(msgspec.json.encode([function.__module__, function.__name__, arguments]))
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                [*PYTHON, "-m", __name__, call, result],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        _running.add(process)
+        try:
+            status = process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            _kill(process)
+            raise PhaserError(f"It was stopped after {duration_text(seconds)}.") from None
+        finally:
+            _running.discard(process)
+        if not result.exists():
+            last_words = redact(tail(log).strip().rpartition("\n")[2])
+            raise PhaserError(f"Its process ended early, with status {status}. {last_words}")
+        return msgspec.json.decode(result.read_bytes(), type=kind), tail(log)
+
+
+def stop_calls() -> None:
+    """End every call that is under way."""
+    for process in _running.copy():
+        _kill(process)
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    signal_group(process.pid, KILL)
+    process.wait()
+
+
+def _answer(call: str, result: str) -> None:
+    module, name, arguments = msgspec.json.decode(Path(call).read_bytes())
+    Path(result).write_bytes(msgspec.json.encode(getattr(import_module(module), name)(*arguments)))
+    os._exit(0)  # whatever threads the project's code has left
+
+
+if __name__ == "__main__":
+    _answer(*sys.argv[1:])

@@ -1,0 +1,174 @@
+"""Starts the queue's jobs within their limits, and sees each one to its end."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from clearwell import settings
+from clearwell.model.operation import Operation
+from clearwell.runs.store import Store
+from clearwell.server.catalog import Catalog
+from clearwell.server.queue import Job, Queue
+from clearwell.unattended.attempt import Attempt
+from clearwell.unattended.description import Description
+from clearwell.unattended.order import Mailbox, Outcome, log_path
+from clearwell.unattended.pool import run_arguments
+
+log = logging.getLogger(__name__)
+
+_SECONDS_TO_FINISH = 5
+"""How long runs may go on once the server is told to stop."""
+
+
+def mailbox_of(queue: Queue, job: Job) -> Mailbox:
+    """Where a running job's process reports."""
+    return Mailbox(queue.database.folder / "attempts" / str(job.id))
+
+
+class Dispatcher:
+    """Only one may work on a queue at a time. It takes over what an earlier one left running."""
+
+    def __init__(self, queue: Queue, catalog: Catalog, workers: int) -> None:
+        self._queue, self._catalog, self._workers = queue, catalog, workers
+        self._attempts: dict[int, Attempt] = {}
+
+    def step(self) -> None:
+        """Record what has ended, and start what may start."""
+        running = self._still_running()
+        while len(running) < self._workers and (job := next(self._ready(running), None)):
+            if self._start(job):
+                running.append(job)
+
+    def wind_down(self) -> None:
+        """Give runs a moment to end, then stop them. They go on when a server next starts."""
+        deadline = time.monotonic() + _SECONDS_TO_FINISH
+        while self._still_running() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        for attempt in self._attempts.values():
+            attempt.stop("The server was stopped.")
+        while self._still_running(blameless=True):
+            time.sleep(0.05)
+
+    def _operation(self, job: Job) -> Operation:
+        pipeline = self._catalog.pipelines.get(job.pipeline)
+        return pipeline.operation if pipeline else Operation()
+
+    def _still_running(self, *, blameless: bool = False) -> list[Job]:
+        running = []
+        for job in self._queue.select("status = 'running'"):
+            if job.id not in self._attempts:
+                self._attempts[job.id] = Attempt(
+                    mailbox_of(self._queue, job), job.started_at or 0, self._operation(job).timeout
+                )
+            attempt = self._attempts[job.id]
+            if job.cancelling:
+                attempt.stop("The run was cancelled.")
+            if outcome := attempt.poll():
+                self._record(job, outcome, blameless=blameless or attempt.lost)
+                self._attempts.pop(job.id).discard()
+            else:
+                running.append(job)
+        return running
+
+    def _record(self, job: Job, outcome: Outcome, *, blameless: bool = False) -> None:
+        operation, now = self._operation(job), time.time()
+        values: dict[str, Any]
+        with self._queue.database.transaction():
+            if self._queue.select("id = ? AND cancelling", job.id) and outcome.error:
+                values = {"status": "cancelled", "finished_at": now, "error": None}
+            elif not outcome.error:
+                values = {"status": "succeeded", "finished_at": now, "error": None}
+            elif blameless:
+                values = {"status": "queued"}
+            elif outcome.retryable and job.failures < operation.retries:
+                values = {"status": "queued", "not_before": now + operation.retry_delay}
+                values |= {"failures": job.failures + 1, "error": outcome.error}
+            else:
+                values = {"status": "failed", "finished_at": now, "alert_due": True}
+                values |= {"failures": job.failures + 1, "error": outcome.error}
+            # Leave to send again holds for one attempt.
+            order = msgspec.structs.replace(job.order, resend=False)
+            self._queue.update(job, order=msgspec.json.encode(order).decode(), **values)
+        log.info("%s %s: %s", job.pipeline, job.run_id, values["status"])
+
+    def _ready(self, running: list[Job]) -> Iterator[Job]:
+        """Jobs that may start. Pipelines take turns, so that one's burst holds up no other."""
+        load, paused = Counter(job.pipeline for job in running), self._queue.paused()
+        firsts = self._queue.select(
+            """id IN (SELECT min(id) FROM jobs WHERE status = 'queued' AND not_before <= ?
+            GROUP BY pipeline, cause)""",
+            time.time(),
+        )
+        for job in sorted(firsts, key=lambda job: (load[job.pipeline], job.cause != "manual")):
+            pipeline = self._catalog.pipelines.get(job.pipeline)
+            if pipeline is None:
+                if self._catalog.settled:
+                    self._fail(job, f"No file of the project defines {job.pipeline!r} any more.")
+                continue
+            limit = pipeline.operation.max_concurrent
+            if (
+                (job.pipeline not in paused or job.cause == "manual")
+                and load[job.pipeline] < (limit or self._workers)
+                and (job.cause != "schedule" or self._slot_may_start(job, pipeline))
+            ):
+                yield job
+
+    def _slot_may_start(self, job: Job, pipeline: Description) -> bool:
+        """Slots go in order unless `max_concurrent` is set, and wait for what they come after."""
+        unfinished = "status IN ('queued', 'running') AND pipeline = ? AND"
+        if not pipeline.operation.max_concurrent and self._queue.select(
+            f"{unfinished} cause = 'schedule' AND id < ? LIMIT 1", job.pipeline, job.id
+        ):
+            return False
+        for name in set(pipeline.operation.after) - self._catalog.circular:
+            # Only for runs that were due by its own time, or a busy upstream would starve it.
+            if self._queue.select(
+                f"{unfinished} created_at <= ? LIMIT 1", name, job.created_at + 1
+            ):
+                return False
+            if not self._last_run_succeeded(name):
+                self._fail(job, f"It runs after {name!r}, whose last run did not succeed.")
+                return False
+        return True
+
+    def _last_run_succeeded(self, name: str) -> bool:
+        ended: list[tuple[float, bool]] = []
+        over = "pipeline = ? AND finished_at IS NOT NULL ORDER BY finished_at DESC LIMIT 1"
+        for job in self._queue.select(over, name):
+            ended.append((job.finished_at or 0, job.status == "succeeded"))
+        if upstream := self._catalog.pipelines.get(name):
+            for entry in Store(upstream.working_dir).entries(10, pipeline=name, dry_run=False):
+                if entry.status != "running":
+                    start = datetime.fromisoformat(entry.started_at).timestamp()
+                    ended.append((start + entry.seconds, entry.status == "succeeded"))
+        return max(ended, default=(0, False))[1]
+
+    def _fail(self, job: Job, why: str) -> None:
+        self._record(job, Outcome(why, retryable=False))
+        self._queue.changed.set()
+
+    def _start(self, job: Job) -> bool:
+        pipeline = self._catalog.pipelines[job.pipeline]
+        if not self._queue.update(job, status="running", started_at=time.time()):
+            return False
+        job.status = "running"
+        try:
+            self._attempts[job.id] = Attempt.start(
+                mailbox_of(self._queue, job),
+                run_arguments(pipeline),
+                job.order,
+                log_path(settings.home(), job.pipeline, job.run_id),
+                pipeline.operation.timeout,
+                self._queue.changed.set,
+            )
+        except OSError as error:
+            self._record(job, Outcome(f"The run's process could not be started: {error}"))
+            return False
+        return True

@@ -1,0 +1,94 @@
+"""The files that the editor may touch: a project's own code, and nothing hidden."""
+
+from __future__ import annotations
+
+import codecs
+import hashlib
+import os
+import shutil
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+from clearwell import settings
+from clearwell.errors import ClearwellError, PhaserError
+from clearwell.server.database import ConflictError, NotFoundError
+
+_SUFFIXES = (".py", ".sql", ".yaml", ".yml")
+_LARGEST = 500_000
+_saving = threading.Lock()
+
+
+class ForbiddenError(ClearwellError):
+    """The server does not do this for anyone."""
+
+
+class Text(NamedTuple):
+    """A file's text, with plain line breaks. `version` changes whenever its bytes do."""
+
+    text: str
+    version: str
+
+
+def inside_project(name: str | Path) -> Path:
+    """The path `name`, from the project's folder, once any links in it are followed."""
+    project = Path.cwd()
+    path = Path(os.path.realpath(project / name)) if str(name).isprintable() else project.parent
+    if (
+        not path.is_relative_to(project)
+        or any(part.startswith(".") for part in path.relative_to(project).parts)
+        or path.is_relative_to(settings.home().resolve() / "runs")
+    ):
+        raise ForbiddenError(f"{str(name)!r} is hidden or outside the project, so it stays closed.")
+    return path.relative_to(project)
+
+
+def read(name: str | Path) -> Text:
+    """A file of code."""
+    content = _content(_code_file(name))
+    try:
+        return Text(content.decode("utf-8-sig").replace("\r\n", "\n"), _version(content))
+    except UnicodeDecodeError as error:
+        raise PhaserError(f"{name} is not UTF-8, at byte {error.start}. Save it as that.") from None
+
+
+def save(name: str, text: str, version: str) -> str:
+    """Replace a file that is still at `version`, keeping its line breaks. Gives the new one."""
+    path = _code_file(name)
+    with _saving:
+        before = _content(path)
+        content = (text.replace("\n", "\r\n") if b"\r\n" in before else text).encode()
+        content = codecs.BOM_UTF8 * before.startswith(codecs.BOM_UTF8) + content
+        if len(content) > _LARGEST:
+            raise PhaserError(f"The editor saves files of up to {_LARGEST:,} bytes.")
+        unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            unfinished.write_bytes(content)
+            shutil.copymode(path, unfinished)
+            if _version(_content(path)) != version:  # as late as can be
+                raise ConflictError(f"{name} has changed on disk since you opened it. Not saved.")
+            unfinished.replace(path)
+        except OSError as error:
+            raise ConflictError(f"{name} cannot be written: {error.strerror}.") from None
+        finally:
+            unfinished.unlink(missing_ok=True)
+    return _version(content)
+
+
+def _code_file(name: str | Path) -> Path:
+    path = inside_project(name)
+    if path.suffix not in _SUFFIXES:
+        raise ForbiddenError(f"The editor opens only {', '.join(_SUFFIXES)} files, not {name}.")
+    return path
+
+
+def _content(path: Path) -> bytes:
+    if not os.path.isfile(path):
+        raise NotFoundError(f"There is no file {path}.")
+    if path.stat().st_size > _LARGEST:
+        raise PhaserError(f"The editor opens files of up to {_LARGEST:,} bytes. {path} is larger.")
+    return path.read_bytes()
+
+
+def _version(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

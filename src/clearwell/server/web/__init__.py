@@ -1,0 +1,1 @@
+"""The HTTP side: the guard, the API and the pages."""
