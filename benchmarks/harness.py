@@ -22,7 +22,7 @@ _KNOWN_PEERS = {
         "dlt[duckdb,parquet,postgres,sqlalchemy]==1.31.0",
         *("adbc-driver-postgresql", "pandas", "polars", "pymysql"),
     ),
-    "phaser": ("phaser==0.3", "pandas"),
+    "phaser": ("phaser==0.3", "clevercsv", "pandas"),
 }
 _NO_TELEMETRY = {
     "RUNTIME__DLTHUB_TELEMETRY": "false",

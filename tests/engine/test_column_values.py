@@ -4,9 +4,9 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pytest
+from support.running import events, fail, run
 
 import clearwell as cw
-from support.running import events, fail, run
 
 pytestmark = pytest.mark.usefixtures("any_batch_size")
 
@@ -142,3 +142,13 @@ def test_a_subclass_can_override_each_stage():
     result = run(source(["$-1.5", "$1,234.50", None, "$13", "$3000", "$x"]), columns=[column])
     assert result.table()["x"].to_list() == [1.5, 1234.5, None]
     assert events(result, "message") == [("is unlucky",), ("is above 2000",), ("is not a number",)]
+
+
+def test_a_plain_column_trims_and_checks_mixed_values():
+    column = cw.Column("x", allowed_values=[1, "y"], on_error="drop_row")
+    rows = cw.Phase("clean", columns=[column]).run(source([1, "x", " y ", ""]))
+    assert [row["x"] for row in rows] == [1, "y", None]
+
+
+def test_a_whole_float_becomes_exactly_that_integer():
+    assert run(source([2.0**60]), columns=[cw.IntColumn("x")]).table()["x"][0] == 2**60

@@ -1,13 +1,13 @@
 """Each kind of step: what it gives, and how it accounts for rows."""
 
-from datetime import date
+from datetime import date, timedelta
 
 import polars as pl
 import pytest
 from polars import col
+from support.running import events, fail, rows, run, write
 
 import clearwell as cw
-from support.running import events, fail, rows, run, write
 
 pytestmark = pytest.mark.usefixtures("any_batch_size")
 
@@ -199,3 +199,26 @@ def test_extras_flow_between_phases():
     result = pipeline.run()
     assert result.table()["town"].to_list() == [None, "Oslo", None, None, None]
     assert rows(result, "seen")[1] == {"key": "bob", "value": "Oslo"}
+
+
+def test_a_column_that_a_step_would_have_added_is_not_missed_when_there_are_no_rows():
+    add = cw.row_step(lambda row: row | {"new": 1})
+    later = (add, cw.derive(twice=col("new") * 2), cw.sort_by("twice"))
+    assert run("id\n", *later).table().height == 0
+    assert run(PEOPLE, cw.filter_rows(lambda row: False), *later).table().height == 0
+    failure = fail(PEOPLE, cw.row_step(lambda row: row | {"new": 1 / 0}), *later[1:])
+    assert "5 rows in error" in str(failure)
+
+
+def test_sql_gives_integers_for_sums_and_durations_for_intervals():
+    step = cw.sql("SELECT sum(id) AS total, INTERVAL 36 HOUR AS wait FROM self")
+    table = run(PEOPLE, step, columns=ID).table()
+    assert table.rows() == [(15, timedelta(hours=36))]
+    assert table.schema["total"] == pl.Int64
+
+
+def test_a_name_that_looks_like_a_pattern_is_just_a_name():
+    result = run(
+        "*,^a$\n2,x\n1,y\n", cw.sort_by("*"), cw.check_unique("^a$"), columns=[cw.IntColumn("*")]
+    )
+    assert result.table().rows() == [(1, "y"), (2, "x")]

@@ -16,7 +16,7 @@ from clearwell.errors import PhaserError
 from clearwell.model.column import Cast, OtherConvention
 from clearwell.model.options import one_of
 from clearwell.tables.json import JSON
-from clearwell.tables.values import DECIMAL_DIGITS, EXACT_IN_FLOAT
+from clearwell.tables.values import DECIMAL_DIGITS
 
 TEXT = pl.col("text")
 
@@ -124,7 +124,7 @@ class IntColumn(NumberColumn):
 
     def convert(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         if dtype.is_float():
-            cells = pl.when((cells == cells.floor()) & (cells.abs() <= EXACT_IN_FLOAT)).then(cells)
+            cells = pl.when(cells == cells.floor()).then(cells)
         elif not dtype.is_integer():
             return super().convert(cells, dtype)
         return cells.cast(pl.Int64, strict=False)

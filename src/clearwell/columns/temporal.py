@@ -145,6 +145,9 @@ class DateColumn(TemporalColumn):
         value = self.datetime_one(text)
         return value.date() if value and (self.declared or value.time() == time()) else None
 
+    def read_option(self, value: Any) -> Any:
+        return value.date() if isinstance(value, datetime) else super().read_option(value)
+
 
 class TimeColumn(TemporalColumn):
     """Times of day, such as `14:30` and `2:30 PM`, or in the `strptime` format `time_format`.

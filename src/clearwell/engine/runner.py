@@ -15,6 +15,7 @@ from typing import Any
 
 import filelock
 import msgspec
+from polars.exceptions import PanicException
 
 from clearwell.context import Context
 from clearwell.engine import recovery
@@ -238,7 +239,7 @@ def _attempt(state: RunState) -> Iterator[None]:
     except _SameInput:
         state.store.delete(folder)
         raise
-    except Exception as error:
+    except (Exception, PanicException) as error:
         manifest.status, manifest.failure = "failed", _failure(error)
         mask_manifest(folder, state.mask)
         # A traceback would quote the values that the message has just lost.
@@ -269,7 +270,7 @@ def _save(state: RunState) -> None:
     state.store.ledger.put(state.manifest)
 
 
-def _failure(error: Exception) -> Failure:
+def _failure(error: BaseException) -> Failure:
     message = redact(str(error))
     match error:
         case PhaserError():

@@ -39,6 +39,9 @@ class RunState:
     outputs: dict[str, Any] = field(default_factory=dict)
     """The lists and dicts that steps are filling as extra outputs."""
     known_columns: dict[str, list[str]] = field(default_factory=dict)
+    columns_in_doubt: bool = False
+    """A step that makes its own columns has given no rows, and so has not shown them. An empty
+    table is then not held to the names that later steps use."""
     mask: Mask = field(init=False)
 
     def __post_init__(self) -> None:
@@ -75,7 +78,7 @@ class RunState:
 
     def learn_columns(self, table: str, names: list[str]) -> None:
         """Note a table's columns, and hold the rest of the plan to them before it does any work."""
-        if self.known_columns.get(table) != names:
+        if self.known_columns.get(table) != names and not self.columns_in_doubt:
             self.known_columns[table] = names
             self.plan.check_columns(self.known_columns)
 

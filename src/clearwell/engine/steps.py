@@ -13,11 +13,12 @@ from contextlib import contextmanager
 from itertools import chain
 
 import polars as pl
+from polars.exceptions import PanicException
 
 from clearwell.engine.rows import row_runner
 from clearwell.engine.scope import StepScope
-from clearwell.errors import ClearwellError, DataError
-from clearwell.model.step import LocalStep, RowStep, Step, WholeStep
+from clearwell.errors import ClearwellError, DataError, PhaserError
+from clearwell.model.step import Columns, LocalStep, RowStep, Step, WholeStep
 from clearwell.model.user_code import explain
 from clearwell.tables.identity import data_columns
 from clearwell.tables.whole import Spool, WholeTable
@@ -28,16 +29,19 @@ Rows = Iterable[pl.DataFrame]
 
 def run_step(step: Step, rows: Rows, scope: StepScope) -> Rows:
     """The step's output. Whatever cannot stream is done before this returns."""
-    schema, rows = _peek(rows)
-    if names := data_columns(schema):
-        finished = filter(scope.state.is_complete, step.extra_sources)
-        step.columns_after(
-            names, {each: data_columns(scope.table(each).schema) for each in finished}
-        )
-    elif not (isinstance(step, WholeStep) and (step.runs_python or step.extra_sources)):
+    schema, rows = _peek(rows, scope)
+    empty = isinstance(rows, WholeTable) and not rows.height
+    needs_no_rows = isinstance(step, WholeStep) and (step.runs_python or step.extra_sources)
+    if empty and not (data_columns(schema) or needs_no_rows):
         # An input with no rows and no header: there is nothing to check such a step against.
         return _counted(_pass(rows, scope), scope)
-    step = step.for_schema(schema)
+    try:
+        foreseen = _columns_after(step, schema, scope)
+        step = step.for_schema(schema)
+    except PhaserError:
+        if not (empty and scope.state.columns_in_doubt):
+            raise
+        return _counted(_pass(rows, scope), scope)
     scope.counts.ran_as = "python" if step.runs_python else "columns"
     if isinstance(step, RowStep):
         step = row_runner(step, schema, scope)
@@ -48,15 +52,27 @@ def run_step(step: Step, rows: Rows, scope: StepScope) -> Rows:
         assert isinstance(step, LocalStep)
         rows = _hold(rows, scope) if step.runs_python else rows
         output = _run_local(step, rows, scope)
-    output = _counted(output, scope, rows)
+    output = _counted(output, scope, rows, foreseen=foreseen is not None)
     return _hold(output, scope) if step.runs_python else output
 
 
-def _peek(rows: Rows) -> tuple[pl.Schema, Rows]:
+def _columns_after(step: Step, schema: pl.Schema, scope: StepScope) -> Columns:
+    if not (names := data_columns(schema)):
+        return None
+    finished = filter(scope.state.is_complete, step.extra_sources)
+    tables = {each: data_columns(scope.table(each).schema) for each in finished}
+    return step.columns_after(names, tables)
+
+
+def _peek(rows: Rows, scope: StepScope) -> tuple[pl.Schema, Rows]:
     if isinstance(rows, WholeTable):
         return rows.schema, rows
     batches = iter(rows)
     first = next(batches)
+    if first.is_empty():  # learn whether there are any rows at all
+        first = next((batch for batch in batches if batch.height), first)
+    if first.is_empty():
+        return first.schema, _hold([first], scope)
     return first.schema, chain([first], batches)
 
 
@@ -112,12 +128,15 @@ def _run_whole(step: WholeStep, table: WholeTable, scope: StepScope) -> Iterator
         yield batch
 
 
-def _counted(output: Rows, scope: StepScope, spent: Rows = ()) -> Iterator[pl.DataFrame]:
+def _counted(
+    output: Rows, scope: StepScope, spent: Rows = (), *, foreseen: bool = True
+) -> Iterator[pl.DataFrame]:
     for batch in output:
         scope.counts.rows_out += batch.height
         yield batch
     scope.close()
     scope.check_balance()
+    scope.state.columns_in_doubt |= not (foreseen or scope.counts.rows_out)
     if isinstance(spent, Spool):
         spent.discard()
 
@@ -129,7 +148,7 @@ def _blamed_on(step: Step, scope: StepScope) -> Iterator[None]:
         yield
     except ClearwellError:
         raise
-    except Exception as error:
+    except (Exception, PanicException) as error:
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:
             raise
         message = explain(error)

@@ -18,6 +18,7 @@ from clearwell.errors import (
     suggest,
 )
 from clearwell.model.options import listed, named_options, policy
+from clearwell.tables import json
 
 _EXCEPTIONS: dict[str | None, type[DataException]] = {
     kind.policy: kind
@@ -166,7 +167,9 @@ class Column:
 
     def tidy(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         """`cells` without outer white space, and null where they stand for null."""
-        if dtype != pl.String:
+        if dtype in (pl.Categorical, pl.Enum):
+            cells = cells.cast(pl.String)
+        elif dtype != pl.String:
             return cells
         text = cells.str.strip_chars() if self.strip else cells
         missing = cells == ""
@@ -180,7 +183,16 @@ class Column:
 
     def finish(self, raw: pl.Series, quick: pl.Series) -> Cast:
         """The cast of `raw`, given what `quick` made of it."""
+        if quick.dtype == json.JSON:
+            return Cast(json.encode(raw.name, list(map(self._tidy_mixed, json.decode(quick)))))
         return Cast(quick.cast(pl.String) if quick.dtype == pl.Null else quick)
+
+    def _tidy_mixed(self, cell: Any) -> Any:
+        """As `tidy`, for one of the values of a column that has text among others."""
+        if not isinstance(cell, str):
+            return cell
+        text = cell.strip() if self.strip else cell
+        return None if not cell or text in self.null_values else text
 
     def rules(self) -> Iterator[Rule]:
         """The checks on a value, in order. Only the first that it breaks is reported."""
@@ -196,6 +208,8 @@ class Column:
 
     def _is_not_allowed(self, values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         allowed = [value for value in self.allowed_values if value is not None]
+        if dtype == json.JSON:
+            return ~values.ext.storage().is_in(list(map(json.dumps, allowed)))
         if dtype == pl.String:
             return ~values.is_in([str(value) for value in allowed])
         return ~values.is_in(pl.Series(allowed, strict=False).cast(dtype, strict=False).implode())
@@ -217,6 +231,8 @@ class Column:
 
 
 def _is_blank(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    if dtype == json.JSON:
+        return values.ext.storage().str.contains(r'^"\s*"$')
     return values.str.strip_chars() == "" if dtype == pl.String else pl.lit(False)
 
 

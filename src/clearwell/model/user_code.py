@@ -5,12 +5,16 @@ from __future__ import annotations
 import functools
 import inspect
 import linecache
+import re
 import sysconfig
 import traceback
 from pathlib import Path
 
+from polars.exceptions import PolarsError
+
 from clearwell.errors import DataException
 
+_POLARS_PLAN = re.compile("Resolved plan until failure|This error occurred in")
 _LIBRARIES = (
     *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")),
     Path(__file__).parents[1],
@@ -30,7 +34,10 @@ def explain(error: BaseException) -> str:
     """A row exception's own message; for any other, what went wrong and on which line of code."""
     if isinstance(error, DataException):
         return error.message
-    message = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    text = str(error)
+    if isinstance(error, PolarsError):  # it goes on to print its whole plan
+        text = " ".join(_POLARS_PLAN.split(text)[0].split())
+    message = f"{type(error).__name__}: {text}" if text else type(error).__name__
     return message + where(error)
 
 

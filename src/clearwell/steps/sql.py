@@ -26,6 +26,9 @@ from clearwell.tables.whole import WholeTable
 
 THESE_ROWS = "self"
 
+# A sum of integers is 128 bits wide, and would arrive as a decimal. Polars has no month intervals.
+_PORTABLE = {"HUGEINT": "#{}::BIGINT", "INTERVAL": "epoch_us(#{})"}
+
 
 class Sql(WholeStep):
     """One SELECT statement."""
@@ -84,7 +87,8 @@ class Sql(WholeStep):
         result = connection.sql(self.query, params={name: variables[name] for name in names})
         types = [str(column[1]) for column in result.description]
         headers = distinct(column[0] for column in result.description)
-        reader = result.to_arrow_reader(settings.batch_rows(len(types)))
+        picks = (_PORTABLE.get(kind, "#{}").format(at) for at, kind in enumerate(types, start=1))
+        reader = result.project(", ".join(picks)).to_arrow_reader(settings.batch_rows(len(types)))
         for batch in chain([reader.schema.empty_table()], reader):
             frame = pl.DataFrame(batch.rename_columns(headers))
             yield pl.DataFrame(map(_restore, frame.get_columns(), types))
@@ -116,7 +120,7 @@ def _expose(connection: Any, name: str, rows: WholeTable, path: Path) -> None:
 def _restore(values: pl.Series, sql_type: str) -> pl.Series:
     if sql_type == "JSON" and values.dtype != JSON:
         return values.ext.to(JSON)
-    return values
+    return values.cast(pl.Duration("us")) if sql_type == "INTERVAL" else values
 
 
 def _walk(tree: Any) -> Iterator[dict[str, Any]]:

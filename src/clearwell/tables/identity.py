@@ -46,7 +46,7 @@ def without_identity(rows: Frame) -> Frame:
         return rows.drop(IDENTITY, strict=False)
     # Not `drop`, which would queue for Polars' threads behind other stages' work.
     data = [values for values in rows.get_columns() if values.name not in IDENTITY]
-    return pl.DataFrame(data, height=rows.height)
+    return pl.DataFrame(data) if data else pl.DataFrame(height=rows.height)
 
 
 def data_columns(names: Iterable[str]) -> list[str]:

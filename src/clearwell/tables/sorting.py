@@ -20,7 +20,8 @@ def sort(
     table: WholeTable, by: Sequence[pl.Expr], descending: bool | Sequence[bool], scratch: Path
 ) -> Iterator[pl.DataFrame]:
     """The rows in a stable order, with nulls last."""
-    order = pl.arg_sort_by(by, descending=descending, nulls_last=True, maintain_order=True)
+    keys = [key.alias(str(index)) for index, key in enumerate(by)]
+    order = pl.arg_sort_by(keys, descending=descending, nulls_last=True, maintain_order=True)
     positions = table.lazy().select(order).collect()[:, 0]
     first = next(iter(table))
     stretch = max(1, settings.SPOOL_BYTES * first.height // max(size_of(first), 1))
