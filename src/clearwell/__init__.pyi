@@ -4,6 +4,8 @@ from .columns.boolean import BooleanColumn
 from .columns.json import JsonColumn
 from .columns.numbers import DecimalColumn, FloatColumn, IntColumn
 from .columns.temporal import DateColumn, DateTimeColumn, TimeColumn
+from .connectors.api import Api
+from .connectors.ckan import Ckan
 from .connectors.extractor import Extractor
 from .connectors.files.file import File
 from .connectors.sql.query import Query
@@ -49,7 +51,9 @@ __all__ = [
     "ON_ERROR_STOP_NOW",
     "ON_ERROR_WARN",
     "PHASER_ROW_NUM",
+    "Api",
     "BooleanColumn",
+    "Ckan",
     "ClearwellError",
     "Column",
     "Context",

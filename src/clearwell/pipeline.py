@@ -22,6 +22,7 @@ from clearwell.engine.request import Request
 from clearwell.errors import PhaserError, RunFailed, suggest
 from clearwell.model.extras import Extra, ExtraRecords
 from clearwell.model.limits import DropLimit
+from clearwell.model.operation import Operation
 from clearwell.model.options import listed, named_options, policy
 from clearwell.model.plan import MAIN_SOURCE
 from clearwell.model.source import Source
@@ -109,6 +110,7 @@ class Pipeline:
         DropLimit.parse(self.max_dropped)
         self._given = self.source
         self._sources = _named_sources(self.source)
+        Operation.of(self)
         self.file = _defining_file()
         """The file that `clearwell resume` finds the pipeline in."""
 

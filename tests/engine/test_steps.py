@@ -1,5 +1,6 @@
 """Each kind of step: what it gives, and how it accounts for rows."""
 
+import sys
 from datetime import date, timedelta
 
 import polars as pl
@@ -222,3 +223,11 @@ def test_a_name_that_looks_like_a_pattern_is_just_a_name():
         "*,^a$\n2,x\n1,y\n", cw.sort_by("*"), cw.check_unique("^a$"), columns=[cw.IntColumn("*")]
     )
     assert result.table().rows() == [(1, "y"), (2, "x")]
+
+
+def test_values_of_several_types_are_not_sorted_as_text():
+    assert "have no order" in str(fail([{"a": 10}, {"a": "x"}, {"a": 9}], cw.sort_by("a")))
+
+
+def test_a_step_that_exits_fails_the_run():
+    assert "SystemExit" in str(fail(PEOPLE, cw.row_step(lambda row: sys.exit(0))))

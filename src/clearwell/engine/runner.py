@@ -34,6 +34,7 @@ from clearwell.errors import (
 )
 from clearwell.model.fingerprint import fingerprints
 from clearwell.model.plan import Plan
+from clearwell.model.user_code import explain
 from clearwell.redaction import redact
 from clearwell.runs.attachments import Attachments
 from clearwell.runs.explain.sensitive import mask_manifest
@@ -239,7 +240,7 @@ def _attempt(state: RunState) -> Iterator[None]:
     except _SameInput:
         state.store.delete(folder)
         raise
-    except (Exception, PanicException) as error:
+    except (Exception, PanicException, SystemExit) as error:
         manifest.status, manifest.failure = "failed", _failure(error)
         mask_manifest(folder, state.mask)
         # A traceback would quote the values that the message has just lost.
@@ -277,6 +278,8 @@ def _failure(error: BaseException) -> Failure:
             return Failure(stage="definition", message=message)
         case DataError():
             return Failure(stage="data", message=message)
+        case SystemExit():
+            return Failure(stage="data", message=f"The run was cut short by {explain(error)}")
         case PlaceError():
             stage = "source" if isinstance(error, SourceError) else "load"
             return Failure(stage=stage, message=message, retryable=error.transient)  # type: ignore[arg-type]

@@ -7,12 +7,14 @@ from typing import Any
 
 import polars as pl
 
+from clearwell.errors import DataError
 from clearwell.model.column import Column, column_name
 from clearwell.model.options import listed, named_options, policy
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import Columns, Step, WholeStep
 from clearwell.tables import names, sorting
 from clearwell.tables.identity import ID, data_columns
+from clearwell.tables.json import JSON
 from clearwell.tables.repeats import FIRST, LAST, Marks, find_repeats, id_of, place_of
 from clearwell.tables.values import joined_text
 from clearwell.tables.whole import WholeTable
@@ -44,6 +46,11 @@ class SortBy(KeyedStep):
         self.descending = descending
 
     def apply(self, table: WholeTable, scope: Scope) -> Iterator[pl.DataFrame]:
+        if mixed := [name for name in self.key if table.schema[name] == JSON]:
+            raise DataError(
+                f"Step {self.name}: {mixed[0]!r} has nested values or values of several types, "
+                "which have no order. Declare it as a typed column first."
+            )
         by = [names.column(name) for name in self.key]
         return sorting.sort(table, by, self.descending, scope.scratch)
 
