@@ -8,7 +8,6 @@ import asyncio
 import json
 import logging
 import secrets
-import socket
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -24,11 +23,6 @@ from clearwell.connectors.remote import patience
 def no_waiting(monkeypatch):
     """Retries follow each other at once, unless the server asks for a wait."""
     monkeypatch.setattr(patience, "FIRST_WAIT", 0.001)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @dataclass

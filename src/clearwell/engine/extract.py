@@ -141,6 +141,7 @@ def _save_bookmark(state: RunState, scope: StepScope, bookmark: Any) -> None:
     if not (folder / _BOOKMARK).exists():
         state.folder.save()
     unfinished.replace(folder / _BOOKMARK)
+    state.folder.mirror()
 
 
 def _load_bookmark(

@@ -13,6 +13,7 @@ import polars as pl
 
 from clearwell.context import Context
 from clearwell.model.tracking import Tracking
+from clearwell.model.variables import WatchedVariables
 
 FAULT_SCHEMA = pl.Schema({"line": pl.Int64(), "value": pl.String(), "message": pl.String()})
 
@@ -75,19 +76,6 @@ class Reading:
     """Columns that describe this reading and not the record, such as the time of loading."""
 
 
-class _Watched(dict[str, Any]):
-    """Variables that note which of them are taken."""
-
-    def __init__(self, variables: Mapping[str, Any]) -> None:
-        super().__init__(variables)
-        self.taken: list[str] = []
-
-    def __getitem__(self, name: str) -> Any:
-        if name not in self.taken:
-            self.taken.append(name)
-        return super().__getitem__(name)
-
-
 class Source(ABC):
     """A place to read from. It holds no state: each run reads it afresh."""
 
@@ -106,7 +94,7 @@ class Source(ABC):
         """The source as a run reads it: resolved, and with the cursor for these variables."""
         if self.tracking.cursor is None:
             return self.resolved(variables)
-        watched = _Watched(variables)
+        watched = WatchedVariables(variables)
         source = copy.copy(self.resolved(watched))
         source.tracking = self.tracking.in_run(self.label, variables, watched.taken)
         return source

@@ -129,11 +129,12 @@ class Landing:
         comparison = Comparison(self._sent, [each.name for each in self._key])
         digests, total = [], 0
         for batch in load.reread():
-            text = rows.written(self._label, load, self._sent, batch)
+            text = rows.written(self._label, self._sent, batch)
             total += batch.height
             if batch.height and (self._key or resumes):
                 digests.append(comparison.digest(text))
-        if self._mode in ("replace", "sync") and not total and not self._target.allow_empty:
+        allowed = total or self._target.allow_empty or load.may_be_empty
+        if self._mode in ("replace", "sync") and not allowed:
             raise DataError(
                 f"The input is empty, so mode {self._mode!r} would empty {self._label}. "
                 "Pass allow_empty=True if that is meant."
@@ -222,7 +223,7 @@ class Landing:
         self.touched, start = True, 0
         try:
             for whole in load.batches:
-                text = rows.written(self._label, load, self._sent, whole)
+                text = rows.written(self._label, self._sent, whole)
                 text = text.with_columns(numbers(start, whole.height).alias(Sender.INDEX))
                 sender.send(text.filter(difference.new.slice(start, whole.height)), "insert")
                 sender.send(text.filter(difference.changed.slice(start, whole.height)), "upsert")
@@ -237,10 +238,9 @@ class Landing:
             if not self._key and len(ids := _ids(resource, self._count)) == inserted:
                 resource.delete_rows(ids)
                 self.touched = False
-        words = "Its words may quote a sensitive value." if self._load.sensitive else refused
         left = "Some rows may have landed." if self.touched else "Nothing was loaded."
         return DataError(
-            f"{self._label} refused {rows.place_of(self._load, refused.index)}. {words} {left} "
+            f"{self._label} refused {rows.place_of(self._load, refused.index)}. {refused} {left} "
             "Mend the row, and run again."
         )
 

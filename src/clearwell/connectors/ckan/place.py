@@ -7,6 +7,7 @@ import getpass
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,12 +17,12 @@ from clearwell.connectors import profiles
 from clearwell.connectors.lineage import Lineage
 from clearwell.connectors.remote import urls
 from clearwell.connectors.remote.access import Access
-from clearwell.connectors.remote.patience import failing_as
+from clearwell.connectors.remote.patience import RemoteError, failing_as
 from clearwell.errors import ClearwellError, PhaserError, SourceError, TargetError
 from clearwell.model.column import column_name
 from clearwell.model.options import fill, listed, named_options, one_of
 from clearwell.model.source import Batch, Reading, Source
-from clearwell.model.target import MODES, Load, Loaded, Target
+from clearwell.model.target import KEEPS, MODES, Load, Loaded, Target
 from clearwell.model.tracking import Tracking
 from clearwell.redaction import conceal
 from clearwell.tables.names import table_name
@@ -73,7 +74,7 @@ class Ckan(Source, Target):
         self.url, self.package, self.resource, self.api_key = url, package, resource, api_key
         self.key = [column_name(each) for each in listed(key)]
         self.mode = one_of("mode", mode or ("upsert" if self.key else "create"), MODES)
-        self.keep = keep and one_of("keep", keep, ("first", "last"))
+        self.keep = None if keep is None else one_of("keep", keep, KEEPS)
         self.fields = list(fields or ())
         self.new_columns = one_of("new_columns", new_columns, ("refuse", "add"))
         self.allow_empty, self.force, self.chunk_rows = allow_empty, force, chunk_rows
@@ -113,6 +114,22 @@ class Ckan(Source, Target):
             for batch in read(self, portal, reading):
                 source = f"{portal.address}/dataset/{self.label}"
                 yield self.lineage.add(batch, reading, source) if self.lineage else batch
+
+    def check(self) -> None:
+        from clearwell.connectors.ckan.resource import find
+
+        if self.tracking:
+            raise PhaserError(
+                f"The target {self.label} has cursor= or skip_unchanged=. Give them to the source."
+            )
+        hasty = copy.copy(self)
+        hasty.access = replace(self.access, retries=0)  # the engine tries a check again itself
+        with failing_as(TargetError), closing(hasty._portal(writing=True)) as portal:
+            try:
+                find(portal, self.package, self.resource)
+            except RemoteError as error:
+                if not error.wait:  # a busy portal is for the load to wait for
+                    raise
 
     def recall(self, pipeline: str, position: int) -> Mapping[str, Any]:
         from clearwell.connectors.ckan.receipts import Receipts

@@ -16,7 +16,7 @@ from clearwell.tables.values import to_text
 _LONGEST_VALUE = 60
 
 
-def written(label: str, load: Load, fields: Sequence[Field], batch: pl.DataFrame) -> pl.DataFrame:
+def written(label: str, fields: Sequence[Field], batch: pl.DataFrame) -> pl.DataFrame:
     """`batch` in these fields. One that the input lacks is null."""
     columns = []
     for field in fields:
@@ -26,8 +26,7 @@ def written(label: str, load: Load, fields: Sequence[Field], batch: pl.DataFrame
         text, misfits = field.written(batch[field.source])
         for marks, why in misfits:
             row = batch.slice(int(marks.arg_true()[0]), 1)
-            value = to_text(row[field.source])[0]
-            shown = "***" if field.source in load.sensitive else value[:_LONGEST_VALUE]
+            shown = to_text(row[field.source])[0][:_LONGEST_VALUE]
             raise DataError(
                 f"{label} cannot take {place(row[SOURCE][0], row[LINE][0])}. Its field "
                 f"{field.name!r} is {field.type}, and {json.dumps(shown)} {why}. "
