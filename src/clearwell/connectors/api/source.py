@@ -91,7 +91,7 @@ class Api(Source):
         resolved = copy.copy(self)
         resolved.url = fill(self.url, variables)
         resolved.params = {
-            name: fill(value, variables) if isinstance(value, str) else value
+            name: fill(value, variables, place=False) if isinstance(value, str) else value
             for name, value in self.params.items()
         }
         resolved.body = _filled(self.body, variables)
@@ -132,5 +132,5 @@ def _filled(body: Any, variables: Mapping[str, Any]) -> Any:
     if isinstance(body, list):
         return [_filled(value, variables) for value in body]
     if isinstance(body, str) and (match := _WHOLE_PLACEHOLDER.fullmatch(body)):
-        return variables[match[1]] if match[1] in variables else fill(body, variables)
+        return variables[match[1]] if match[1] in variables else fill(body, variables, place=False)
     return body

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -184,7 +185,7 @@ def _bad_name(name: str) -> str | None:
         return f"CKAN would cut it to {_NAME_BYTES} bytes"
     if name in _SYSTEM_COLUMNS:
         return "its database keeps that name for itself"
-    if ":" in name:
+    if re.search(r"(?<![:\w]):\w", name):
         return "CKAN takes what follows a colon for a parameter of its query"
     return None
 

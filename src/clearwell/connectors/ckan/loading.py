@@ -73,7 +73,8 @@ class Landing:
         self._exists, self._count = bool(info), info["meta"]["count"] if info else 0
         stored = stored_fields(info["fields"]) if info else []
         self._fields = lay_out(self._label, self._load.schema, stored, target.fields)
-        self._stored_key = resource.unique_key() if resource and info else []
+        names = [each.name for each in stored]
+        self._stored_key = resource.unique_key(names) if resource and info else []
         self._refuse_overwrite()
         self._key = self._settle_key()
         declared = {each["id"] for each in target.fields}

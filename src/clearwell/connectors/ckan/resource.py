@@ -46,15 +46,15 @@ class Resource:
         info = self.info()
         return int(info["meta"]["count"]) if info else 0
 
-    def unique_key(self) -> list[str]:
-        """The fields of its unique key, which CKAN names only when it refuses a row without them."""
+    def unique_key(self, names: Sequence[str]) -> list[str]:
+        """Those of `names` in its key, which CKAN tells only by refusing a row without them."""
         try:
             self.write("datastore_upsert", method="upsert", records=[{}], dry_run=True)
         except RemoteError as error:
             if error.status != 409:
                 raise
             if named := _KEY_IN_REFUSAL.search(str(error)):
-                return named[1].split(", ")
+                return [n for n in names if f", {' '.join(n.split())}, " in f", {named[1]}, "]
         return []
 
     def write(self, action: str, **data: Any) -> Any:
