@@ -4,6 +4,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+import support.files
 from hypothesis import given
 from hypothesis import strategies as st
 from support.running import fail, rows, run
@@ -110,7 +111,7 @@ def test_declared_and_excluded_columns_are_left_alone():
 
 def test_mixed_values_become_one_type_and_nested_ones_stay():
     records = [{"a": 1.5, "b": 1, "c": 1}, {"a": "2", "b": "x", "c": [2]}]
-    assert rows(run(records, infer_types())) == [
+    assert support.files.values(run(records, infer_types()), "clean") == [
         {"a": 1.5, "b": "1", "c": 1},
         {"a": 2.0, "b": "x", "c": [2]},
     ]

@@ -82,6 +82,7 @@ _FIELDS = {
 
 @given(st.lists(st.fixed_dictionaries(_FIELDS), min_size=1), st.booleans())
 def test_the_fast_path_gives_what_python_does(records, escaped):
+    records = [{key: each[key] for key in _FIELDS} for each in records]
     block = "".join(json.dumps(each, ensure_ascii=escaped) + "\n" for each in records).encode()
     rows = json_lines.flat_records(block)
     assert rows.schema == to_frame(records).schema

@@ -6,14 +6,13 @@ from datetime import datetime
 
 import pytest
 from click.testing import CliRunner
-from support.files import read, refusal
+from support.files import read, refusal, values
 from support.running import SAMPLES, needs_samples, run
 
 from clearwell import RunFailed
 from clearwell.cli.main import main
 from clearwell.connectors.files.advice import advised
 from clearwell.project.discovery import find_pipeline
-from clearwell.tables.values import to_rows
 
 pytestmark = needs_samples
 
@@ -51,7 +50,7 @@ def read_as_advised(path):
 def test_a_sample_has_the_rows_and_values_of_its_manifest(name, count, columns, spots):
     result, options = read_as_advised(SAMPLES / name)
     assert options == NEEDED.get(name, {})
-    rows = to_rows(result.table())
+    rows = values(result)
     assert len(rows) == int(count)
     assert {each.split(".")[0] for each in json.loads(columns) if each} <= set(rows[0])
     for spot in json.loads(spots):

@@ -6,6 +6,7 @@ import pytest
 
 from clearwell import File, Pipeline, RunFailed
 from clearwell.tables.identity import LINE, SOURCE
+from clearwell.tables.values import to_rows
 
 
 def read(content, name="in.csv", policy=None, **options):
@@ -28,6 +29,11 @@ def cells(run):
     """The header, and then the rows."""
     table = run.table()
     return [tuple(table.columns), *table.rows()]
+
+
+def values(run, table="source"):
+    """The rows as Python steps see them, with nested values nested."""
+    return to_rows(run.folder.checkpoint(table).lazy().collect())
 
 
 def places(run):

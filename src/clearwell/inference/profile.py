@@ -24,6 +24,7 @@ from clearwell.inference.survey import Hints, survey
 from clearwell.model.column import Column
 from clearwell.model.source import Reading
 from clearwell.tables.json import JSON
+from clearwell.tables.names import fold
 from clearwell.tables.whole import Spool
 
 _NAME_OF_KEY = re.compile(r"(?:^|[\W_])(?i:id|key|uuid|guid|sku|code)$|[a-z]I[Dd]$")
@@ -49,7 +50,10 @@ class Profile:
     @property
     def key_is_named(self) -> bool:
         """Whether the key's name says that it is one, so that it will hold for other files too."""
-        return len(self.key) == 1 and _NAME_OF_KEY.search(self.key[0]) is not None
+        if len(self.key) != 1 or not _NAME_OF_KEY.search(self.key[0]):
+            return False
+        # Further right, `customer_id` more likely points to another table.
+        return self.key[0] == next(iter(self.columns)) or fold(self.key[0]) in ("id", "uuid")
 
 
 def profile(path: str, options: dict[str, Any], hints: Hints, scratch: Path) -> Profile:
