@@ -84,11 +84,11 @@ _FIELDS = {
 def test_the_fast_path_gives_what_python_does(records, escaped):
     records = [{key: each[key] for key in _FIELDS} for each in records]
     block = "".join(json.dumps(each, ensure_ascii=escaped) + "\n" for each in records).encode()
-    rows = json_lines.flat_records(block)
+    rows = json_lines.FlatRecords().parse(block)
     assert rows.schema == to_frame(records).schema
     assert to_rows(rows) == records
 
 
 @pytest.mark.parametrize("odd", ['"1"', "1.5", "true", "[1]", "1" * 19, "01"])
 def test_the_fast_path_declines_a_misfit(odd):
-    assert json_lines.flat_records(b'{"a": 1}\n' * 300 + f'{{"a": {odd}}}\n'.encode()) is None
+    assert json_lines.FlatRecords().parse(b'{"a": 1}\n' * 300 + f'{{"a": {odd}}}\n'.encode()) is None

@@ -36,6 +36,7 @@ class Parser:
             self._delimiter.join(map("c{}".format, range(dialect.width))) + "\n"
         ).encode()
         self._open_record = b""  # the start of a record whose quote the last block did not close
+        self._multiline: list[str] = []  # the columns that have had line breaks in their cells
         self.line = dialect.head_lines + 1
         self.empty = 0
         self.padded = 0
@@ -94,14 +95,18 @@ class Parser:
         return rows
 
     def _lines_of(self, rows: pl.DataFrame, block: bytes) -> pl.Series:
-        first, lines = self.line, numbers(self.line, rows.height)
+        lines = numbers(self.line, rows.height)
         self.line += rows.height
-        if b'"' in block and block.count(b"\n", 0, -1) >= max(rows.height, 1):
-            inner = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
-            breaks = rows.select(inner.cast(pl.Int64))[:, 0]
-            lines += breaks.cum_sum() - breaks
-            self.line = first + rows.height + int(breaks.sum())
-        return lines
+        inner = block.count(b"\n", 0, -1) + 1 - rows.height if b'"' in block else 0
+        if not inner:
+            return lines
+        counts = rows.select(pl.col(self._multiline).str.count_matches("\n", literal=True))
+        if sum(each.sum() for each in counts) != inner:
+            counts = rows.select(pl.all().str.count_matches("\n", literal=True))
+            self._multiline = [each.name for each in counts if each.sum()]
+        breaks = counts.select(pl.sum_horizontal(self._multiline).cast(pl.Int64))[:, 0]
+        self.line += inner
+        return lines + breaks.cum_sum() - breaks
 
     def _cell(self, inside: str) -> str:
         return rf'(?:"(?:{inside}|"")*"|[^"{self._mark}\r\n]*)'

@@ -135,9 +135,10 @@ def _batches(content: bytes, records: list[Raw], origin: str, reading: Reading) 
         lines = list(range(1, len(records) + 1))
         reading.notes.append("its records share lines, so line numbers count records")
     size = max(1, settings.BATCH_BYTES * len(records) // len(content))
+    flat = json_lines.FlatRecords()
     for start in range(0, len(records), size):
         texts, at = list(map(bytes, records[start : start + size])), lines[start : start + size]
-        rows = json_lines.flat_records(b"\n".join([*texts, b""]))
+        rows = flat.parse(b"\n".join([*texts, b""]))
         if rows is None or rows.height != len(texts):
             yield from json_lines.decoded(texts, at, origin)
         else:

@@ -42,9 +42,9 @@ _TOO_DEEP = f"is nested more than {limits.JSON_DEPTH} deep, which is the limit"
 
 def read(blocks: Iterable[bytes], origin: str, reading: Reading) -> Iterator[Batch]:
     """The records of a file with one on each line."""
-    line = 1
+    line, flat = 1, FlatRecords()
     for block in blocks:
-        if (rows := flat_records(block)) is not None:
+        if (rows := flat.parse(block)) is not None:
             yield Batch(rows, origin, numbers(line, rows.height))
             line += rows.height
             continue
@@ -84,23 +84,40 @@ def problem(error: Exception) -> str:
     return re.sub(r"^JSON is malformed: | \(byte \d+\)$", "", str(error))
 
 
-def flat_records(block: bytes) -> pl.DataFrame | None:
-    """The block's rows, if each of its lines is like the first few."""
-    with suppress(PolarsError, msgspec.DecodeError, RecursionError):
+class FlatRecords:
+    """Parses the blocks in which each line is like the first few."""
+
+    def __init__(self) -> None:
+        self._schema: pl.Schema | None = None
+        self._pattern = ""
+
+    def parse(self, block: bytes) -> pl.DataFrame | None:
+        """The block's rows, or None if it takes msgspec."""
+        with suppress(PolarsError, msgspec.DecodeError, RecursionError):
+            if self._fits(block) or (self._learn(block) and self._fits(block)):
+                return pl.read_ndjson(block, schema=self._schema)
+        self._schema = None
+        return None
+
+    def _fits(self, block: bytes) -> bool:
+        if self._schema is None:
+            return False
+        return bool(pl.Series([block]).cast(pl.String).str.contains(self._pattern).item())
+
+    def _learn(self, block: bytes) -> bool:
         sample = block[: 1 << 18].split(b"\n", _SAMPLE_LINES)[:-1]
         records = [msgspec.json.decode(each) for each in sample]
-        if not records or not all(map(_is_flat, records)):
-            return None
-        if not 0 < len({key for record in records for key in record}) <= _MOST_KEYS:
-            return None
-        records.sort(key=len, reverse=True)  # the fullest record shows the keys' order best
-        schema = to_frame(records).schema
+        if not all(map(_is_flat, records)):
+            return False
+        keys = dict.fromkeys(key for record in records for key in record)
+        if not 0 < len(keys) <= _MOST_KEYS:
+            return False
+        # The fullest record shows the keys' order best.
+        schema = to_frame(sorted(records, key=len, reverse=True)).schema
         if not all(dtype in _VALUES for dtype in schema.dtypes()):
-            return None
-        if pl.Series([block]).cast(pl.String).str.contains(_pattern(schema)).item():
-            first_seen = dict.fromkeys(key for each in sample for key in msgspec.json.decode(each))
-            return pl.read_ndjson(block, schema=pl.Schema({key: schema[key] for key in first_seen}))
-    return None
+            return False
+        self._schema, self._pattern = pl.Schema({key: schema[key] for key in keys}), _pattern(schema)
+        return True
 
 
 def _is_flat(record: Any) -> bool:

@@ -8,12 +8,15 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
+from queue import Full, Queue
 from typing import IO
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from clearwell.connectors.files import formats, workbook
 from clearwell.connectors.files.options import Options
@@ -22,7 +25,6 @@ from clearwell.errors import PhaserError, TargetError
 from clearwell.tables import json
 from clearwell.tables.rejects import is_rejects
 from clearwell.tables.values import to_text
-from clearwell.tables.whole import Spool
 
 _DELIMITERS = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -44,7 +46,7 @@ def write(batches: Iterator[pl.DataFrame], path: Path, name: str, options: Optio
                 sheet = workbook.REJECTS_SHEET if rejects else str(options.sheet or "Sheet1")
                 workbook.write_workbook(batches, plain, name, sheet)
             else:
-                _write_parquet(batches, plain, Path(folder))
+                _write_parquet(batches, first.schema, plain)
             if packing:
                 with plain.open("rb") as content, _opened(path, name) as file:
                     shutil.copyfileobj(content, file)
@@ -124,12 +126,33 @@ def _json(batches: Iterator[pl.DataFrame]) -> Iterator[str]:
     yield "\n]\n"
 
 
-def _write_parquet(batches: Iterator[pl.DataFrame], path: Path, scratch: Path) -> None:
-    """Every column keeps its type."""
-    spool = Spool(scratch)
-    for batch in batches:
-        spool.add(batch)
-    spool.lazy().sink_parquet(path)
+def _write_parquet(batches: Iterator[pl.DataFrame], schema: pl.Schema, path: Path) -> None:
+    """Every column keeps its type.
+
+    Polars pulls its input from threads of its own. The batches are made in this one, so that an
+    error or an interrupt among them is raised here as it is.
+    """
+    handed: Queue[pl.DataFrame | None] = Queue(1)
+
+    def taken(*_: object) -> Iterator[pl.DataFrame]:
+        while (batch := handed.get()) is not None:
+            yield batch
+
+    rows = register_io_source(taken, schema=schema)
+    with ThreadPoolExecutor(1) as thread:
+        writing = thread.submit(rows.sink_parquet, path)
+
+        def hand(batch: pl.DataFrame | None) -> None:
+            while not writing.done():
+                with suppress(Full):
+                    return handed.put(batch, timeout=0.1)
+
+        try:
+            for batch in batches:
+                hand(batch)
+        finally:
+            hand(None)
+        writing.result()
 
 
 def _flat(values: pl.Series) -> pl.Series:
