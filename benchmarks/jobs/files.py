@@ -14,6 +14,9 @@ import polars as pl
 from benchmarks.harness import CACHE, CLEARWELL, PROGRAMS, Bench, Timing, peer, remove
 from benchmarks.trips import trips_file
 
+sys.path.append(str(Path(__file__).parents[2] / "tests"))
+from support import databases
+
 _FILES = 1000
 _TOTALS = "SELECT count(*), sum(passenger_count), max(pickup)::TIMESTAMP::DATE FROM trips"
 
@@ -48,15 +51,26 @@ def bench_load_csv(bench: Bench) -> None:
 
 
 def bench_load_postgres(bench: Bench) -> None:
-    with postgres() as url:
+    with databases.run_postgres() as port:
+        url = databases.postgres_url(port, "postgres")
         file = trips_file(bench.size(1_000_000), bad=0)
-        subprocess.run([*CLEARWELL, "load", file, url, "--table=trips"], cwd=bench.folder, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [*CLEARWELL, "load", file, url, "--table=trips"],
+            cwd=bench.folder,
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
         _against_dlt(bench, "postgres", url, "--source-table=trips")
 
 
 def bench_memory(bench: Bench) -> None:
     rows = bench.size(600_000)
-    kinds = {"CSV": (_plain, "csv"), "gzip": (_gzip, "csv.gz"), "JSON Lines": (_jsonl, "jsonl"), "Parquet": (_parquet, "parquet")}
+    kinds = {
+        "CSV": (_plain, "csv"),
+        "gzip": (_gzip, "csv.gz"),
+        "JSON Lines": (_jsonl, "jsonl"),
+        "Parquet": (_parquet, "parquet"),
+    }
     for what, (make, suffix) in kinds.items():
         small, large = (
             _convert(bench, _made(make, count, suffix), repeat=1).peak_mb

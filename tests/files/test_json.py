@@ -91,4 +91,6 @@ def test_the_fast_path_gives_what_python_does(records, escaped):
 
 @pytest.mark.parametrize("odd", ['"1"', "1.5", "true", "[1]", "1" * 19, "01"])
 def test_the_fast_path_declines_a_misfit(odd):
-    assert json_lines.FlatRecords().parse(b'{"a": 1}\n' * 300 + f'{{"a": {odd}}}\n'.encode()) is None
+    assert (
+        json_lines.FlatRecords().parse(b'{"a": 1}\n' * 300 + f'{{"a": {odd}}}\n'.encode()) is None
+    )

@@ -131,6 +131,7 @@ class Numbers(Guess):
         self._told = decimal is not None
         self._marked: str | None = None  # the first cell that has a point or a comma
         self._grouped = False
+        self._repeats = True  # whether it pays to look at distinct cells only
 
     @property
     def proven_mark(self) -> str | None:
@@ -142,6 +143,9 @@ class Numbers(Guess):
         # The first cells mostly settle the notation, and then one pattern clears nearly all others.
         if len(self._shapes) > 1 and len(cells) > 100:
             self._look_at(cells.head(100))
+        if self._repeats:
+            count, cells = len(cells), cells.unique(maintain_order=True)
+            self._repeats = len(cells) * 20 < count
         if not self.misfit:
             self._look_at(cells)
 

@@ -20,6 +20,7 @@ from clearwell.tables.identity import numbers
 
 NEVER_CLOSES = "has a quote that never closes"
 _QUOTED = '"(?:[^"]|"")*"'
+_BARE_CR = r"\r(?:[^\n]|\z)"
 _TEXT = pl.col("text")
 
 
@@ -64,15 +65,11 @@ class Parser:
 
     def regular(self, block: bytes) -> pl.DataFrame | None:
         """The block's rows, if it holds only full records."""
-        quoted = b'"' in block
+        if b'"' in block:
+            return text.parse_if(block, self._records_pattern(), lambda: self._cells(block))
         try:
-            if quoted or b"\r" in block:
-                content = pl.Series([block]).cast(pl.String)
-                if quoted:
-                    is_regular = content.str.contains(self._records_pattern()).item()
-                    return self._cells(block) if is_regular else None
-                if content.str.contains(r"\r(?:[^\n]|\z)").item():
-                    return None
+            if b"\r" in block and pl.Series([block]).cast(pl.String).str.contains(_BARE_CR).item():
+                return None
             rows = self._cells(block)
         except PolarsError:
             return None

@@ -10,11 +10,11 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
 import polars as pl
-from polars.exceptions import PolarsError
 
 from clearwell import settings
 from clearwell.connectors.files import limits, text
@@ -93,16 +93,16 @@ class FlatRecords:
 
     def parse(self, block: bytes) -> pl.DataFrame | None:
         """The block's rows, or None if it takes msgspec."""
-        with suppress(PolarsError, msgspec.DecodeError, RecursionError):
-            if self._fits(block) or (self._learn(block) and self._fits(block)):
-                return pl.read_ndjson(block, schema=self._schema)
-        self._schema = None
-        return None
+        rows = self._parse(block) if self._schema else None
+        if rows is None:
+            self._schema = None
+            with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+                rows = self._parse(block) if self._learn(block) else None
+        return rows
 
-    def _fits(self, block: bytes) -> bool:
-        if self._schema is None:
-            return False
-        return bool(pl.Series([block]).cast(pl.String).str.contains(self._pattern).item())
+    def _parse(self, block: bytes) -> pl.DataFrame | None:
+        parse = partial(pl.read_ndjson, block, schema=self._schema)
+        return text.parse_if(block, self._pattern, parse)
 
     def _learn(self, block: bytes) -> bool:
         sample = block[: 1 << 18].split(b"\n", _SAMPLE_LINES)[:-1]
@@ -116,7 +116,10 @@ class FlatRecords:
         schema = to_frame(sorted(records, key=len, reverse=True)).schema
         if not all(dtype in _VALUES for dtype in schema.dtypes()):
             return False
-        self._schema, self._pattern = pl.Schema({key: schema[key] for key in keys}), _pattern(schema)
+        self._schema, self._pattern = (
+            pl.Schema({key: schema[key] for key in keys}),
+            _pattern(schema),
+        )
         return True
 
 

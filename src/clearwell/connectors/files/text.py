@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import polars as pl
+from polars.exceptions import PolarsError
 
 from clearwell import settings
 from clearwell.connectors.files import limits
@@ -38,6 +43,15 @@ def blocks(part: Part, encoding: str) -> Iterator[bytes]:
             )
     if rest:
         yield rest
+
+
+def parse_if(block: bytes, pattern: str, parse: Callable[[], pl.DataFrame]) -> pl.DataFrame | None:
+    """What `parse` gives, if `block` is UTF-8 that matches `pattern`. The two run side by side."""
+    with ThreadPoolExecutor(1) as thread, suppress(PolarsError):
+        parsing = thread.submit(parse)
+        if pl.Series([block]).cast(pl.String).str.contains(pattern).item():
+            return parsing.result()
+    return None
 
 
 def is_utf8(encoding: str) -> bool:

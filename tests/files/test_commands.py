@@ -1,0 +1,118 @@
+import json
+from datetime import date
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from support.databases import on
+from support.running import clearwell, query, write
+
+from clearwell.cli.main import main
+from clearwell.project.discovery import find_pipeline
+
+ORDERS = """
+    Orders of May
+    Order ID;Zip;Placed;Net (EUR)
+    1;01001;03.05.2024;1.234,5
+    2;75001;25.05.2024;7
+"""
+
+
+def call(*arguments, status=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def run_draft(name):
+    return find_pipeline(Path(name), None).run()
+
+
+@on("sqlite", "duck", "postgres", "mysql")
+def test_load_infers_types_and_names_the_table(database):
+    output = call("load", write("May-Orders.csv", ORDERS), database.url)
+    assert "has decimal commas" in output
+    first, _ = sorted(database.sql("SELECT * FROM may_orders"))
+    assert (*first[:2], str(first[2]), first[3]) == (1, "01001", "2024-05-03", 1234.5)
+
+
+def test_load_does_not_double_rows_unless_told_how():
+    clearwell("load", write("o.csv", ORDERS), "shop.db", "--key", "Order ID")
+    assert "2 unchanged" in call("load", "o.csv", "shop.db", "--key", "Order ID")
+    assert "append" in call("load", "o.csv", "shop.db", status=1)
+    assert query("shop.db", "SELECT count(*) FROM o") == [(2,)]
+
+
+def test_load_copies_a_table_or_a_query_with_its_types(postgres, duck):
+    postgres.sql(
+        "CREATE TABLE t (zip text, day date)", "INSERT INTO t VALUES ('123', '2024-01-31')"
+    )
+    call("load", postgres.url, duck.url, "--source-table", "t")
+    assert duck.sql("SELECT * FROM t") == [("123", date(2024, 1, 31))]
+    call("load", postgres.url, "out.csv", "--query", "SELECT zip FROM t")
+    assert Path("out.csv").read_text() == "zip\n123\n"
+
+
+def test_load_spells_out_the_flags_that_a_file_needs():
+    write("o.csv", "id,kg\n,(kg)\n1,2\n2,3\n3\nTotal,5\n")
+    output = call("load", "o.csv", "shop.db", status=1)
+    assert "--skip-lines 2 --pad-rows --skip-footer 1" in output
+    call("load", "o.csv", "shop.db", "--skip-lines=2", "--pad-rows", "--skip-footer=1", "--text=id")
+    assert query("shop.db", "SELECT * FROM o") == [("1", 2), ("2", 3), ("3", None)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["a.db", "b.db"], "either --source-table or --query"),
+        (["a.db", "b.db", "--query=SELECT 1"], "--table"),
+        (["a.csv", "shop"], "neither a database nor a file"),
+        (["a.csv", "b.csv", "--mode=append"], "replaced whole"),
+        (["a.csv", "oracle://etl:hunter2@127.0.0.1/x"], "oracle://"),
+    ],
+)
+def test_a_wrong_call_of_load(arguments, message):
+    output = call("load", *arguments, status=2)
+    assert message in output
+    assert "hunter2" not in output
+
+
+def test_init_drafts_a_pipeline_that_runs():
+    write("orders.csv", ORDERS + "    3;10115;26.05.2024;n/a\n    Summe;;;1.241,5\n")
+    assert "clearwell run orders.py" in call("init", "orders.csv")
+    draft = Path("orders.py").read_text()
+    for line in (
+        'File("orders.csv", skip_footer=1)',
+        'IntColumn("order_id", null=False)',
+        'DateColumn("placed", date_format="%d.%m.%Y")',
+        'FloatColumn("net_eur", rename="Net (EUR)", decimal=",", null_values=["n/a"])',
+        'Table("sqlite:///orders.db", "orders", key="order_id")',
+    ):
+        assert line in draft
+    clearwell("run", "orders.py")
+    assert query("orders.db", "SELECT zip, net_eur FROM orders ORDER BY order_id") == [
+        ("01001", 1234.5),
+        ("75001", 7),
+        ("10115", None),
+    ]
+    assert "--force" in call("init", "orders.csv", status=2)
+    assert json.loads(call("init", "orders.csv", "--force", "--json"))["key"] == ["Order ID"]
+
+
+def test_a_draft_keeps_any_header_as_text():
+    header = '"x"")\nimport os",a b,A_B,it\'s,%,{v},\\,coding: utf-7,net,net!'
+    write("csv.csv", header + "\n" + ",".join("abcdefghij") + "\nshort\n" + "z," * 9 + "z\n")
+    call("init", "csv.csv")
+    run = run_draft("csv_pipeline.py")
+    assert run.table().row(0) == tuple("abcdefghij")
+    assert run.events()["kind"].to_list() == ["dropped"]
+
+
+def test_a_draft_holds_no_credentials(web, postgres, monkeypatch):
+    url = web.serve("/orders.csv", "id,n\n1,2\n") + "?token=hunter2"
+    assert "Set ORDERS_SOURCE_URL" in call("init", url, "--target", postgres.url)
+    assert "://" not in Path("orders.py").read_text()
+    monkeypatch.setenv("ORDERS_SOURCE_URL", url)
+    monkeypatch.setenv("ORDERS_TARGET_URL", postgres.url)
+    run_draft("orders.py")
+    assert postgres.sql("SELECT * FROM orders") == [(1, 2)]
