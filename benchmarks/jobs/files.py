@@ -64,7 +64,7 @@ def bench_load_postgres(bench: Bench) -> None:
 
 
 def bench_memory(bench: Bench) -> None:
-    rows = bench.size(600_000)
+    rows = bench.size(500_000)
     kinds = {
         "CSV": (_plain, "csv"),
         "gzip": (_gzip, "csv.gz"),

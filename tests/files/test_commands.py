@@ -36,6 +36,13 @@ def test_load_infers_types_and_names_the_table(database):
     assert (*first[:2], str(first[2]), first[3]) == (1, "01001", "2024-05-03", 1234.5)
 
 
+@on("sqlite", "duck", "postgres", "mysql")
+def test_no_column_overwrites_another(database):
+    long = "x" * 70
+    call("load", write("t.csv", f"id,ID,id,,{long}a,{long}b\na,b,c,d,e,f\n"), database.url)
+    assert database.sql("SELECT * FROM t") == [tuple("abcdef")]
+
+
 def test_load_does_not_double_rows_unless_told_how():
     clearwell("load", write("o.csv", ORDERS), "shop.db", "--key", "Order ID")
     assert "2 unchanged" in call("load", "o.csv", "shop.db", "--key", "Order ID")

@@ -14,10 +14,10 @@ def run_on_data_until(web, mysql, monkeypatch):
     monkeypatch.setenv("MYSQL_URL", mysql.url)
 
     def run(last):
-        runpy.run_path(EXAMPLE / "make_data.py")["make"](Path("data"), last)
+        runpy.run_path(f"{EXAMPLE}/make_data.py")["make"](Path("data"), last)
         for path in Path("data").iterdir():
             web.serve(f"/{path.name}", path.read_bytes())
-        return runpy.run_path(EXAMPLE / "covid.py")["covid"].run({"site": web.url})
+        return runpy.run_path(f"{EXAMPLE}/covid.py")["covid"].run({"site": web.url})
 
     return run
 

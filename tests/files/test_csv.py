@@ -68,6 +68,7 @@ def test_the_summary_says_what_was_settled():
         ("id,id,,ID\n1,2,3,4\n", [("id", "id_2", "column_3", "ID"), ("1", "2", "3", "4")]),
         ("land,2019,2020\nNA,1,2\n", [("land", "2019", "2020"), ("NA", "1", "2")]),
         ('a,b\n5" pipe,x\ny,2"\n', [("a", "b"), ('5" pipe', "x"), ("y", '2"')]),
+        ("Cases,\nland,1/22/20\nNA,1\n", [("land", "1/22/20"), ("NA", "1")]),
         ("a,b\n", [("a", "b")]),
     ],
 )
@@ -146,6 +147,7 @@ def test_short_rows_can_be_padded():
         ("Total,,5.5\n", 1),
         (",Grand total,5.5\n", 1),
         (",,5.5\n", 1),
+        ("Total for May,,5.5\n", 1),
         ("\nSource: the shop,,\n", 1),
         ("Figures may change later\n", 1),
         ('Total,,5.5\n"* Two\nlines"\n(3 rows)', 3),

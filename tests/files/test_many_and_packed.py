@@ -10,7 +10,7 @@ import pytest
 from support.files import cells, places, read, refusal
 from support.running import fail, rows, run, write
 
-from clearwell import File, Pipeline
+from clearwell import File, IntColumn, Phase, Pipeline, RunFailed, Table
 from clearwell.connectors.files import limits
 from clearwell.connectors.files.unpacking import codec
 
@@ -72,6 +72,7 @@ def test_files_are_matched_by_column_name_and_rows_keep_their_place(path, any_ba
 
 def test_small_files_give_together_what_each_gives_alone(any_batch_size):
     odd = {5: "1,2,3\n", 11: "Total,9\n", 17: '"x\ny",1\n', 23: "\nz,1\n", 29: "k,v\nz,2\n"}
+    odd |= {7: "last,1", 14: "z,\n"}
     for at in range(32):
         units = ",kg\n" * (at == 20)
         write(f"data/{at:02}.csv", f"k,v\n{units}a{at},1\nb{at},2\n{odd.get(at, '')}")
@@ -79,7 +80,7 @@ def test_small_files_give_together_what_each_gives_alone(any_batch_size):
     together = read(None, "data", "drop_row", lineage=True)
     expected = []
     for at in range(32):
-        expected += alone[at] if at in alone else [(f"{at:02}.csv", 2), (f"{at:02}.csv", 3)]
+        expected += alone.get(at, [(f"{at:02}.csv", 2), (f"{at:02}.csv", 3)])
     assert places(together) == expected
     assert together.table()["SOURCE"].to_list() == [f"data/{name}" for name, _ in expected]
     assert together.events()["source"].to_list() == ["05.csv", "11.csv", "20.csv", "29.csv"]
@@ -140,6 +141,21 @@ def test_parquet_keeps_types_and_a_cut_one_is_refused():
     content = Path("a.parquet").read_bytes()
     assert "cut short" in refusal(content[:-20], "cut.parquet")
     assert read(gzip.compress(content), "a.gz").table().equals(frame)
+
+
+@pytest.mark.parametrize("name", ["rejects.csv", "rejects.xlsx"])
+def test_rejects_come_back_as_a_partial_input_whatever_the_options(name):
+    Path("in.csv").write_bytes("id;é\n1;x\n=2;ü\nTotal;3\n".encode("cp1252"))
+    source = File("in.csv", encoding="cp1252", delimiter=";", skip_footer=1, lineage=True)
+    phase = Phase("clean", columns=[IntColumn("id", on_error="drop_row")])
+    Pipeline(source=source, phases=[phase], target=File(name, input="rejects")).run()
+    again = Pipeline(source=source, target=Table("sqlite:///a.db", "t", mode="append"))
+    assert again.run(overrides={"source": name}).table().drop("LOADTIME").rows() == [
+        ("=2", "ü", name)
+    ]
+    again.target = Table("sqlite:///a.db", "t", mode="replace")
+    with pytest.raises(RunFailed, match="corrected rejects"):
+        again.run(overrides={"source": name})
 
 
 def test_a_failed_write_leaves_the_old_file():

@@ -41,9 +41,9 @@ def read_as_advised(path):
             return read(None, path, **options), options
         except RunFailed as failure:
             messages = [str(failure), *failure.run.events()["message"]]
-            more = {name: value for each in messages for name, value in advised(each).items()}
-            assert more.keys() - options.keys(), failure
-            options |= more
+        more = {name: value for each in messages for name, value in advised(each).items()}
+        assert more.keys() - options.keys(), messages[0]
+        options |= more
 
 
 @pytest.mark.parametrize(("name", "count", "columns", "spots"), manifest())

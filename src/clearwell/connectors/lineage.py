@@ -28,6 +28,10 @@ class Lineage:
             return cls(*map(str, option))
         raise PhaserError(f"lineage is True, or the names of its two columns, not {option!r}.")
 
+    def remove(self, batch: Batch) -> Batch:
+        """`batch` without the two columns."""
+        return replace(batch, rows=batch.rows.drop(self.time, self.source, strict=False))
+
     def add(self, batch: Batch, reading: Reading, source: str | pl.Series) -> Batch:
         """`batch` with the run's start, in UTC, and `source`, which must hold no credentials."""
         for name in batch.rows.columns:

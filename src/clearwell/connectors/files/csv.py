@@ -87,7 +87,8 @@ class CsvFile:
         return misfits
 
     def _data(self, batch: Batch) -> _Records:
-        assert batch.lines is not None and batch.faults is not None
+        assert batch.lines is not None
+        assert batch.faults is not None
         rows = batch.rows.with_columns(batch.lines.alias(LINE))
         records = _Records(rows, batch.faults, self.dialect.delimiter)
         if self._options.skip_lines:

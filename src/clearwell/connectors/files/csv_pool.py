@@ -42,7 +42,8 @@ class Pool:
         if not (self._open and part.is_small and content.startswith(self._leader.head)):
             return False
         body = content[len(self._leader.head) :]
-        if not (body.endswith(b"\n") and self._has_plain_ends(body)):
+        body += b"" if body.endswith(b"\n") else b"\n"
+        if not self._has_plain_ends(body):
             return False
         self._parts.append(part)
         self._bodies.append(body)
@@ -50,7 +51,7 @@ class Pool:
         return True
 
     def drain(self) -> Iterator[Batch | Part]:
-        """The files' rows in order, apart from the files that turn out to need their own reading."""
+        """The files' rows in order, apart from files that turn out to need their own reading."""
         parts, bodies = self._parts, self._bodies
         self._parts, self._bodies, self._size = [], [], 0
         if parts:

@@ -37,6 +37,8 @@ class Dialect:
 def settle(origin: str, lines: Sequence[str], options: Options) -> Dialect:
     """The dialect of a file whose first lines are these."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
+    if lines and '"' not in lines[0]:  # before a vast header is split
+        limits.check_columns(origin, max(map(lines[0].count, _DELIMITERS)) + 1)
     declared = _DECLARATION.fullmatch(lines[0]) if lines else None
     if declared:
         lines = ["\n", *lines[1:]]

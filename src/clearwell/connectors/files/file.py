@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import posixpath
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -129,6 +130,8 @@ class File(Source, Target):
         reader = Reader(files, self.options, reading)
         for batch in reader:
             if self.lineage:
+                if reading.partial:  # corrected rejects carry the stamps of their first reading
+                    batch = self.lineage.remove(batch)
                 origin, addresses = batch.origin, reader.addresses
                 source = addresses[origin] if isinstance(origin, str) else origin.replace(addresses)
                 batch = self.lineage.add(batch, reading, source)
@@ -140,7 +143,8 @@ class File(Source, Target):
         fetched = remote.download(self.path, reading.scratch, self.access, reading.progress)
         if len(fetched) == 1:
             return [Found(path, remote.file_name(url), url, path.name) for path, url in fetched]
-        start = os.path.commonprefix([url for _, url in fetched]).rfind("/") + 1
+        # commonpath makes one slash of the two after the scheme.
+        start = len(posixpath.commonpath([url for _, url in fetched])) + 2
         return [Found(path, url[start:], url, path.name) for path, url in fetched]
 
     def load(self, load: Load) -> Loaded:

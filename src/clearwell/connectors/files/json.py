@@ -151,7 +151,7 @@ def _lines(content: bytes, records: list[Raw]) -> list[int]:
     line, counted, end = 1, 0, 0
     newline = b"\n" if b"\n" in content else b"\r"
     for record in records:
-        start = content.find(record, end)  # type: ignore[arg-type]
+        start = content.find(record, end)
         line += content.count(newline, counted, start)
         counted, end = start, start + len(record)
         lines.append(line)

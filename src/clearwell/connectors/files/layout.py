@@ -1,4 +1,4 @@
-"""Where the table is in a CSV file or a sheet: its header, and what stands above and below its rows.
+"""Where the table is in a CSV file or a sheet: its header, and what stands around its rows.
 
 Titles above the header are skipped and reported. A row that may be data is never skipped unasked:
 it becomes a fault whose message names the option that skips it.
@@ -35,7 +35,7 @@ _UNIT = re.compile(
 )
 _TOTAL = re.compile(
     r"(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|suma|(?:ins)?gesamt(?:summe|ergebnis)?|"
-    r"合计|合計|итого)(?: general| général| \(.*\))? ?:?",
+    r"合计|合計|итого|average)(?: general| général| \(.*\))? ?:?",
     re.I,
 )
 _NOTE = re.compile(
@@ -128,18 +128,22 @@ def settle(origin: str, records: Sequence[Record], options: Options) -> Layout:
 
 def may_end_table(cells: Sequence[str]) -> bool:
     """A quick look at a last row. If this is false, `footer` would find none."""
-    return not cells[0] or not any(cells[1:]) or _TOTAL.fullmatch(cells[0]) is not None
+    return (
+        not cells[0]
+        or not any(cells[1:])
+        or _TOTAL.match(cells[0]) is not None
+        or cells[0].endswith(":")
+    )
 
 
 def footer(records: Sequence[Record], layout: Layout, options: Options) -> Footer:
     """What to make of the end of a table whose last records are these."""
     if (count := options.skip_footer) is not None:
-        last = records[max(len(records) - count, 0) :] if count else []
-        lines = [each.line for each in last]
-        return Footer(
-            lines,
-            note=last and f"skipped the footer from line {lines[0]}: {_glimpse(last[0])}" or None,
-        )
+        last = records[max(len(records) - count, 0) :]
+        if not last:
+            return Footer([])
+        note = f"skipped the footer from line {last[0].line}: {_glimpse(last[0])}"
+        return Footer([each.line for each in last], note=note)
     end, kinds = len(records), set()
     while end > 1 and (kind := _afterword(records[end - 1], records[: end - 1], layout)):
         kinds.add(kind)
@@ -172,7 +176,7 @@ def _header_at(origin: str, records: Sequence[Record], given: int | bool | None)
     if at in (0, len(records)):
         return 0
     candidate, body = records[at], records[at + 1 :]
-    if not _may_be_header(candidate):
+    if not _may_be_header(candidate, body[0] if body else candidate):
         # The data starts here, so its header is sparse: the first row that leaves the margin.
         wide = (at for at, each in enumerate(titles) if each.reach > 1 and not is_note(each))
         return next(wide, 0)
@@ -205,14 +209,20 @@ def _is_remark(record: Record, usual: int = 0) -> bool:
     """Such as `# made by hand`, and `Exported:,2024-01-31`. A header may start with `#`, too."""
     first = record.filled[0]
     if first.endswith(":"):
-        return len(record.filled) <= 2 and not record.filled[-1].endswith(":") or not usual
+        return not usual or (len(record.filled) <= 2 and not record.filled[-1].endswith(":"))
     return first.startswith(("#", "//")) and (not usual or len(record.filled) < usual)
 
 
-def _may_be_header(record: Record) -> bool:
-    first, *others = record.filled
-    periods = all(_YEAR.fullmatch(cell) or not is_figure(cell) for cell in others)
-    return periods and not is_figure(first)
+def _may_be_header(record: Record, following: Record) -> bool:
+    """Whether its only figures are periods: years or dates, over cells that are neither."""
+    return all(
+        any(
+            kind(cell) and not kind(_cell(following, at))
+            for kind in (_YEAR.fullmatch, _DATE.search)
+        )
+        for at, cell in enumerate(record.cells)
+        if is_figure(cell)
+    )
 
 
 def _may_be_data(record: Record) -> bool:
@@ -309,7 +319,7 @@ def _is_units(record: Record, rest: Sequence[Record], figures: set[int]) -> bool
         return True
     if words and all(map(_UNIT.fullmatch, words)):
         return True
-    return len(rest) > 2 and (len(words) > 1 or (bool(words) and len(words) < len(over)))
+    return len(rest) > 2 and len(words) > 1
 
 
 def _afterword(record: Record, before: Sequence[Record], layout: Layout) -> str | None:
@@ -328,7 +338,15 @@ def _afterword(record: Record, before: Sequence[Record], layout: Layout) -> str 
             return "a footnote"
     if others and len(others) < 3 and is_note(record) and label.endswith(":"):
         return "a footnote"
-    if _TOTAL.fullmatch(label) and others and data:
+    # `Total UK` may be a firm. It is not if it lacks a cell that the other rows all have.
+    lacking = any(
+        not cell and all(_cell(each, at) for each in data) for at, cell in enumerate(record.cells)
+    )
+    if (
+        others
+        and data
+        and (_TOTAL.fullmatch(label) or (lacking and _TOTAL.fullmatch(label.split()[0])))
+    ):
         is_category = any(_cell(each, at) == label for each in data)
         sums = all(is_figure(cell) or _MISSING.fullmatch(cell) for cell in others)
         return "a row of totals" if sums and not is_category else None

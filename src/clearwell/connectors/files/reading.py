@@ -157,6 +157,7 @@ def _parquet(path: Path, origin: str) -> Iterator[Batch]:
             yield Batch(frame, origin, pl.int_range(start, start + frame.height, eager=True))
             start += frame.height
     except PolarsError as error:
+        problem = str(error).splitlines()[0]
         raise SourceError(
-            f"{origin} is cut short, or is not Parquet: {str(error).splitlines()[0]}. Fetch it again."
+            f"{origin} is cut short, or is not Parquet: {problem}. Fetch it again."
         ) from None

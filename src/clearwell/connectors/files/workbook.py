@@ -49,7 +49,7 @@ def write_workbook(batches: Iterator[pl.DataFrame], path: Path, name: str, sheet
                 _write_header(book, page, batch.columns)
                 row = 1
             columns = [_cells(values, name, row) for values in batch.get_columns()]
-            kinds = [styles.get(dtype.base_type()) for dtype in batch.dtypes]  # type: ignore[call-overload]
+            kinds = [styles.get(dtype.base_type()) for dtype in batch.dtypes]
             _write_rows(page, row, columns, kinds)
             row += batch.height
 
@@ -107,8 +107,8 @@ def _cells(values: pl.Series, name: str, first_row: int) -> list[Any]:
     else:
         if (long := text.str.len_chars() > _CHARACTERS).any():
             raise TargetError(
-                f"{name} row {first_row + long.arg_true()[0] + 1}, column {values.name!r}, has more "
-                f"than the {_CHARACTERS:,} characters that a cell holds. Write CSV or Parquet."
+                f"{name} row {first_row + long.arg_true()[0] + 1}, column {values.name!r}, has "
+                f"more than the {_CHARACTERS:,} characters that a cell holds. Write CSV or Parquet."
             )
         return text.to_list()
     if fits.all():

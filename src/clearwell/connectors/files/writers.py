@@ -145,7 +145,8 @@ def _write_parquet(batches: Iterator[pl.DataFrame], schema: pl.Schema, path: Pat
         def hand(batch: pl.DataFrame | None) -> None:
             while not writing.done():
                 with suppress(Full):
-                    return handed.put(batch, timeout=0.1)
+                    handed.put(batch, timeout=0.1)
+                    break
 
         try:
             for batch in batches:
