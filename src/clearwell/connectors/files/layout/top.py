@@ -1,8 +1,4 @@
-"""Where the table is in a CSV file or a sheet: its header, and what stands around its rows.
-
-Titles above the header are skipped and reported. A row that may be data is never skipped unasked:
-it becomes a fault whose message names the option that skips it.
-"""
+"""The top of a table: its titles, its header and its units."""
 
 from __future__ import annotations
 
@@ -11,55 +7,29 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, takewhile
-from typing import NamedTuple
 
 from clearwell.connectors.files import limits
+from clearwell.connectors.files.layout.records import (
+    MISSING,
+    Record,
+    cell_at,
+    glimpse,
+    is_figure,
+    is_note,
+)
 from clearwell.connectors.files.options import Options
 from clearwell.errors import SourceError
 from clearwell.tables.names import distinct
 
 HEAD_RECORDS = 200
 """How many records, from the top, settle the header."""
-FOOT_RECORDS = 50
-"""How many, from the bottom, settle the footer."""
-
-# Only a look: it tells numbers, dates and times from words, and never decides a value.
-_FIGURE = re.compile(r"[-+(\u2212]?[$€£]? ?[.,]?\d[\d.,\s:/T'+\-eE]*[%)Z€]?")
 _DATE = re.compile(r"\d[-/:]\d|\d\.\d\d?\.\d")
 _YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
-_MISSING = re.compile(r"[-.*?x_]*|n\.?/?a\.?|null|none|nan|missing|unknown|#.*", re.I)
 _UNIT = re.compile(
     r"[(\[].*[)\]]|in .+|.{0,3}[%°$€£].{0,3}|[kmc]?(?:g|m[23²³]?|l|s|wh?)(?:/\w{1,3})?|"
     r"eur|usd|gbp|chf|units?|pcs|count|number|percent|years|days|hours|tonnes|y{4}-mm-dd",
     re.I,
 )
-_TOTAL = re.compile(
-    r"(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|suma|(?:ins)?gesamt(?:summe|ergebnis)?|"
-    r"合计|合計|итого|average)(?: general| général| \(.*\))? ?:?",
-    re.I,
-)
-_NOTE = re.compile(
-    r"[*#©†]|[-_=]{3}|\(?\d+ (?:rows?|records?)\b|(?:sources?|notes?|fuente|quelle|fonte|stand) ?:|"
-    r"(?:copyright|generated|exported|printed|end of|total|last updated)\b.",
-    re.I,
-)
-
-
-class Record(NamedTuple):
-    """A row that is not empty, with its cells as text without outer white space."""
-
-    line: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> list[str]:
-        """The cells that hold something."""
-        return [cell for cell in self.cells if cell]
-
-    @property
-    def reach(self) -> int:
-        """How many cells there are, up to the last that holds something."""
-        return max((at + 1 for at, cell in enumerate(self.cells) if cell), default=0)
 
 
 @dataclass
@@ -83,20 +53,6 @@ class Layout:
         return self.margin + len(self.names)
 
 
-class Footer(NamedTuple):
-    """The last records, where they are not data."""
-
-    lines: list[int]
-    fault: str | None = None
-    """Their message, or None if they are to be skipped."""
-    note: str | None = None
-
-
-def is_figure(cell: str) -> bool:
-    """Whether a cell looks like a number, a date or a time."""
-    return _FIGURE.fullmatch(cell) is not None
-
-
 def settle(origin: str, records: Sequence[Record], options: Options) -> Layout:
     """The layout of a table whose first records are these."""
     records = [each for each in records if each.line not in (options.skip_lines or ())]
@@ -114,7 +70,7 @@ def settle(origin: str, records: Sequence[Record], options: Options) -> Layout:
     layout = Layout(header.line, names, margin, _figure_columns(body))
     if at:
         titles = _lines(range(records[0].line, header.line))
-        layout.notes.append(f"skipped {titles} above the header: {_glimpse(records[0])}")
+        layout.notes.append(f"skipped {titles} above the header: {glimpse(records[0])}")
     if options.skip_lines:
         layout.notes.append(f"skipped {_lines(options.skip_lines)}, as told")
     if header.line and not options.names:
@@ -124,41 +80,6 @@ def settle(origin: str, records: Sequence[Record], options: Options) -> Layout:
     if header.line and options.skip_lines is None:
         layout.faults = _under_header(body, layout)
     return layout
-
-
-def may_end_table(cells: Sequence[str]) -> bool:
-    """A quick look at a last row. If this is false, `footer` would find none."""
-    return (
-        not cells[0]
-        or not any(cells[1:])
-        or _TOTAL.match(cells[0]) is not None
-        or cells[0].endswith(":")
-    )
-
-
-def footer(records: Sequence[Record], layout: Layout, options: Options) -> Footer:
-    """What to make of the end of a table whose last records are these."""
-    if (count := options.skip_footer) is not None:
-        last = records[max(len(records) - count, 0) :]
-        if not last:
-            return Footer([])
-        note = f"skipped the footer from line {last[0].line}: {_glimpse(last[0])}"
-        return Footer([each.line for each in last], note=note)
-    end, kinds = len(records), set()
-    while end > 1 and (kind := _afterword(records[end - 1], records[: end - 1], layout)):
-        kinds.add(kind)
-        end -= 1
-    lines = [each.line for each in records[end:]]
-    return Footer(
-        lines,
-        f"looks like {' or '.join(sorted(kinds))}, not data. "
-        f"Pass skip_footer={len(lines)} to skip it, or skip_footer=0 if it is data",
-    )
-
-
-def is_note(record: Record) -> bool:
-    """Whether a record starts as only a footnote would."""
-    return _NOTE.match(record.filled[0]) is not None
 
 
 def _header_at(origin: str, records: Sequence[Record], given: int | bool | None) -> int:
@@ -194,8 +115,8 @@ def _header_at(origin: str, records: Sequence[Record], given: int | bool | None)
     if len(records[0].cells) >= candidate.reach and len(records[0].filled[0].split()) == 1:
         return 0  # a header with blank names
     raise SourceError(
-        f"{origin} has its header on line {candidate.line} ({_glimpse(candidate)}) or on line "
-        f"{records[0].line} ({_glimpse(records[0])}). "
+        f"{origin} has its header on line {candidate.line} ({glimpse(candidate)}) or on line "
+        f"{records[0].line} ({glimpse(records[0])}). "
         f"Pass header={candidate.line} or header={records[0].line}."
     )
 
@@ -217,7 +138,7 @@ def _may_be_header(record: Record, following: Record) -> bool:
     """Whether its only figures are periods: years or dates, over cells that are neither."""
     return all(
         any(
-            kind(cell) and not kind(_cell(following, at))
+            kind(cell) and not kind(cell_at(following, at))
             for kind in (_YEAR.fullmatch, _DATE.search)
         )
         for at, cell in enumerate(record.cells)
@@ -233,14 +154,14 @@ def _may_be_data(record: Record) -> bool:
 def _refuse_data_as_header(
     origin: str, header: Record, body: Sequence[Record], figures: set[int]
 ) -> None:
-    pairs = [(_cell(header, at), _cell(body[0], at)) for at in figures]
+    pairs = [(cell_at(header, at), cell_at(body[0], at)) for at in figures]
     if not pairs or not all(is_figure(name) for name, _ in pairs):
         return
     if all(_YEAR.fullmatch(name) and not _YEAR.fullmatch(cell) for name, cell in pairs):
         return
     if all(bool(_DATE.search(name)) == bool(_DATE.search(cell)) for name, cell in pairs):
         raise SourceError(
-            f"{origin} line {header.line} looks like data, not a header: {_glimpse(header)}. "
+            f"{origin} line {header.line} looks like data, not a header: {glimpse(header)}. "
             f"Pass header=False if the file has none, or header={header.line} if that is it."
         )
 
@@ -257,7 +178,7 @@ def _names(
             )
         return 0, distinct(options.names)
     used = [
-        at for at in range(len(header.cells)) if any(_cell(each, at) for each in (header, *body))
+        at for at in range(len(header.cells)) if any(cell_at(each, at) for each in (header, *body))
     ]
     return used[0], distinct(header.cells[used[0] : used[-1] + 1])
 
@@ -276,7 +197,7 @@ def _figure_columns(body: Sequence[Record]) -> set[int]:
     rows = [each.cells for each in body[min(len(body) // 2, 20) :][:20]]
     found = set()
     for at in range(max(map(len, rows), default=0)):
-        cells = [row[at] for row in rows if at < len(row) and not _MISSING.fullmatch(row[at])]
+        cells = [row[at] for row in rows if at < len(row) and not MISSING.fullmatch(row[at])]
         if cells and sum(map(is_figure, cells)) * 4 >= len(cells) * 3:
             found.add(at)
     return found
@@ -289,8 +210,8 @@ def _under_header(body: Sequence[Record], layout: Layout) -> dict[int, str]:
     first = min(layout.figures)
     more = takewhile(
         lambda each: (
-            not is_figure(_cell(each, first))
-            and not _MISSING.fullmatch(_cell(each, first))
+            not is_figure(cell_at(each, first))
+            and not MISSING.fullmatch(cell_at(each, first))
             and first == layout.margin
         ),
         body[1:],
@@ -305,77 +226,24 @@ def _under_header(body: Sequence[Record], layout: Layout) -> dict[int, str]:
 
 
 def _is_units(record: Record, rest: Sequence[Record], figures: set[int]) -> bool:
-    over = {at: _cell(record, at) for at in figures}
+    over = {at: cell_at(record, at) for at in figures}
     if not any(over.values()) or any(map(is_figure, record.cells)):
         return False
-    words = [cell for cell in over.values() if not _MISSING.fullmatch(cell)]
+    words = [cell for cell in over.values() if not MISSING.fullmatch(cell)]
     texts = [at for at in range(len(record.cells)) if at not in figures]
     if any(
-        _cell(each, at) == cell for each in rest[20:] for at, cell in over.items() if cell in words
+        cell_at(each, at) == cell
+        for each in rest[20:]
+        for at, cell in over.items()
+        if cell in words
     ):
         return False  # a word that stands for a missing value
-    always = [at for at in texts if all(_cell(each, at) for each in rest[:10])]
+    always = [at for at in texts if all(cell_at(each, at) for each in rest[:10])]
     if always and not any(record.cells[at] for at in texts):
         return True
     if words and all(map(_UNIT.fullmatch, words)):
         return True
     return len(rest) > 2 and len(words) > 1
-
-
-def _afterword(record: Record, before: Sequence[Record], layout: Layout) -> str | None:
-    """What a record at the end is, if it is not data."""
-    if len(layout.names) < 2:
-        return None
-    data = [each for each in before if len(each.filled) > 1]
-    label, *others = record.filled
-    at = record.cells.index(label)
-    if not others and not is_figure(label) and data and at <= layout.margin:
-        alone = sum(len(each.filled) == 1 for each in before[: before.index(data[-1])])
-        sentence = len(label.split()) > 2 and not alone
-        apart = record.line > before[-1].line + 1 or len(before[-1].filled) == 1
-        keyed = all(is_figure(_cell(each, at)) for each in data[-4:-1] or data)
-        if is_note(record) or (sentence and (apart or keyed or len(record.cells) == 1)):
-            return "a footnote"
-    if others and len(others) < 3 and is_note(record) and label.endswith(":"):
-        return "a footnote"
-    # `Total UK` may be a firm. It is not if it lacks a cell that the other rows all have.
-    lacking = any(
-        not cell and all(_cell(each, at) for each in data) for at, cell in enumerate(record.cells)
-    )
-    if (
-        others
-        and data
-        and (_TOTAL.fullmatch(label) or (lacking and _TOTAL.fullmatch(label.split()[0])))
-    ):
-        is_category = any(_cell(each, at) == label for each in data)
-        sums = all(is_figure(cell) or _MISSING.fullmatch(cell) for cell in others)
-        return "a row of totals" if sums and not is_category else None
-    return "a row of totals" if _adds_up(record, data, layout) else None
-
-
-def _adds_up(record: Record, data: Sequence[Record], layout: Layout) -> bool:
-    """Whether a row lacks the first cell that all others have, and each of its cells is a sum."""
-    if len(data) < 3 or _cell(record, layout.margin) or not all(map(is_figure, record.filled)):
-        return False
-    if not all(_cell(each, layout.margin) for each in data):
-        return False
-    try:
-        return all(
-            float(cell) >= sum(float(_cell(each, at) or 0) for each in data) * 0.999 > 0
-            for at, cell in enumerate(record.cells)
-            if cell
-        )
-    except ValueError:
-        return False
-
-
-def _cell(record: Record, at: int) -> str:
-    return record.cells[at] if at < len(record.cells) else ""
-
-
-def _glimpse(record: Record) -> str:
-    text = ", ".join(record.filled[:20])
-    return repr(text if len(text) <= 50 else text[:47] + "...")
 
 
 def _spans(lines: Iterable[int]) -> str:

@@ -1,0 +1,112 @@
+"""The bottom of a table: its totals and footnotes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from clearwell.connectors.files.layout.records import (
+    MISSING,
+    Record,
+    cell_at,
+    glimpse,
+    is_figure,
+    is_note,
+)
+from clearwell.connectors.files.layout.top import Layout
+from clearwell.connectors.files.options import Options
+
+FOOT_RECORDS = 50
+"""How many, from the bottom, settle the footer."""
+_TOTAL = re.compile(
+    r"(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|suma|(?:ins)?gesamt(?:summe|ergebnis)?|"
+    r"合计|合計|итого|average)(?: general| général| \(.*\))? ?:?",
+    re.I,
+)
+
+
+class Footer(NamedTuple):
+    """The last records, where they are not data."""
+
+    lines: list[int]
+    fault: str | None = None
+    """Their message, or None if they are to be skipped."""
+    note: str | None = None
+
+
+def may_end_table(cells: Sequence[str]) -> bool:
+    """A quick look at a last row. If this is false, `footer` would find none."""
+    return (
+        not cells[0]
+        or not any(cells[1:])
+        or _TOTAL.match(cells[0]) is not None
+        or cells[0].endswith(":")
+    )
+
+
+def footer(records: Sequence[Record], layout: Layout, options: Options) -> Footer:
+    """What to make of the end of a table whose last records are these."""
+    if (count := options.skip_footer) is not None:
+        last = records[max(len(records) - count, 0) :]
+        if not last:
+            return Footer([])
+        note = f"skipped the footer from line {last[0].line}: {glimpse(last[0])}"
+        return Footer([each.line for each in last], note=note)
+    end, kinds = len(records), set()
+    while end > 1 and (kind := _afterword(records[end - 1], records[: end - 1], layout)):
+        kinds.add(kind)
+        end -= 1
+    lines = [each.line for each in records[end:]]
+    return Footer(
+        lines,
+        f"looks like {' or '.join(sorted(kinds))}, not data. "
+        f"Pass skip_footer={len(lines)} to skip it, or skip_footer=0 if it is data",
+    )
+
+
+def _afterword(record: Record, before: Sequence[Record], layout: Layout) -> str | None:
+    """What a record at the end is, if it is not data."""
+    if len(layout.names) < 2:
+        return None
+    data = [each for each in before if len(each.filled) > 1]
+    label, *others = record.filled
+    at = record.cells.index(label)
+    if not others and not is_figure(label) and data and at <= layout.margin:
+        alone = sum(len(each.filled) == 1 for each in before[: before.index(data[-1])])
+        sentence = len(label.split()) > 2 and not alone
+        apart = record.line > before[-1].line + 1 or len(before[-1].filled) == 1
+        keyed = all(is_figure(cell_at(each, at)) for each in data[-4:-1] or data)
+        if is_note(record) or (sentence and (apart or keyed or len(record.cells) == 1)):
+            return "a footnote"
+    if others and len(others) < 3 and is_note(record) and label.endswith(":"):
+        return "a footnote"
+    # `Total UK` may be a firm. It is not if it lacks a cell that the other rows all have.
+    lacking = any(
+        not cell and all(cell_at(each, at) for each in data) for at, cell in enumerate(record.cells)
+    )
+    if (
+        others
+        and data
+        and (_TOTAL.fullmatch(label) or (lacking and _TOTAL.fullmatch(label.split()[0])))
+    ):
+        is_category = any(cell_at(each, at) == label for each in data)
+        sums = all(is_figure(cell) or MISSING.fullmatch(cell) for cell in others)
+        return "a row of totals" if sums and not is_category else None
+    return "a row of totals" if _adds_up(record, data, layout) else None
+
+
+def _adds_up(record: Record, data: Sequence[Record], layout: Layout) -> bool:
+    """Whether a row lacks the first cell that all others have, and each of its cells is a sum."""
+    if len(data) < 3 or cell_at(record, layout.margin) or not all(map(is_figure, record.filled)):
+        return False
+    if not all(cell_at(each, layout.margin) for each in data):
+        return False
+    try:
+        return all(
+            float(cell) >= sum(float(cell_at(each, at) or 0) for each in data) * 0.999 > 0
+            for at, cell in enumerate(record.cells)
+            if cell
+        )
+    except ValueError:
+        return False

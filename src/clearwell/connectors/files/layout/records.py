@@ -1,0 +1,53 @@
+"""A row as the layout sees it, and what its cells look like."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+# Only a look: it tells numbers, dates and times from words, and never decides a value.
+_FIGURE = re.compile(r"[-+(\u2212]?[$€£]? ?[.,]?\d[\d.,\s:/T'+\-eE]*[%)Z€]?")
+MISSING = re.compile(r"[-.*?x_]*|n\.?/?a\.?|null|none|nan|missing|unknown|#.*", re.I)
+_NOTE = re.compile(
+    r"[*#©†]|[-_=]{3}|\(?\d+ (?:rows?|records?)\b|(?:sources?|notes?|fuente|quelle|fonte|stand) ?:|"
+    r"(?:copyright|generated|exported|printed|end of|total|last updated)\b.",
+    re.I,
+)
+
+
+class Record(NamedTuple):
+    """A row that is not empty, with its cells as text without outer white space."""
+
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        """The cells that hold something."""
+        return [cell for cell in self.cells if cell]
+
+    @property
+    def reach(self) -> int:
+        """How many cells there are, up to the last that holds something."""
+        return max((at + 1 for at, cell in enumerate(self.cells) if cell), default=0)
+
+
+def is_figure(cell: str) -> bool:
+    """Whether a cell looks like a number, a date or a time."""
+    return _FIGURE.fullmatch(cell) is not None
+
+
+def is_note(record: Record) -> bool:
+    """Whether a record starts as only a footnote would."""
+    return _NOTE.match(record.filled[0]) is not None
+
+
+def cell_at(record: Record, at: int) -> str:
+    """The cell at a position, or an empty one."""
+    return record.cells[at] if at < len(record.cells) else ""
+
+
+def glimpse(record: Record) -> str:
+    """The start of a record, in quotes, for a message."""
+    text = ", ".join(record.filled[:20])
+    return repr(text if len(text) <= 50 else text[:47] + "...")
