@@ -8,6 +8,7 @@ propose a match, and the cells must bear it out.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -17,6 +18,7 @@ from clearwell.tables.json import as_plain_text
 _TOLD_APART = 0.9
 """How many of the input's distinct rows the unchanged columns must tell apart, to prove a match."""
 _GLANCE = 64
+_FEW = 4
 
 
 def positions(
@@ -52,7 +54,11 @@ def _by_label(labels: Any, new_labels: Any) -> pl.Series | None:
 def _borne_out(before: pl.DataFrame, after: pl.DataFrame, found: pl.Series, strictly: bool) -> bool:
     if found.has_nulls():
         after, found = after.filter(found.is_not_null()), found.drop_nulls()
-    unchanged = list(dict.fromkeys(_unchanged(before, after, found)))
+    candidates = _unchanged(before, after, found)
+    unchanged = list(dict.fromkeys(islice(candidates, _FEW)))
+    if unchanged and _distinct(before[unchanged]) >= _TOLD_APART * before.height:
+        return True  # as is usual, so the other columns need no look
+    unchanged = list(dict.fromkeys([*unchanged, *candidates]))
     if not unchanged:
         return False
     if len(unchanged) == before.width:

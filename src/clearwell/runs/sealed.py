@@ -25,14 +25,14 @@ class Seal:
     def dumps(self, value: Any) -> bytes:
         """`value`, pickled and signed. Raises `StoreError` if it cannot be pickled."""
         try:
-            payload = pickle.dumps(value)
+            payload = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
         except Exception as error:  # pickle raises whatever the object's own methods do
             raise StoreError(f"A value cannot be saved with the run: {error}") from error
         return self._signature(payload) + payload
 
     def loads(self, content: bytes) -> Any:
         """The value that `dumps` saved. Raises `StoreError` for anything else."""
-        signature, payload = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+        signature, payload = content[:_DIGEST_BYTES], memoryview(content)[_DIGEST_BYTES:]
         if not hmac.compare_digest(signature, self._signature(payload)):
             raise StoreError("A run's saved state was not written with this store's key.")
         try:
@@ -40,7 +40,7 @@ class Seal:
         except Exception as error:  # such as a class that the code no longer has
             raise StoreError(f"A run's saved state cannot be restored: {error}") from error
 
-    def _signature(self, payload: bytes) -> bytes:
+    def _signature(self, payload: bytes | memoryview) -> bytes:
         key = os.environ.get("CLEARWELL_KEY") or self._stored_key()
         return hmac.digest(key.encode(), payload, "sha256")
 
