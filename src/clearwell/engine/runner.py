@@ -185,9 +185,8 @@ def _check_same_request(manifest: Manifest, request: Request) -> None:
             f"{_shown(request.variables)}. Give other variables another run id."
         )
     if manifest.dry_run != (request.dry_run or request.limit is not None):
-        raise PhaserError(
-            f"Run {manifest.run_id} was {'' if manifest.dry_run else 'not '}a dry run. Use another id."
-        )
+        was = "was" if manifest.dry_run else "was not"
+        raise PhaserError(f"Run {manifest.run_id} {was} a dry run. Use another id.")
 
 
 def _prepare(state: RunState, parent: RunFolder | None, *, reread: bool) -> None:
