@@ -84,6 +84,14 @@ def test_it_goes_on_near_where_it_stopped_even_if_all_records_are_alike(advances
     assert started_at() >= 33
 
 
+@pytest.mark.parametrize("pages_read", [1, 2, 3])
+def test_each_long_page_is_saved_as_soon_as_the_next_begins(pages_read):
+    pipeline = Pipeline(source=Unreliable(list(range(50)), page=10, advances_first=True))
+    stop(pipeline, "r", pages_read * 10 + 1)
+    assert pipeline.run(run_id="r").table().height == 50
+    assert started_at() == pages_read
+
+
 def test_a_record_that_changes_each_time_is_not_repeated():
     class Timed(Unreliable):
         def record(self, value):

@@ -141,7 +141,7 @@ def test_stop_now_begins_no_later_record():
 def test_forgetting_to_return_is_a_mistake_under_any_policy():
     class Forgets(Transformer):
         async def transform_record(self, record):
-            print(record)
+            record["n"] += 1
 
     with pytest.raises(PhaserError, match=r"Forgets\.transform_record gave None"):
         run(NUMBERS, Forgets(), error_policy="drop_row")

@@ -51,6 +51,9 @@ STEPS = """
     def with_initial(row):
         return {**row, "initial": row["name"][0]}
 
+    def squares(count):
+        return [{'n': n * n} for n in range(count)]
+
     def shout(text):
         return text.upper()
 """
@@ -116,6 +119,11 @@ def test_a_list_of_implementations(monkeypatch):
     """)
     pipeline.run()
     assert Path("out.csv").read_text() == "n,zip,hey\n0,01001,HEY\n2,01001,HEY\n"
+
+
+def test_a_function_is_a_source():
+    pipeline = built("source: {implementation: 'my_steps:squares', arguments: {count: 3}}")
+    assert pipeline.run().table()["n"].to_list() == [0, 1, 4]
 
 
 def test_nodestreams_own_paths_name_the_built_in_steps():

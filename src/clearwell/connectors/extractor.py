@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import itertools
 import pickle
 import time
@@ -26,10 +25,11 @@ from clearwell.model.worker import Worker, own_copy, snapshot, started
 
 _FEWEST_BETWEEN_SAVES = 1000
 _MOST_SECONDS_BETWEEN_SAVES = 2.0
+_NO_CHECKPOINT = pickle.dumps(None)
 
 
 class Extractor(Worker, ABC):
-    """A source of records. With `make_checkpoint`, a run that is resumed goes on where it stopped."""
+    """A source of records. With `make_checkpoint`, a resumed run goes on where it stopped."""
 
     CHECKPOINT_INTERVAL: int | None = None
     """Records between checkpoints. By default 1,000, or a tenth of those read if that is more.
@@ -117,7 +117,7 @@ class _Extraction:
         self._count = bookmark.count if bookmark else 0
         self._records: list[Any] = []
         self._checkpoint: bytes | None = None
-        self._under_checkpoint: list[int] | None = None
+        self._under_checkpoint: list[int] | None = None if bookmark else []
         self._schedule_save()
 
     async def batches(self) -> AsyncGenerator[Batch, None]:
@@ -127,12 +127,15 @@ class _Extraction:
         try:
             async for record in source:
                 record = snapshot(record)
-                due = can_resume and (
-                    self._count + len(self._records) >= self._save_at
-                    or time.monotonic() >= self._save_by
-                )
-                if due and (bookmark := await self._watch(record)):
-                    yield self._batch(bookmark)
+                late = time.monotonic() >= self._save_by
+                due = late or self._count + len(self._records) >= self._save_at
+                if can_resume and (due or self._under_checkpoint is not None):
+                    bookmark = await self._watch(record, due)
+                    if bookmark:
+                        yield self._batch(bookmark)
+                        self._schedule_save()
+                elif late and self._records:  # so that a slow source shows progress
+                    yield self._batch()
                     self._schedule_save()
                 self._records.append(record)
                 size = size or settings.batch_rows(
@@ -147,7 +150,7 @@ class _Extraction:
 
     def _all(self) -> AsyncGenerator[Any, None]:
         records = self._extractor.extract_records()
-        return records if inspect.isasyncgen(records) else _as_generator(records)
+        return records if isinstance(records, AsyncGenerator) else _as_generator(records)
 
     async def _after(self, bookmark: _Bookmark) -> AsyncGenerator[Any, None]:
         """The records from the bookmark on, without those that the extractor gives again."""
@@ -170,23 +173,26 @@ class _Extraction:
         finally:
             await source.aclose()
 
-    async def _watch(self, record: Any) -> _Bookmark | None:
-        """Follow the checkpoint until it has changed twice, so as to know all of one's records."""
+    async def _watch(self, record: Any, due: bool) -> _Bookmark | None:
+        """Follow the checkpoint from one change to the next, so as to know all of its records."""
         before, self._checkpoint = self._checkpoint, await self._take_checkpoint()
-        if before is None or self._checkpoint is None:
-            self._under_checkpoint = None
-        elif not _same(before, self._checkpoint):
-            if self._under_checkpoint:
-                return _Bookmark(before, self._under_checkpoint, self._count + len(self._records))
+        bookmark = None
+        if before is not None and not _same(before, self._checkpoint):
+            if not due:
+                self._checkpoint = self._under_checkpoint = None
+                return None
+            if self._under_checkpoint and before != _NO_CHECKPOINT:
+                count = self._count + len(self._records)
+                bookmark = _Bookmark(before, self._under_checkpoint, count)
             self._under_checkpoint = []
         if self._under_checkpoint is not None:
             self._under_checkpoint.append(_digest(record))
-        return None
+        return bookmark
 
-    async def _take_checkpoint(self) -> bytes | None:
+    async def _take_checkpoint(self) -> bytes:
         checkpoint = await resolved(self._extractor.make_checkpoint())
         try:
-            return None if checkpoint is None else pickle.dumps(checkpoint)
+            return pickle.dumps(checkpoint)
         except Exception as error:  # pickle raises whatever the object's own methods do
             raise PhaserError(
                 f"{self._label}.make_checkpoint gave a value that cannot be pickled: {error}"
@@ -196,7 +202,6 @@ class _Extraction:
         interval = self._extractor.CHECKPOINT_INTERVAL
         self._save_at = self._count + (interval or max(_FEWEST_BETWEEN_SAVES, self._count // 10))
         self._save_by = time.monotonic() + _MOST_SECONDS_BETWEEN_SAVES
-        self._checkpoint = self._under_checkpoint = None
 
     def _batch(self, bookmark: _Bookmark | None = None) -> Batch:
         records, first = self._records, self._count + 1
@@ -219,9 +224,9 @@ def _has(extractor: Extractor, method: str) -> bool:
     return getattr(type(extractor), method) is not getattr(Extractor, method)
 
 
-def _same(one: bytes | None, other: bytes) -> bool:
+def _same(one: bytes, other: bytes) -> bool:
     """Whether two pickled checkpoints are equal, which their bytes need not be."""
-    return one == other or (one is not None and (pickle.loads(one) == pickle.loads(other)) is True)
+    return one == other or (pickle.loads(one) == pickle.loads(other)) is True
 
 
 def _digest(record: Any) -> int:

@@ -1,4 +1,4 @@
-"""Sources that are in the program already: frames, iterables of rows, and functions that give them."""
+"""Sources in the program itself: frames, iterables of rows, and functions that give them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from clearwell.tables.whole import slices, stream
 
 
 class InMemory(Source):
-    """Rows that Python holds or makes. A function is called for each run, with `context` if it asks."""
+    """Rows that Python holds or makes. Each run calls a function, with `context` if it asks."""
 
     def __init__(self, data: Any, name: str) -> None:
         self._data = data

@@ -17,7 +17,7 @@ from clearwell.model.target import Target
 
 
 def as_source(value: Any, name: str) -> Source:
-    """A string or path is a `File`. A function, an iterable of dicts or a frame is read as it is."""
+    """A string or path is a `File`. An extractor, function, iterable or frame is read as it is."""
     if isinstance(value, Source):
         return value
     if isinstance(value, str | os.PathLike):

@@ -45,7 +45,7 @@ class Pipeline:
         self.name = name
         self.display_name = display_name or name
         self._pipeline = pipeline.Pipeline(name, **options)
-        self._skipping = {"skip_unchanged": True} if log_status else {}
+        self._skipping: dict[str, Any] = {"skip_unchanged": True} if log_status else {}
         self._chunk_size = chunk_size
         self._connection: tuple[FileConnector | None, Any] | None = None
         self._extractor = TableExtractor()
@@ -57,7 +57,7 @@ class Pipeline:
         return f"fluent.Pipeline({self.name!r}, {self.display_name!r})"
 
     def connect(self, connector: Any, target: Any = None, **options: Any) -> Self:
-        """Say where the file is: a connector's class, and a path or URL. Or pass any source alone."""
+        """Say where the file is, by a connector's class and a path or URL. Or pass any source."""
         if not _is_class(connector, FileConnector):
             if target is not None or options:
                 raise PhaserError(
@@ -136,7 +136,7 @@ def _is_class(value: Any, of: type) -> bool:
 
 
 def _made(kind: type[Made], *args: Any, **options: Any) -> Made:
-    """An instance. A slip gets the nearest option of the class, or of the place that it stands for."""
+    """An instance. A slip gets the nearest option of the class, or of the place behind it."""
     makers = [*kind.__mro__[:-1], getattr(kind, "place", kind)]
     valid = [name for each in makers for name in inspect.signature(each).parameters]
     if unknown := next((name for name in options if name not in valid), None):

@@ -16,7 +16,7 @@ class FileConnector:
     place = File
 
     def __init__(self, encoding: str | None = None, **options: Any) -> None:
-        self.options = options | ({"encoding": encoding} if encoding else {})
+        self.options: dict[str, Any] = options | ({"encoding": encoding} if encoding else {})
 
     def address(self, target: str | os.PathLike[str]) -> str:
         """The path or URL of `target`."""

@@ -39,7 +39,7 @@ class CKANDatastoreLoader:
         self.names = [field["id"] for field in fields or ()]
         key = [spelt_as(name, self.names) for name in listed(key_fields)]
         self._place = ckan_root_url, package_id, resource_name
-        self._options = {
+        self._options: dict[str, Any] = {
             "api_key": ckan_api_key,
             "mode": mode,
             "key": key or None,
@@ -49,7 +49,7 @@ class CKANDatastoreLoader:
 
     def target(self, chunk_size: int | None) -> Target:
         """The target that does the loading."""
-        chunks = {"chunk_rows": chunk_size} if chunk_size else {}
+        chunks: dict[str, Any] = {"chunk_rows": chunk_size} if chunk_size else {}
         return Ckan(*self._place, **(chunks | self._options))
 
 

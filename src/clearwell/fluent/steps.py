@@ -69,7 +69,7 @@ class SchemaStep(RowStep):
                         _tick_off(unfilled, loaded, schema)
                     outcome: Outcome = dump(loaded)
                 except ValidationError as error:
-                    outcome = RowProblems(_problems(error.normalized_messages()))
+                    outcome = RowProblems(_problems({error.field_name: error.messages}))
                 except Exception as error:
                     outcome = error
                 yield outcome

@@ -1,4 +1,4 @@
-"""Runs the user's coroutines from the engine, which is not async. asyncio is imported on first use."""
+"""Runs the user's coroutines from the engine, which is not async."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _of_thread = threading.local()
 
 def wait_for(coroutine: Coroutine[Any, Any, Result]) -> Result:
     """The coroutine's result. It runs in the calling thread, unless a loop is running there."""
-    import asyncio
+    import asyncio  # only now, since it is slow to import
 
     # One loop serves all of a thread's steps and runs, since clients and locks bind to the first.
     if not hasattr(_of_thread, "loop"):

@@ -26,7 +26,7 @@ class Worker:
 
 
 def own_copy(value: Copied) -> Copied:
-    """`value` with its own attributes and containers. Clients, and the items of lists, are shared."""
+    """`value` with its own attributes and containers. Clients and lists' items are shared."""
     if not isinstance(value, Worker | dict | list | set | deque):
         return value
     copied = copy.copy(value)

@@ -175,5 +175,6 @@ class _NotRun:
         if name.startswith("__"):
             raise AttributeError(name)
         raise PhaserError(
-            'The file uses a run\'s result as it is imported. Put that under if __name__ == "__main__".'
+            "The file uses a run's result as it is imported. "
+            'Put that under if __name__ == "__main__".'
         )

@@ -67,7 +67,7 @@ class SimpleApiExtractor(Api):
 
 
 class FileExtractor(Source):
-    """Several `File`s as one table. Each of `sources` has a `type`, and that factory's arguments."""
+    """Several `File`s as one table. Each of `sources` has a `type`, and its factory's options."""
 
     @named_options
     def __init__(self, sources: Sequence[Any]) -> None:

@@ -1,4 +1,4 @@
-"""A run's folder, which is the truth about the run. Nothing in it counts until the manifest says so."""
+"""A run's folder is the truth about the run. Nothing in it counts until the manifest says so."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class RunFolder:
     def __init__(self, path: Path, manifest: Manifest | None = None) -> None:
         self.path = path
         self._mirror = mirror_of(path.parents[1])
-        self._version = self._mirror and self._mirror.fetch(path)
+        self._version = self._mirror.fetch(path) if self._mirror else None
         self.manifest = manifest or read_manifest(path)
         self._saving = threading.Lock()
 

@@ -45,7 +45,7 @@ class Store:
         self._listed_until = 0.0
 
     def prepare(self) -> None:
-        """Make the folders. Runs hold raw data, so only their owner can read them, and git ignores them."""
+        """Make the folders. They hold raw data, so only their owner reads them, and git does not."""
         if self._mirror and not os.environ.get("CLEARWELL_KEY"):
             raise PhaserError(
                 "A run store on S3 needs CLEARWELL_KEY, the secret that signs its checkpoints. "
@@ -74,7 +74,7 @@ class Store:
         return RunFolder(path) if (path / MANIFEST).exists() else None
 
     def find(self, run_id: str | None = None, pipeline: str | None = None) -> RunFolder:
-        """The latest run with this id, or of all. Raises `StoreError` with what there is instead."""
+        """The latest run with this id, or of all. Raises `StoreError` with what there is."""
         for entry in self.entries(limit=1, run_id=run_id, pipeline=pipeline):
             if folder := self.get(entry.pipeline, entry.run_id):
                 if entry.status == "interrupted":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -52,7 +53,7 @@ _SPOKEN = {
 
 
 def pipeline_of(path: Path) -> Pipeline:
-    """The pipeline in a YAML file of either form. It is named after the file, unless it has a name."""
+    """The pipeline in a YAML file of either form. By default it is named after the file."""
     imports.search_first(Path())
     imports.search_first(path.parent)
     root = read_yaml(path)
@@ -194,14 +195,17 @@ def _implemented(item: Item, kind: str) -> Any:
     if not (own_function or makes(make, kind)):
         bases = {SOURCE: "an Extractor", STEP: "a Transformer, a Filter or a decorated function"}
         raise path.error(f"{name} is not a {kind}. This place takes {bases.get(kind, 'one')}.")
-    if own_function and kind == SOURCE and not arguments.value:
-        return make
+    if own_function and kind == SOURCE:  # each run calls it
+        signature = Signature.of(make)
+        signature.options.pop("context", None)
+        given = _arguments(name, signature, arguments)
+        return functools.partial(make, **given) if given else make
     if isinstance(make, type):
         make = _factory(make, entries.get("factory"))
     if own_function and kind == STEP and not arguments.value and Signature.of(make).options:
         raise path.error(f"{name} is a plain function. Decorate it, or give it its arguments.")
     made = _call(name, make, arguments)
-    if not (is_part(made, kind) or kind == SOURCE):
+    if not is_part(made, kind):
         raise path.error(f"{name} gave a {type(made).__name__}, which is not a {kind}.")
     return made
 
@@ -277,7 +281,7 @@ def _argument(name: str, option: Option, item: Item) -> Any:
 
 
 def _fitting(item: Item, types: list[str]) -> list[Any]:
-    """The scalar as one of `types`, if it can be: `name: 2024` is text, and `!env PORT` a number."""
+    """The scalar as one of `types`, if it can be: `name: 2024` is text, `!env PORT` a number."""
     text = str(item.text)
     value = scalar(text) if item.variable or "string" not in types else item.value
     numbers = {int: {"integer", "number"}, float: {"number"}, bool: {"boolean"}}

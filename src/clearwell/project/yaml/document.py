@@ -1,6 +1,7 @@
 """Reads YAML into values that remember their lines. Reading runs no code.
 
-Plain scalars follow YAML 1.2, not PyYAML's 1.1, in which `NO` is false, `010` is 8 and `12:30` is 750.
+A plain scalar is a number or a boolean only if it looks like one. PyYAML's own rules would make
+`NO` false, `010` 8 and `12:30` 750.
 """
 
 from __future__ import annotations
@@ -94,7 +95,9 @@ class Item:
         """What a message calls the value."""
         if self.variable:
             return f"the value of {self.variable}"
-        return {dict: "a mapping", list: "a list"}.get(type(self.value)) or repr(self.text or "")
+        if isinstance(self.value, dict | list):
+            return "a list" if isinstance(self.value, list) else "a mapping"
+        return repr(self.text or "")
 
 
 class LocatedError(PhaserError):
@@ -142,7 +145,7 @@ def scalar(text: str) -> Any:
     return text
 
 
-class _Loader(yaml.BaseLoader):
+class _Loader(yaml.BaseLoader):  # type: ignore[misc]
     """Leaves a node with no tag marked as that."""
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
@@ -254,4 +257,4 @@ def _from_environment(item: Item) -> Item:
             f"The environment variable {name.text} is not set. "
             f"Set it, or write `!env [{name.text}, default]`."
         )
-    return default[0]  # type: ignore[no-any-return]
+    return default[0]

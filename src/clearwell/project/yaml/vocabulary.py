@@ -128,7 +128,7 @@ def makes(thing: Any, kind: str) -> bool:
         return True
     if kind != STEP or isinstance(thing, type) or not callable(thing):
         return False
-    own = getattr(thing, "__module__", "").startswith(f"{clearwell.__name__}.")
+    own = str(getattr(thing, "__module__", "")).startswith(f"{clearwell.__name__}.")
     return own and inspect.signature(thing).return_annotation == Step.__name__
 
 
