@@ -1,6 +1,7 @@
 """Row steps in plain Python: translated, left in Python, and against Phaser."""
 
 import sys
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -14,14 +15,21 @@ _MADE = {"minutes": pl.Float64, "tip_share": pl.Float64, "payment": pl.String, "
 
 
 def bench_phaser(bench: Bench) -> None:
-    """Phaser takes minutes and some 7 GB here, so both rows share one run of it."""
+    """Phaser takes minutes and some 7 GB here, so three rows share one run of it."""
     file = trips_file(bench.size(1_000_000), bad=0)
     translated, first = _ours(bench, "plain", file, "columns")
     in_python, second = _ours(bench, "counted", file, "python")
+    fifth = bench.folder / "fifth.csv"
+    with file.open("rb") as lines:
+        fifth.write_bytes(b"".join(islice(lines, 1 + bench.size(1_000_000) // 5)))
+    switched_off, third = _ours(bench, "plain", fifth, "python", _OFF)
     phaser, theirs = _time(bench, peer("phaser"), "phaser", "plain", file, repeat=1)
     bench.agree(True, first.equals(theirs), second.equals(theirs))
+    bench.agree(True, third.equals(theirs.head(third.height)), third.height > theirs.height / 5.1)
     bench.faster("1 million rows through three row steps, against Phaser", translated, phaser, 75)
     bench.faster("The same, with steps that cannot be translated", in_python, phaser, 15)
+    what = "200,000 of those rows with translation off, against a fifth of Phaser's time"
+    bench.faster(what, switched_off, Timing(phaser.seconds / 5), 10)
 
 
 def bench_derive(bench: Bench) -> None:
@@ -41,14 +49,6 @@ def bench_in_vain(bench: Bench) -> None:
     untried, theirs = _ours(bench, "accented", file, "python", _OFF)
     bench.agree(True, ours.equals(theirs))
     bench.within("A step that sends every row to Python, against not trying", tried, untried, 1.15)
-
-
-def bench_switched_off(bench: Bench) -> None:
-    file = trips_file(bench.size(200_000), bad=0)
-    in_python, ours = _ours(bench, "plain", file, "python", _OFF)
-    phaser, theirs = _time(bench, peer("phaser"), "phaser", "plain", file, repeat=1)
-    bench.agree(True, ours.equals(theirs))
-    bench.faster("200,000 rows with translation off, against Phaser", in_python, phaser, 10)
 
 
 def _ours(

@@ -91,11 +91,12 @@ WAYS = {
     "accented": lambda: [lib.row_step(accented)],
     "derive": as_expressions,
 }
+# Without the format, Phaser would guess at each cell, which is much slower.
+stamps = {"date_format_code" if library == "phaser" else "datetime_format": "%Y-%m-%d %H:%M:%S"}
 columns = [
     *map(lib.IntColumn, INTEGERS),
     *map(lib.FloatColumn, FLOATS),
-    # Without the format, Phaser would guess at each cell, which is much slower.
-    *(lib.DateTimeColumn(name, datetime_format="%Y-%m-%d %H:%M:%S") for name in TIMES),
+    *(lib.DateTimeColumn(name, **stamps) for name in TIMES),
     *map(lib.Column, TEXTS),
 ]
 clean = lib.Phase(name="clean", columns=columns, steps=list(WAYS[way]()))
