@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from support.running import clearwell, query, write
 from support.serving import pipeline, serving
 
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=60_000)
 
 LOADER = """\
 from clearwell.blocks import FileIO, data_loader, test

@@ -145,7 +145,7 @@ def test_a_slot_does_not_run_after_an_upstream_that_failed():
 def test_a_broken_file_harms_nothing_else_and_is_seen_when_mended():
     pipeline("good")
     write("typo.py", "from clearwell import Pipeline\nPipeline(\n")
-    write("dies.py", "import os, clearwell\nos._exit(3)\nclearwell.Pipeline()\n")
+    write("dies.py", "import os\nimport clearwell\nos._exit(3)\nclearwell.Pipeline()\n")
     write("script.py", "open('script.ran', 'w')\n")
     write(
         "imports.py",

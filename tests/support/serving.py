@@ -54,7 +54,7 @@ def loaded(name, column="month", folder=Path()):
     return sorted(row[0] for row in query(folder / "out.db", f"SELECT {column} FROM {name}"))
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=60):
     """Wait for `condition` to give something, and return that."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
