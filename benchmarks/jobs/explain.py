@@ -14,7 +14,9 @@ def bench_large_run(bench: Bench) -> None:
     rows = bench.size(10_000_000)
     kept = ("--working-dir", "kept")
     variables = ("--var", f"file={trips_file(rows)}", "--var", "url=duckdb:///ours.db")
-    run = bench.time(*CLEARWELL, "run", PROGRAMS / "trips_clearwell.py", *variables, *kept, repeat=1)
+    run = bench.time(
+        *CLEARWELL, "run", PROGRAMS / "trips_clearwell.py", *variables, *kept, repeat=1
+    )
     why = bench.time(*CLEARWELL, "why", rows * 2 // 3, *kept)
     bench.under("`why LINE` on a run of 10 million rows", why.seconds, 1, "s")
     (story,) = Run.open(working_dir=bench.folder / "kept").why(rows * 2 // 3)

@@ -10,6 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from polars import col
+from support.running import clearwell as command
+from support.running import run, write
 
 import clearwell.settings
 from clearwell import (
@@ -36,8 +38,6 @@ from clearwell.tables.diff.compare import compare
 from clearwell.tables.diff.sameness import same_cells
 from clearwell.tables.identity import identify, numbers
 from clearwell.tables.whole import Spool, slices
-from support.running import clearwell as command
-from support.running import run, write
 
 ORDERS = """
     id,Order Date,country,net
@@ -243,4 +243,7 @@ def test_a_file_against_a_table():
     shown = command("diff", "shop.db", "new.csv", "--table", "orders", "--key", "id").stdout
     assert "1 changed, 1 removed, 1 added, 1 unchanged" in shown
     assert 'ID=1  changed  net "10.5" -> "11"' in shown
-    assert "not a column of both" in command("diff", "in.csv", "new.csv", "--key", "no", status=2).stderr
+    assert (
+        "not a column of both"
+        in command("diff", "in.csv", "new.csv", "--key", "no", status=2).stderr
+    )

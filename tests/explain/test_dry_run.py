@@ -5,9 +5,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from support.running import clearwell, query, write
 
 from clearwell import File, Pipeline, Table
-from support.running import clearwell, query, write
 
 PIPELINE = """
     from clearwell import *

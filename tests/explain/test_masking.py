@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from polars import col
+from support.running import clearwell, events, run, write
 
 from clearwell import (
     Column,
@@ -24,7 +25,6 @@ from clearwell import (
     drop_duplicate_rows,
     row_step,
 )
-from support.running import clearwell, events, run, write
 
 PEOPLE = """
     id,Tax No,age

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+from support.running import clearwell, fail, query, run, write
 
 from clearwell import DropRowException, IntColumn, Phase, Pipeline, row_step
-from support.running import clearwell, fail, query, run, write
 
 ORDERS = """
     id;Net Price;note
@@ -93,7 +93,10 @@ def test_a_corrected_workbook_is_taken_as_it_is():
     book.active["D2"] = 20
     book.save("r.xlsx")
     clearwell("run", "orders.py", "--source", "r.xlsx")
-    assert query("shop.db", "SELECT * FROM orders ORDER BY id") == [(1, 10, "fine"), (2, 20, "=1+1")]
+    assert query("shop.db", "SELECT * FROM orders ORDER BY id") == [
+        (1, 10, "fine"),
+        (2, 20, "=1+1"),
+    ]
 
 
 @pytest.mark.parametrize("mode", ["replace", "sync"])

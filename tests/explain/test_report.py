@@ -10,11 +10,11 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from support.running import clearwell, fail, run
 
 from clearwell import Column, IntColumn, Phase, Pipeline, Run, RunFailed
 from clearwell.runs.explain import profile
 from clearwell.runs.report import views
-from support.running import clearwell, fail, run
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "report"
 MARKUP = '</td></title></style><img src=x onerror="alert(1)"><script>alert(2)</script>{{7*7}}'
@@ -35,7 +35,10 @@ def test_it_is_one_file_that_tells_the_run(page, report):
     page.on("request", lambda request: asked.append(request.url))
     page.goto(report.as_uri())
     assert asked == [report.as_uri()]
-    totals = [int(text.split()[0].replace(",", "")) for text in page.locator(".cw-totals dd").all_inner_texts()]
+    totals = [
+        int(text.split()[0].replace(",", ""))
+        for text in page.locator(".cw-totals dd").all_inner_texts()
+    ]
     assert totals[0] == 10_000 == sum(totals[1:4])
     assert "is not a number" in page.locator(".cw-reason").first.inner_text()
     assert "Empty cells in email" in page.inner_text("#movement")
@@ -51,7 +54,9 @@ def test_the_flow_is_drawn_to_scale(page, report):
     rows = [int(re.sub(r"\D", "", bar.text_content())) for bar in bars]
     widths = [bar.bounding_box()["width"] for bar in bars]
     assert len(bars) == 4
-    assert [each / widths[0] for each in widths] == pytest.approx([each / rows[0] for each in rows], abs=0.01)
+    assert [each / widths[0] for each in widths] == pytest.approx(
+        [each / rows[0] for each in rows], abs=0.01
+    )
 
 
 @pytest.mark.parametrize("width", [340, 1280])
@@ -64,12 +69,19 @@ def test_it_fits_the_screen(page, report, width):
 def test_values_stay_text_in_every_view(page):
     rows = [{MARKUP: MARKUP, "n": MARKUP, "t": MARKUP}, {MARKUP: MARKUP, "n": "1", "t": MARKUP}]
     columns = [IntColumn("n"), Column("t", fix_value_fn="upper")]
-    pipeline = Pipeline(MARKUP, source=rows, phases=[Phase(MARKUP, columns=columns)], target="o.csv")
+    pipeline = Pipeline(
+        MARKUP, source=rows, phases=[Phase(MARKUP, columns=columns)], target="o.csv"
+    )
     with pytest.raises(RunFailed) as caught:
         pipeline.run({MARKUP: MARKUP}, run_id=MARKUP)
     result = caught.value.run
     folder = result.folder
-    embedded = [views.why(folder, 1), views.why(folder, 2), views.preview(folder), views.diff(folder)]
+    embedded = [
+        views.why(folder, 1),
+        views.why(folder, 2),
+        views.preview(folder),
+        views.diff(folder),
+    ]
     for html in (result.report(), result._repr_html_(), *embedded):
         page.goto("about:blank")
         page.set_content(html)
@@ -116,6 +128,10 @@ def test_what_moved_is_known_after_the_previous_run_is_pruned():
     Pipeline(source=[{"a": None, "b": "x", "d": 1}, {"a": 1}], keep_runs=1).run()
     assert Run.open().previous().manifest.tables["source"].pruned
     moved = json.loads(clearwell("report", "--json").stdout)["movement"]
-    assert (moved["rows_read"], moved["new_columns"], moved["gone_columns"]) == ([1, 2], ["d"], ["c"])
+    assert (moved["rows_read"], moved["new_columns"], moved["gone_columns"]) == (
+        [1, 2],
+        ["d"],
+        ["c"],
+    )
     assert moved["retyped"] == {"b": ["integer", "text"]}
     assert moved["nulls"][0] == {"column": "a", "before": 0, "now": 0.5}

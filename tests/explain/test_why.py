@@ -4,6 +4,7 @@ import json
 
 import pytest
 from polars import col
+from support.running import clearwell, fail, run, write
 
 from clearwell import (
     Column,
@@ -20,7 +21,6 @@ from clearwell import (
     sql,
 )
 from clearwell.errors import StoreError
-from support.running import clearwell, fail, run, write
 
 ORDERS = """
     id,Tags,qty,day
@@ -42,11 +42,17 @@ class Split(Transformer):
 def pipeline(**options):
     columns = [IntColumn("id"), Column("tags"), IntColumn("qty"), DateColumn("day")]
     phases = [
-        Phase("clean", [drop_duplicate_rows("id"), check(col("qty") < 99, "is a lot", on_error="warn")], columns),
+        Phase(
+            "clean",
+            [drop_duplicate_rows("id"), check(col("qty") < 99, "is a lot", on_error="warn")],
+            columns,
+        ),
         Phase("split", [Split(), derive(twice=col("qty") * 2)]),
     ]
     options.setdefault("target", Table("sqlite:///shop.db", "orders", mode="replace"))
-    return Pipeline(source=write("in.csv", ORDERS), phases=phases, error_policy="drop_row", **options)
+    return Pipeline(
+        source=write("in.csv", ORDERS), phases=phases, error_policy="drop_row", **options
+    )
 
 
 def fates(story):
@@ -156,7 +162,10 @@ def test_a_row_that_a_step_made():
         return [*batch, {"n": "new"}]
 
     (story,) = run("n\n1\n", add).why(where={"n": "new"})
-    assert (story.line, story.stages[0].note) == (None, "a step of this phase made the row, so it has no line")
+    assert (story.line, story.stages[0].note) == (
+        None,
+        "a step of this phase made the row, so it has no line",
+    )
 
 
 def test_a_row_that_a_targets_key_left_out():

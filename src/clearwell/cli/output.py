@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import functools
-import re
 import click
 import msgspec
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import starmap
 from typing import Any
 
 import msgspec
@@ -26,6 +27,7 @@ Rows = pl.DataFrame | pl.LazyFrame | WholeTable | None
 
 _QUOTED = re.compile(r"""(?<![\w=])(['"])(.+?)\1(?!\w)""")
 _BRACKETED = re.compile(r"\(([^()]+)\)")
+_HINT = re.compile("(Did you mean |Choose from )")
 _PUNCTUATION = re.compile(r"[\W_]+")
 _TELLING_LENGTH = 3
 """A shorter value, such as `7`, is in most texts by chance, unless in quotes or brackets."""
@@ -77,20 +79,38 @@ class Mask:
         """`found` with its values masked, and with no message that quotes its row among `rows`."""
         if not self or found.is_empty():
             return found
-        secrets = {} if rows is None else self._secrets_by_id(found[ID], rows.lazy())
-        values, messages = [], []
-        for row, name, value, message in found.select(ID, "column", "value", "message").rows():
-            own = secrets.get(row, [])
-            shown = self._whole_record(value) if name is None else self.value(name, value)
-            if shown == MASK:
-                own = [*own, value]
-            values.append(shown and _without(shown, own))
-            messages.append(message and _without(message, own))
-        return found.with_columns(
-            pl.col("value").alias(UNMASKED),
-            value=pl.Series(values, dtype=pl.String),
-            message=pl.Series(messages, dtype=pl.String),
+        name, value, message = pl.col("column"), pl.col("value"), pl.col("message")
+        hidden = name.is_in([each for each in found["column"].unique() if self.hides(each)])
+        hidden &= value != ""
+        # Each finding's secrets are its row's sensitive cells, and its own value if that is one.
+        secrets = self._secrets(found[ID], rows)
+        work = found.select(ID, name, value, message).join(secrets, on=ID, how="left", maintain_order="left")
+        work = work.with_row_index("at").with_columns(
+            value=pl.when(hidden).then(pl.lit(MASK)).otherwise(value),
+            own=pl.when(hidden | name.is_null()).then(value),
         )
+        said = pl.concat_str(message, value, separator=" ", ignore_nulls=True)
+        own = ["own", *secrets.drop(ID).columns]
+        suspect = pl.any_horizontal(
+            name.is_null() & value.is_not_null(),
+            said.str.contains("['\"]"),
+            *(_letters(said).str.contains(_letters(pl.col(each)), literal=True) for each in own),
+        )
+        suspects = work.filter(suspect)
+        values, messages = work["value"].cast(pl.String), work["message"].cast(pl.String)
+        if suspects.height:
+            scrubbed = starmap(self._scrubbed, suspects.select(name, value, message, *own).rows())
+            texts = pl.DataFrame(list(scrubbed), {"value": pl.String, "message": pl.String}, orient="row")
+            values.scatter(suspects["at"], texts["value"])
+            messages.scatter(suspects["at"], texts["message"])
+        return found.with_columns(value.alias(UNMASKED), value=values, message=messages)
+
+    def _scrubbed(
+        self, name: str | None, value: str | None, message: str | None, own: str | None, *cells: str | None
+    ) -> tuple[str | None, str | None]:
+        value = self._whole_record(value) if name is None else value
+        secrets = [each for each in (*cells, own if value == MASK else None) if each]
+        return value and _without(value, secrets), message and _without(message, secrets)
 
     def text(self, text: str, *tables: Rows) -> str:
         """`text` without any sensitive value of these tables, or one that it has met before."""
@@ -98,7 +118,7 @@ class Mask:
             return text
         quoted = {match[2].lower() for match in _QUOTED.finditer(text)}
         cell = pl.col("cell")
-        letters = cell.str.replace_all(_PUNCTUATION.pattern, "")
+        letters = _letters(cell)
         occurs = (
             pl.when(letters.str.len_chars() >= _TELLING_LENGTH)
             .then(pl.lit(_bare(text)).str.contains(letters, literal=True))
@@ -117,7 +137,9 @@ class Mask:
         if not self:
             return text
         names = set(known)
-        return _QUOTED.sub(lambda it: it[0] if it[2] in names else f"{it[1]}{MASK}{it[1]}", text)
+        told, *hint = _HINT.split(text, maxsplit=1)
+        told = _QUOTED.sub(lambda it: it[0] if it[2] in names else f"{it[1]}{MASK}{it[1]}", told)
+        return "".join([told, *hint])
 
     def _names_in(self, rows: pl.LazyFrame) -> list[str]:
         return [name for name in data_columns(rows.collect_schema()) if self.hides(name)]
@@ -128,16 +150,14 @@ class Mask:
                 for cells in batch.get_columns():
                     yield to_text(cells).str.strip_chars().str.to_lowercase()
 
-    def _secrets_by_id(self, ids: pl.Series, rows: pl.LazyFrame) -> dict[int, list[str]]:
-        if not (names := self._names_in(rows)):
-            return {}
-        wanted = rows.filter(pl.col(ID).is_in(ids.implode()))
-        cells = wanted.select(ID, *map(column, names)).collect()
-        texts = pl.DataFrame([to_text(cells[name]) for name in names])
-        return {
-            row: [text for text in own if text]
-            for row, own in zip(cells[ID], texts.iter_rows(), strict=True)
-        }
+    def _secrets(self, ids: pl.Series, rows: Rows) -> pl.DataFrame:
+        """The sensitive cells of the rows with these ids, as text."""
+        if rows is None or not (names := self._names_in(rows.lazy())):
+            return ids.clear().to_frame()
+        wanted = rows.lazy().filter(pl.col(ID).is_in(ids.implode()))
+        cells = wanted.select(ID, *map(column, names)).collect().unique(ID, keep="first")
+        texts = [to_text(cells[name].alias(f"secret {at}")) for at, name in enumerate(names)]
+        return pl.DataFrame([cells[ID], *texts])
 
     def _whole_record(self, text: str | None) -> str | None:
         """A row as JSON loses its sensitive members. In other text they cannot be told apart."""
@@ -157,6 +177,10 @@ class Mask:
             name: MASK if member is not None and self.hides(name) else self._members(member)
             for name, member in value.items()
         }
+
+
+def _letters(texts: pl.Expr) -> pl.Expr:
+    return texts.str.to_lowercase().str.replace_all(_PUNCTUATION.pattern, "")
 
 
 def _bare(text: str) -> str:

@@ -125,13 +125,13 @@ class Run:
         return changes.phase_diff(self.folder, phase, key, rows)
 
     def reasons(self, examples: int = 3) -> list[Reason]:
-        """Why rows were rejected or warned about: the commonest reasons, with counts and examples."""
+        """The commonest reasons for rejects and warnings, with counts and examples."""
         from clearwell.runs.explain.rejects import reasons
 
         return reasons(self.folder, examples)
 
     def rejects(self, source: str | None = None) -> pl.DataFrame:
-        """The rejected records of one source or of all: their cells as read, unmasked, and reasons."""
+        """The rejected records of one source or of all, with their cells as read, unmasked."""
         from clearwell.runs.explain.rejects import rejected_rows
 
         return json.as_plain_text(without_identity(rejected_rows(self.folder, source)))
@@ -147,10 +147,10 @@ class Run:
         from clearwell.runs.explain.profile import previous_run
 
         folder = previous_run(self.folder)
-        return folder and Run(folder)
+        return None if folder is None else Run(folder)
 
     def report(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The report, as one HTML page that needs no other file. It is saved at `path`, if given."""
+        """The report, as one self-contained HTML page. It is saved at `path`, if given."""
         from clearwell.runs.report.page import page
 
         html = page(self.folder)
@@ -169,6 +169,8 @@ class Run:
         for name, record in self.manifest.tables.items():
             table = content["tables"][name]
             del table["parts"]
+            if self.manifest.sensitive:
+                table["state"] = None  # a cursor is a value of some column
             table["rows"] = record.rows
             table |= {
                 each: record.total(each) for each in ("dropped", "filtered", "errors", "warnings")

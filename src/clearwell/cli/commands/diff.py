@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -100,7 +101,7 @@ def _other(run: Run, against: str | None, working_dir: str | None) -> Run | None
 
 def _sources(names: Sequence[str], tables: Sequence[str], options: dict[str, Any]) -> list[Source]:
     sources: list[Source] = []
-    for name, table in zip(names, [*tables[:1], *tables[-1:]] or [None, None], strict=True):
+    for name, table in zip_longest(names, [*tables[:1], *tables[-1:]]):
         if (url := places.database_of(name)) is None:
             sources.append(clearwell.File(name, **options))
         elif table is None:

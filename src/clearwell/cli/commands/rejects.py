@@ -54,7 +54,8 @@ def _save(run: Run, out: Path, source: str | None) -> list[str]:
     sources = list(rejected_sources(run.folder))
     if source is None and len(sources) > 1:
         raise StoreError(
-            f"Several sources lost rows, and each needs its own file. Add --source. {suggest('', sources)}"
+            "Several sources lost rows, and each needs its own file. "
+ f"Add --source. {suggest('', sources)}"
         )
     rows = run.rejects(source)
     try:

@@ -53,6 +53,8 @@ def command(
     )
     for name, value in manifest.variables.items():
         click.echo(printable(f"  {name} = {value!r}"))
+    if any(table.pruned for table in manifest.tables.values()):
+        click.echo("Its tables have been pruned. Its counts, events and rejected rows are kept.")
     if manifest.failure:
         click.echo("\n".join(map(printable, manifest.failure.message.split("\n"))))
     click.echo(f"\n{summarize(shown.folder, events)}\n")

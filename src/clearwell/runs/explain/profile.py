@@ -45,7 +45,7 @@ class ColumnProfile(msgspec.Struct, kw_only=True):
 
 
 class Profile(msgspec.Struct, kw_only=True):
-    """One table. Nulls and ranges are of all its rows, and the rest of `sampled` evenly spread ones."""
+    """One table. Nulls and ranges are of all its rows, and the rest of `sampled` random ones."""
 
     table: str
     rows: int
@@ -95,20 +95,19 @@ def profile(folder: RunFolder, table: str | None = None) -> Profile:
     sample, extremes = pl.concat(samples), pl.concat(ends)
     columns = []
     for name, kind in record.columns.items():
-        values = (
-            sample[name].drop_nulls() if name in ordered else to_text(sample[name]).drop_nulls()
-        )
+        values = sample[name].alias("value")  # Polars would read some names as patterns
+        values = (values if name in ordered else to_text(values)).drop_nulls()
         each = ColumnProfile(name=name, type=kind, nulls=nulls[name], distinct=values.n_unique())
         each.masked = mask.hides(name)
         if not each.masked and name in ordered:
-            _add_histogram(each, values, extremes[name].drop_nulls().sort())
+            _add_histogram(each, values, extremes[name].alias("end").drop_nulls().sort())
         elif not each.masked:
             counts = (
                 values.alias("value")
                 .value_counts()
                 .sort("count", "value", descending=[True, False])
             )
-            each.common = counts.head(_COMMON).rows()  # type: ignore[assignment]
+            each.common = counts.head(_COMMON).rows()
         columns.append(each)
     return Profile(
         table=record.label or record.name, rows=rows.height, sampled=sample.height, columns=columns

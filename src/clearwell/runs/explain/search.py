@@ -32,7 +32,7 @@ def why(
     table: str | None = None,
     limit: int = MATCHES,
 ) -> list[Story]:
-    """The story of the record on a `line`, of those that match `where`, or of a `row` of a table."""
+    """The story of the record on a `line`, of those that match `where`, or of a table's `row`."""
     if (line is not None) + bool(where) + (row is not None) != 1:
         raise StoreError("Name the record in one way: by its line, with where, or with row.")
     if line is not None:
@@ -91,12 +91,13 @@ def _no_line(
     name = file or record.label
     if record.pruned:
         return (
-            f"Run {folder.manifest.run_id} has been pruned, and keeps only the records that have events. "
-            f"Line {line} of {name} has none: if it held one of the {record.total('rows_in'):,} records, "
+            f"Run {folder.manifest.run_id} has been pruned, and keeps only the records that have "
+            f"events. Line {line} of {name} has none: if it held one of the "
+ f"{record.total('rows_in'):,} records, "
             "no step dropped it, filtered it or warned about it."
         )
     if not record.complete:
-        return f"Run {folder.manifest.run_id} stopped while reading {name}, and has no record from line {line}."
+        return f"The run stopped while reading {name}, and has no record from line {line}."
     lines = pl.col(LINE)
     nearest = lines.filter(lines < min(max(line, 0), _LARGEST_LINE)).max()
     first, last, before = (
@@ -170,7 +171,7 @@ def _matching(
 def _later_names(names: list[str], later: list[TableRecord]) -> dict[str, str]:
     """Each column by its own folded name, and by those that later phases gave it."""
     current = {name: name for name in names}
-    found = {}
+    found: dict[str, str] = {}
     for record in later:
         current = {name: record.renames.get(now, now) for name, now in current.items()}
         found |= {fold(now): name for name, now in current.items()}
@@ -190,7 +191,7 @@ def _holds(cells: pl.Expr, dtype: pl.DataType, text: str) -> pl.Expr:
     if dtype == pl.String:
         return cells.str.strip_chars().fill_null("") == text
     if dtype in (pl.Int64, pl.Float64):
-        number = pl.Series([text]).cast(dtype, strict=False).item()
+        number: float | None = pl.Series([text]).cast(dtype, strict=False).item()
         if number is not None:
             return cells == number
 

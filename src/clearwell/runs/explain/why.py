@@ -21,6 +21,7 @@ Fate = Literal["kept", "dropped", "filtered", "error", "renumbered", "unknown"]
 
 _MOST_ROWS = 20
 _MOST_EVENTS = 200
+_RENUMBERED = "{} renumbered the rows, so this one cannot be {}; key= on a step keeps the link"
 
 
 class Event(msgspec.Struct):
@@ -209,7 +210,7 @@ def _settle(
     lost_by = _loses(record, subject)
     if is_first and subject.line is None and record.kind == "phase":
         stage.note = (
-            f"{lost_by} renumbered the rows, so this one cannot be traced back to a line; key= on the step keeps the link"
+            _RENUMBERED.format(lost_by, "traced back to a line")
             if lost_by
             else "a step of this phase made the row, so it has no line"
         )
@@ -221,7 +222,7 @@ def _settle(
         stage.fate = "error" if "error" in removals else removals[-1]  # type: ignore[assignment]
     elif lost_by and not is_first:
         stage.fate = "renumbered"
-        stage.note = f"{lost_by} renumbered the rows, so this one cannot be followed further; key= on the step keeps the link"
+        stage.note = _RENUMBERED.format(lost_by, "followed further")
     elif not record.complete:
         stage.fate, stage.note = "unknown", "the run stopped before this table was finished"
     elif record.pruned:

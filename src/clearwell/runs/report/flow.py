@@ -106,7 +106,7 @@ def _laid_out(fates: dict[str, int], scale: float, joined: bool) -> list[Stream]
         if rows > 0:
             width = max(rows * scale, _THINNEST)
             x = min(x + _GAP * (fate in _LOSSES), WIDTH - width)
-            # A thin stream is drawn wider than it is, and must still leave from within the bar above.
+            # A thin stream is drawn wider than it is, yet must leave from within the bar above.
             leaves = max(start + rows * scale - width, 0) if joined and fate != "added" else None
             streams.append(Stream(fate, rows, x, width, leaves))
             x, start = x + width, start + rows * scale * (fate != "added")

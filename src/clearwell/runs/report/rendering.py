@@ -69,7 +69,7 @@ def _seconds(seconds: float) -> str:
 
 
 def _pieces(cell: CellDiff) -> list[tuple[str, str]]:
-    """A changed cell as (tag, text): `del` for what went, `ins` for what came, `span` for the rest."""
+    """A changed cell as (tag, text): what went is `del`, what came `ins`, and the rest `span`."""
     old, new = _short(cell.old or ""), _short(cell.new or "")
     codes = op_codes(old, new)
     kept = sum(end - start for tag, start, end, _, _ in codes if tag == "equal")
@@ -87,7 +87,5 @@ def _telling_columns(diff: Diff) -> list[int]:
     places = range(len(diff.columns))
     changed = [at for at in places if diff.columns[at].changed or diff.columns[at].old is None]
     key = [at for at in places if diff.columns[at].name in diff.key]
-    wanted = dict.fromkeys(
-        [*key, *places[:_CONTEXT_COLUMNS], *changed, *places[: _USUAL_COLUMNS]]
-    )
+    wanted = dict.fromkeys([*key, *places[:_CONTEXT_COLUMNS], *changed, *places[:_USUAL_COLUMNS]])
     return sorted(list(wanted)[:_MOST_COLUMNS])

@@ -61,7 +61,8 @@ class HtmlTableFormat(FormatterBase):
 
     STYLESHEET = """<style>
 table.diff { border-collapse: collapse; font: 14px system-ui, sans-serif; }
-.diff th, .diff td { border-bottom: 1px solid #ddd; padding: 4px 10px; text-align: left; white-space: pre-wrap; }
+.diff th, .diff td { border-bottom: 1px solid #ddd; padding: 4px 10px; text-align: left; }
+.diff td { white-space: pre-wrap; }
 .diff .deleted { color: #777; }
 .diff .newtext { background: #d9f2e1; color: #0b5c2a; }
 .diff .deltext { background: #fde2e0; color: #a1241a; text-decoration: line-through; }
@@ -113,12 +114,13 @@ table.diff { border-collapse: collapse; font: 14px system-ui, sans-serif; }
         if old != new:
             return f"{self.removed_text(old)}<br>{self.added_text(new)}"
         marked = {"added": self.added_text, "removed": self.removed_text}
-        return marked.get(getattr(pair, "change", ""), escape)(old)  # type: ignore[operator,no-any-return]
+        return marked.get(getattr(pair, "change", ""), escape)(old)
 
     def _add(self, change: str, row_num: Any, cells: str) -> None:
         number = row_num if type(row_num) is int else escape(str(row_num))
         self._lines.append(
-            f'<tr class="{change.lower()}"><td><i>{change}</i></td><td>{number}</td><td>{cells}</td></tr>'
+            f'<tr class="{change.lower()}"><td><i>{change}</i></td>'
+ f'<td>{number}</td><td>{cells}</td></tr>'
         )
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from difflib import SequenceMatcher
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 
 OpCode = tuple[str, int, int, int, int]
 
@@ -13,8 +14,8 @@ _MATCHED_LENGTHS = range(6, 400)
 
 def op_codes(old: str, new: str) -> list[OpCode]:
     """How to turn `old` into `new`, in the form of `SequenceMatcher.get_opcodes`."""
-    start = len(commonprefix((old, new)))
-    tail = len(commonprefix((old[start:][::-1], new[start:][::-1])))
+    start = _shared_start(old, new)
+    tail = _shared_start(old[start:][::-1], new[start:][::-1])
     old_end, new_end = len(old) - tail, len(new) - tail
     codes: list[OpCode] = [("equal", 0, start, 0, start)] if start else []
     before, after = old[start:old_end], new[start:new_end]
@@ -31,3 +32,7 @@ def op_codes(old: str, new: str) -> list[OpCode]:
     if tail:
         codes.append(("equal", old_end, len(old), new_end, len(new)))
     return codes
+
+
+def _shared_start(old: str, new: str) -> int:
+    return sum(takewhile(bool, map(eq, old, new)))

@@ -31,6 +31,7 @@ Test = Callable[[pl.Series, pl.Series], pl.Series]
 
 def same_cells(old: pl.Series, new: pl.Series) -> pl.Series:
     """For each pair of cells, whether the value was kept. Null and empty text are alike."""
+    old, new = old.alias("old"), new.alias("new")  # Polars would read some names as patterns
     if old.dtype == new.dtype:
         if old.dtype == JSON:
             return old.ext.storage().eq_missing(new.ext.storage())
