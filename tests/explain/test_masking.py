@@ -49,7 +49,7 @@ def everything_shown(result):
 
 
 def assert_clean(text):
-    assert [secret for secret in SECRETS if secret in text] == []
+    assert [secret for secret in SECRETS if secret[:-1] in text] == []
 
 
 @row_step
@@ -68,6 +68,11 @@ def crashes_on_the_table(batch):
 
 
 @row_step
+def quotes_its_start(row):
+    raise DropRowException(f"{row['tax'][:-1] + '...'!r} is too long")
+
+
+@row_step
 def copies_it(row):
     return {"id": row["id"], "number": row["tax"], "label": f"tax {row['tax']}"}
 
@@ -79,6 +84,7 @@ def copies_it(row):
         quotes_it,
         crashes_on_a_piece,
         crashes_on_the_table,
+        quotes_its_start,
         copies_it,
         check_unique(["tax"]),
         drop_duplicate_rows(["tax"]),

@@ -84,7 +84,9 @@ class Mask:
         hidden &= value != ""
         # Each finding's secrets are its row's sensitive cells, and its own value if that is one.
         secrets = self._secrets(found[ID], rows)
-        work = found.select(ID, name, value, message).join(secrets, on=ID, how="left", maintain_order="left")
+        work = found.select(ID, name, value, message).join(
+            secrets, on=ID, how="left", maintain_order="left"
+        )
         work = work.with_row_index("at").with_columns(
             value=pl.when(hidden).then(pl.lit(MASK)).otherwise(value),
             own=pl.when(hidden | name.is_null()).then(value),
@@ -100,13 +102,20 @@ class Mask:
         values, messages = work["value"].cast(pl.String), work["message"].cast(pl.String)
         if suspects.height:
             scrubbed = starmap(self._scrubbed, suspects.select(name, value, message, *own).rows())
-            texts = pl.DataFrame(list(scrubbed), {"value": pl.String, "message": pl.String}, orient="row")
+            texts = pl.DataFrame(
+                list(scrubbed), {"value": pl.String, "message": pl.String}, orient="row"
+            )
             values.scatter(suspects["at"], texts["value"])
             messages.scatter(suspects["at"], texts["message"])
         return found.with_columns(value.alias(UNMASKED), value=values, message=messages)
 
     def _scrubbed(
-        self, name: str | None, value: str | None, message: str | None, own: str | None, *cells: str | None
+        self,
+        name: str | None,
+        value: str | None,
+        message: str | None,
+        own: str | None,
+        *cells: str | None,
     ) -> tuple[str | None, str | None]:
         value = self._whole_record(value) if name is None else value
         secrets = [each for each in (*cells, own if value == MASK else None) if each]
@@ -116,7 +125,7 @@ class Mask:
         """`text` without any sensitive value of these tables, or one that it has met before."""
         if not self:
             return text
-        quoted = {match[2].lower() for match in _QUOTED.finditer(text)}
+        quoted = {_piece(match) for match in _QUOTED.finditer(text)}
         cell = pl.col("cell")
         letters = _letters(cell)
         occurs = (
@@ -179,6 +188,11 @@ class Mask:
         }
 
 
+def _piece(quoted: re.Match[str]) -> str:
+    """What is in the quotes, without the dots that show that it was cut."""
+    return quoted[2].lower().rstrip(".\u2026")
+
+
 def _letters(texts: pl.Expr) -> pl.Expr:
     return texts.str.to_lowercase().str.replace_all(_PUNCTUATION.pattern, "")
 
@@ -197,6 +211,6 @@ def _without(text: str, secrets: Iterable[str]) -> str:
                 spelt = rf"(?<![^\W_])(?<!line )(?<!\.py:){spelt}(?![^\W_])"
             text = re.sub(spelt, MASK, text, flags=re.IGNORECASE)
         for match in _QUOTED.finditer(text):
-            if len(match[2]) >= _TELLING_LENGTH and match[2].lower() in secret.lower():
+            if len(piece := _piece(match)) >= _TELLING_LENGTH and piece in secret.lower():
                 text = text.replace(match[0], f"{match[1]}{MASK}{match[1]}")
     return text

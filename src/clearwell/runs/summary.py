@@ -11,6 +11,9 @@ import polars as pl
 from clearwell.runs.folder import RunFolder
 from clearwell.runs.manifest import LoadRecord, Manifest, TableRecord
 
+WORDS = {"errors": "in error", "fewer": "merged or filtered"}
+"""What a fate is called, where that is not its own name."""
+
 _EXAMPLES = 5
 _LONGEST_VALUE = 60
 _WORST_FIRST = ("error", "dropped", "warning")
@@ -87,6 +90,22 @@ def rows_kept(record: TableRecord) -> int:
     return record.steps[-1].rows_out if record.steps else record.rows
 
 
+def fates(record: TableRecord) -> dict[str, int]:
+    """How many of the table's rows were dropped, filtered, in error or added.
+
+    A step that renumbers tells only by how many rows the table shrank. Those are `fewer`, since a
+    sum over groups has filtered nothing.
+    """
+    fewer = sum(step.filtered for step in record.steps if step.renumbered)
+    return {
+        "dropped": record.total("dropped"),
+        "filtered": record.total("filtered") - fewer,
+        "errors": record.total("errors"),
+        "added": record.total("added"),
+        "fewer": fewer,
+    }
+
+
 def table_counts(record: TableRecord) -> str:
     """Such as `9,998 kept, 2 dropped`."""
     if record.kind == "source":
@@ -95,10 +114,7 @@ def table_counts(record: TableRecord) -> str:
         counts = [plural(record.rows, "row")]
     else:
         counts = [f"{rows_kept(record):,} kept"]
-    words = {"dropped": "dropped", "filtered": "filtered", "errors": "in error", "added": "added"}
-    counts += [
-        f"{record.total(name):,} {word}" for name, word in words.items() if record.total(name)
-    ]
+    counts += [f"{count:,} {WORDS.get(fate, fate)}" for fate, count in fates(record).items() if count]
     if warnings := record.total("warnings"):
         counts.append(plural(warnings, "warning"))
     if record.skipped:

@@ -55,7 +55,7 @@ def _save(run: Run, out: Path, source: str | None) -> list[str]:
     if source is None and len(sources) > 1:
         raise StoreError(
             "Several sources lost rows, and each needs its own file. "
- f"Add --source. {suggest('', sources)}"
+            f"Add --source. {suggest('', sources)}"
         )
     rows = run.rejects(source)
     try:

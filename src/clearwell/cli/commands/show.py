@@ -48,7 +48,8 @@ def command(
     started = f"{manifest.started_at.astimezone():%Y-%m-%d %H:%M:%S}"
     click.echo(
         printable(
-            f"Run {shown.id} of {manifest.pipeline}: {shown.status}, started {started}, {manifest.seconds:.1f} s"
+            f"Run {shown.id} of {manifest.pipeline}: {shown.status}, "
+            f"started {started}, {manifest.seconds:.1f} s"
         )
     )
     for name, value in manifest.variables.items():

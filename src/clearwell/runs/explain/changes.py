@@ -131,5 +131,5 @@ def _what_is_left(folder: RunFolder, old: TableRecord, new: TableRecord) -> str:
         f"Run {folder.manifest.run_id} has been pruned, so its rows cannot be compared. "
         f"Still known: {old.label or old.name} had {old_size}, and {new.name} {new_size}. "
         "`show`, `why` and `rejects` tell of the rows that were set aside. "
- "Raise keep_runs to keep more."
+        "Raise keep_runs to keep more."
     )

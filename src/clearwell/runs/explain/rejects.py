@@ -48,15 +48,8 @@ class Reason(msgspec.Struct, kw_only=True):
     message: str
     count: int
     examples: list[Example]
-
-    @property
-    def place(self) -> str:
-        """Where in the pipeline it was found."""
-        if self.step == "keys":
-            return f"by the key of {self.phase}"
-        if self.step == "read":
-            return "on reading"
-        return f"in {self.phase}" + ("" if self.step == "columns" else f", by {self.step}")
+    place: str = ""
+    """Where in the pipeline it was found."""
 
 
 def reasons(folder: RunFolder, examples: int = 3) -> list[Reason]:
@@ -91,11 +84,20 @@ def reasons(folder: RunFolder, examples: int = 3) -> list[Reason]:
     files = {example.source for reason in result for example in reason.examples} - {None}
     several = len(files | {each.label for each in folder.manifest.of_kind("source")[:1]}) > 1
     for reason in result:
+        reason.place = _place(folder.record(reason.phase), reason.step)
         for example in reason.examples:
             example.value = mask.value(reason.column, example.value)
             if example.line is not None:
                 example.place = f"{example.source} " * several + f"line {example.line}"
     return result
+
+
+def _place(record: TableRecord, step: str) -> str:
+    if record.kind == "keys":
+        return f"by the {record.label}"
+    if record.kind == "source":
+        return f"on reading {record.label}"
+    return f"in {record.name}" + ("" if step == "columns" else f", by {step}")
 
 
 def rejected_sources(folder: RunFolder) -> dict[str, list[TableRecord]]:

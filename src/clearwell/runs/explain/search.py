@@ -93,7 +93,7 @@ def _no_line(
         return (
             f"Run {folder.manifest.run_id} has been pruned, and keeps only the records that have "
             f"events. Line {line} of {name} has none: if it held one of the "
- f"{record.total('rows_in'):,} records, "
+            f"{record.total('rows_in'):,} records, "
             "no step dropped it, filtered it or warned about it."
         )
     if not record.complete:

@@ -49,8 +49,9 @@ def mask_manifest(folder: RunFolder, mask: Mask) -> None:
         return
     manifest, records = folder.manifest, folder.manifest.of_kind()
     known = [name for each in records for name in (each.name, each.label, *each.columns)]
-    for record in records:
-        record.notes = [mask.unread(note, known) for note in record.notes]
+    for noted in (*records, *(load.result for load in manifest.loads)):
+        if noted is not None:
+            noted.notes = [mask.unread(note, known) for note in noted.notes]
     if failure := manifest.failure:
         if failure.stage == "source":
             failure.message = mask.unread(failure.message, known)

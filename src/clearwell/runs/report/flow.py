@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clearwell.runs.manifest import LoadRecord, Manifest, TableRecord
-from clearwell.runs.summary import load_counts, rows_kept, table_counts
+from clearwell.runs.summary import WORDS, fates, load_counts, rows_kept, table_counts
 
 WIDTH = 1000
 """Of each station's own drawing, which is stretched to fit."""
@@ -14,7 +14,7 @@ WIDTH = 1000
 _FULL = 820
 _GAP = 50
 _THINNEST = 6
-_LOSSES = ("filtered", "dropped", "errors")
+_LOSSES = ("fewer", "filtered", "dropped", "errors")
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,11 @@ class Stream:
     x: float
     width: float
     start: float | None
+
+    @property
+    def word(self) -> str:
+        """What its fate is called."""
+        return "not loaded" if self.fate == "waiting" else WORDS.get(self.fate, self.fate)
 
 
 @dataclass(frozen=True)
@@ -42,14 +47,8 @@ class Station:
 def stations(manifest: Manifest) -> list[Station]:
     """Each source, followed by all that descends from it. The longest flow comes first."""
     records = manifest.of_kind("source", "phase", "output")
-    most = max(
-        (
-            max(each.total("rows_in") if each.kind == "source" else 0, rows_kept(each))
-            for each in records
-        ),
-        default=0,
-    )
-    scale = _FULL / max(most, 1)
+    widest = max((sum(_shares(each).values()) for each in records), default=0)
+    scale = _FULL / max(widest, 1)
     roots = [each for each in records if each.input not in manifest.tables]
     flows = [list(_from(manifest, root, None, scale)) for root in roots]
     drawn = [station for flow in sorted(flows, key=len, reverse=True) for station in flow]
@@ -65,7 +64,7 @@ def _from(
 ) -> Iterator[Station]:
     joined = above is not None and above == record.input
     origin = None if joined else record.input
-    streams = _streams(record, scale, joined)
+    streams = _laid_out(_shares(record), scale, joined)
     yield Station(record.label or record.name, record.kind, table_counts(record), streams, origin)
     above = record.name
     for child in manifest.of_kind("phase"):
@@ -85,24 +84,24 @@ def _target(
     table = manifest.tables[load.table]
     fate = "loaded" if load.status == "done" and not manifest.dry_run else "waiting"
     counts = load_counts(load, manifest)
-    losses = {name: keys.total(name) if keys else 0 for name in _LOSSES}
+    losses = {name: fates(keys)[name] if keys else 0 for name in _LOSSES}
     if lost := sum(losses.values()):
-        counts += f", {lost:,} with a faulty key"
+        counts += f", {lost:,} left out by their key"
     streams = _laid_out({fate: rows_kept(table) - lost, **losses}, scale, joined)
     return Station(load.label, "target", counts, streams, None if joined else load.table)
 
 
-def _streams(record: TableRecord, scale: float, joined: bool) -> list[Stream]:
-    kept = rows_kept(record)
-    added = min(record.total("added"), kept)
-    fates = {"kept": kept - added, "added": added} | {name: record.total(name) for name in _LOSSES}
-    return _laid_out(fates, scale, joined)
+def _shares(record: TableRecord) -> dict[str, int]:
+    """The table's rows by fate, in the order in which they are drawn."""
+    kept, counts = rows_kept(record), fates(record)
+    added = min(counts["added"], kept)
+    return {"kept": kept - added, "added": added} | {name: counts[name] for name in _LOSSES}
 
 
-def _laid_out(fates: dict[str, int], scale: float, joined: bool) -> list[Stream]:
+def _laid_out(shares: dict[str, int], scale: float, joined: bool) -> list[Stream]:
     streams = []
     x = start = 0.0
-    for fate, rows in fates.items():
+    for fate, rows in shares.items():
         if rows > 0:
             width = max(rows * scale, _THINNEST)
             x = min(x + _GAP * (fate in _LOSSES), WIDTH - width)

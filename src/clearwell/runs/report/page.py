@@ -5,13 +5,13 @@ from __future__ import annotations
 import msgspec
 
 from clearwell.runs.explain.changes import phase_diff
-from clearwell.runs.explain.lineage import ancestry, last_table
+from clearwell.runs.explain.lineage import ancestry, last_table, renumbering
 from clearwell.runs.explain.profile import Movement, Profile, movement, profile
 from clearwell.runs.explain.rejects import Reason, reasons
 from clearwell.runs.folder import RunFolder
 from clearwell.runs.report.flow import stations
 from clearwell.runs.report.rendering import render, stylesheet
-from clearwell.runs.summary import rows_kept
+from clearwell.runs.summary import fates, rows_kept
 from clearwell.tables.diff.compare import Diff
 
 _EXAMPLE_ROWS = 8
@@ -26,6 +26,8 @@ class Totals(msgspec.Struct, kw_only=True):
     rejected: int
     filtered: int
     warnings: int
+    renumbered: bool = False
+    """Whether the rows that were kept are other rows than those that were read."""
 
 
 class Report(msgspec.Struct, kw_only=True):
@@ -71,7 +73,7 @@ def _totals(folder: RunFolder) -> Totals:
     total = folder.manifest.total
     totals = Totals(
         rejected=total("dropped") + total("errors"),
-        filtered=total("filtered"),
+        filtered=sum(fates(each)["filtered"] for each in folder.manifest.of_kind()),
         warnings=total("warnings"),
     )
     if folder.manifest.of_kind("source", "phase"):
@@ -79,4 +81,5 @@ def _totals(folder: RunFolder) -> Totals:
         checks = [each for each in folder.manifest.of_kind("keys") if each.input == chain[-1].name]
         totals.read = chain[0].total("rows_in") or chain[0].rows
         totals.kept = min(map(rows_kept, [chain[-1], *checks]))
+        totals.renumbered = any(map(renumbering, chain))
     return totals

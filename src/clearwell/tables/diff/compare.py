@@ -153,6 +153,8 @@ def compare(
     fairly = filter(None, chain.from_iterable(zip_longest(*kept.values())))
     chosen = sorted(islice(fairly, examples), key=lambda each: each.position)
     diff.rows = [_row(each, diff.columns) for each in chosen]
+    if not diff.key:  # the places in two tables do not line up once rows have come or gone
+        diff.rows.sort(key=lambda row: (row.line is None, row.source or "", row.line or 0))
     if repeats and diff.key:
         diff.notes.append(f"Rows that repeat a key ({repeats:,}) were paired in their order.")
     return diff

@@ -115,7 +115,7 @@ def _indexed(which: str, table: Records, name: str, as_int: bool) -> tuple[pl.Da
     if len(unread := given.filter(index.is_null())):
         raise PhaserError(
             f"{which} has the index {unread[0]!r}. Give every row a whole number, "
- "or pass index_type='str'."
+            "or pass index_type='str'."
         )
     if len(repeated := index.filter(index.is_duplicated())):
         raise PhaserError(f"{which} has the index {repeated[0]!r} twice. Give each row its own.")

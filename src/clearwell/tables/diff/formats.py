@@ -120,7 +120,7 @@ table.diff { border-collapse: collapse; font: 14px system-ui, sans-serif; }
         number = row_num if type(row_num) is int else escape(str(row_num))
         self._lines.append(
             f'<tr class="{change.lower()}"><td><i>{change}</i></td>'
- f'<td>{number}</td><td>{cells}</td></tr>'
+            f"<td>{number}</td><td>{cells}</td></tr>"
         )
 
 

@@ -9,7 +9,7 @@ from operator import eq
 OpCode = tuple[str, int, int, int, int]
 
 # Matching takes quadratic time, and says little about a few characters or a whole page.
-_MATCHED_LENGTHS = range(6, 400)
+_MATCHED_LENGTHS = range(4, 400)
 
 
 def op_codes(old: str, new: str) -> list[OpCode]:
