@@ -10,12 +10,12 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from clearwell.runs.report.page import gather
 from support.running import clearwell, fail, run
 
 from clearwell import Column, IntColumn, Phase, Pipeline, Run, RunFailed, sql
 from clearwell.runs.explain import profile
 from clearwell.runs.report import views
+from clearwell.runs.report.page import gather
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "report"
 MARKUP = '</td></title></style><img src=x onerror="alert(1)"><script>alert(2)</script>{{7*7}}'
@@ -140,5 +140,5 @@ def test_what_moved_is_known_after_the_previous_run_is_pruned():
 
 def test_a_sum_over_groups_is_not_said_to_filter_rows():
     result = run("n\n1\n1\n1\n", sql("SELECT n FROM source GROUP BY n"))
-    assert "1 kept, 2 merged or filtered" in result.summary()
+    assert "1 kept, 2 filtered or merged" in result.summary()
     assert gather(result.folder).totals.filtered == 0

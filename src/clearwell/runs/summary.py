@@ -11,7 +11,7 @@ import polars as pl
 from clearwell.runs.folder import RunFolder
 from clearwell.runs.manifest import LoadRecord, Manifest, TableRecord
 
-WORDS = {"errors": "in error", "fewer": "merged or filtered"}
+WORDS = {"errors": "in error", "fewer": "filtered or merged"}
 """What a fate is called, where that is not its own name."""
 
 _EXAMPLES = 5
@@ -114,7 +114,9 @@ def table_counts(record: TableRecord) -> str:
         counts = [plural(record.rows, "row")]
     else:
         counts = [f"{rows_kept(record):,} kept"]
-    counts += [f"{count:,} {WORDS.get(fate, fate)}" for fate, count in fates(record).items() if count]
+    counts += [
+        f"{count:,} {WORDS.get(fate, fate)}" for fate, count in fates(record).items() if count
+    ]
     if warnings := record.total("warnings"):
         counts.append(plural(warnings, "warning"))
     if record.skipped:
