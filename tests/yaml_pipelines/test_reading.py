@@ -26,6 +26,8 @@ def test_anchors_and_merges():
 
 def test_tags(monkeypatch):
     monkeypatch.setenv("MONTH", "01")
+    write(".env", "MONTH=02\nYEAR=2026")
+    assert read("!env YEAR") == "2026"
     write("config.yaml", "month: !env MONTH\nzones: [1, 2]")
     write("parts/a.yaml", "inner: !include b.yaml")
     write("parts/b.yaml", "!config zones")

@@ -6,7 +6,6 @@ A plain scalar is a number or a boolean only if it looks like one. PyYAML's own 
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from typing import Any
 
 import yaml
 
+from clearwell.connectors.profiles import env_var
 from clearwell.errors import PhaserError, suggest
 from clearwell.records.values import JMESPath
 
@@ -250,7 +250,7 @@ def _from_environment(item: Item) -> Item:
     name, *default = item.value if item.value and isinstance(item.value, list) else [item]
     if not name.text or len(default) > 1:
         raise item.error("Write `!env NAME`, or `!env [NAME, default]`.")
-    if (text := os.environ.get(name.text)) is not None:
+    if (text := env_var(name.text, folder=item.file.parent)) is not None:
         return replace(item, value=text, text=text, variable=name.text)
     if not default:
         raise item.error(
