@@ -158,6 +158,7 @@ def test_names_that_look_like_code_work_as_keys_and_fields(place):
     place.load(rows, key="a, b")
     rows[0]["50%"] = "z"
     assert counts(place.load(rows, key="a, b")) == (0, 1, 0, 0)
+    assert place.read().to_dicts() == rows
 
 
 @pytest.mark.parametrize("mode", ["append", "replace"])

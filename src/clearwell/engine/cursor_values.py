@@ -41,8 +41,9 @@ class CursorValues:
         self.kind = start.kind if start else None
         self._label, self._lookback = label, tracking.lookback
         self._declared = isinstance(tracking.cursor, Column)
-        given = tracking.cursor
-        self._column = copy.copy(given) if isinstance(given, Column) else DateTimeColumn(self.name)
+        self._column: Column = DateTimeColumn(self.name, truncate=True)
+        if isinstance(tracking.cursor, Column):
+            self._column = copy.copy(tracking.cursor)
         self._unread: str | None = None
         self._found = False
         if start and names.fold(start.column) != names.fold(self.name):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import httpx
@@ -14,7 +16,7 @@ from clearwell.connectors.api import documents
 from clearwell.connectors.api.paging import ByNumber, ByOffset, Page, Paging, Turn
 from clearwell.connectors.remote import http
 from clearwell.connectors.remote.patience import RemoteError, persist
-from clearwell.errors import SourceError
+from clearwell.errors import PlaceError, SourceError
 from clearwell.model.source import Reading
 from clearwell.tables import json
 
@@ -27,18 +29,27 @@ _MOST_EMPTY_PAGES = 1000
 class Walk:
     """One reading's way through the pages."""
 
-    def __init__(self, api: Api, client: http.Client, reading: Reading) -> None:
-        self._api, self._client, self._reading = api, client, reading
+    def __init__(self, api: Api, reading: Reading) -> None:
+        self._api, self._reading = api, reading
         self._paging, self._path = api.paging, api.records
         params = {name: value for name, value in api.params.items() if value is not None}
         if api.since_param and reading.since_text is not None:
             params[api.since_param] = reading.since_text
         self._url = _with_params(http.parse(api.url), params)
+        headers = {"Accept": "application/json", **(api.access.headers or {})}
+        self._client = http.Client(str(self._url), replace(api.access, headers=headers))
         self._turns: set[str] = set()
         self._last_content = self._largest = self._empty = 0
 
     def __iter__(self) -> Iterator[list[Any]]:
-        """Each page's records."""
+        """Each page's records. Raises `SourceError`."""
+        try:
+            with closing(self._client):
+                yield from self._pages()
+        except PlaceError as error:
+            raise SourceError(self._client.scrub(str(error)), transient=error.transient) from None
+
+    def _pages(self) -> Iterator[list[Any]]:
         page = Page(None, [], None, number=0, read=0)
         turn: Turn = {}
         total, answered = None, self._url
@@ -115,8 +126,10 @@ class Walk:
     def _may_have_missed_pages(self, page: Page) -> bool:
         paging = self._paging
         told = type(paging) is Paging or paging.total or getattr(paging, "more", None)
-        if told or isinstance(paging, ByOffset) or self._path == ".":
+        if told or isinstance(paging, ByOffset):
             return False
+        if self._path == ".":  # then a field such as `next` is the record's own
+            return page.link is not None
         path = getattr(paging, "next", None)
         return path is None or documents.find(page.document, path) is documents.ABSENT
 
@@ -154,4 +167,8 @@ def _with_members(body: Any, members: dict[str, Any]) -> Any:
 
 def _complaint(response: httpx.Response) -> str | None:
     text = " ".join(http.opening_of(response).decode(errors="replace").split())
-    return f"It said: {text}" if 0 < len(text) <= 500 and not text.startswith("<") else None
+    return (
+        f"It said: {text.rstrip('.')}."
+        if 0 < len(text) <= 500 and not text.startswith("<")
+        else None
+    )

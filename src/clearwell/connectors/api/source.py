@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
 from dataclasses import replace
 from typing import Any, Self
 
@@ -16,8 +15,7 @@ from clearwell.connectors.lineage import Lineage
 from clearwell.connectors.records import records_batch
 from clearwell.connectors.remote import urls
 from clearwell.connectors.remote.access import Access
-from clearwell.connectors.remote.patience import failing_as
-from clearwell.errors import PhaserError, SourceError
+from clearwell.errors import PhaserError
 from clearwell.model.options import fill, named_options
 from clearwell.model.source import Batch, Reading, Source
 from clearwell.model.tracking import Tracking
@@ -99,17 +97,12 @@ class Api(Source):
 
     def read(self, reading: Reading) -> Iterator[Batch]:
         from clearwell.connectors.api.pages import Walk
-        from clearwell.connectors.remote.http import Client
 
-        read = 0
-        accepting = {"Accept": "application/json", **(self.access.headers or {})}
-        access = replace(self.access, headers=accepting)
-        with failing_as(SourceError), closing(Client(self.url, access)) as client:
-            for records in _gathered(Walk(self, client, reading)):
-                batch = records_batch(records, range(read + 1, read + len(records) + 1), self.label)
-                read += len(records)
-                source = urls.shown(self.url)
-                yield self.lineage.add(batch, reading, source) if self.lineage else batch
+        read, source = 0, urls.shown(self.url)
+        for records in _gathered(Walk(self, reading)):
+            batch = records_batch(records, range(read + 1, read + len(records) + 1), self.label)
+            read += len(records)
+            yield self.lineage.add(batch, reading, source) if self.lineage else batch
 
 
 def _gathered(pages: Iterable[list[Any]]) -> Iterator[list[Any]]:

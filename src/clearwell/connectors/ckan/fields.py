@@ -44,6 +44,7 @@ _NEW_TYPES = {
     "json": "json",
 }
 _SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
+_CELLS = "cells"  # a field's own name may look like a pattern to Polars
 _NAME_BYTES = 63
 _NUMBER = r"^([+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?|NaN)$"
 
@@ -80,7 +81,7 @@ class Field:
 
     def written(self, values: pl.Series) -> tuple[pl.Series, list[fitting.Misfit]]:
         """The input's `values` as text for the portal, and those that it would not keep exactly."""
-        fitted, misfits = fitting.fit(values, self.holds)
+        fitted, misfits = fitting.fit(values.alias(_CELLS), self.holds)
         if misfits:
             return fitted, misfits
         text = self._text(fitted)
@@ -95,6 +96,9 @@ class Field:
 
     def read(self, text: pl.Series) -> pl.Series:
         """A search's `text` as typed values. Where the type has no room for one, they stay text."""
+        return self._typed(text.alias(_CELLS)).alias(self.name)
+
+    def _typed(self, text: pl.Series) -> pl.Series:
         if self.holds.dtype == JSON or self.is_array:
             return text.replace("null", None).ext.to(JSON)
         if self._is_any_number:
@@ -102,10 +106,11 @@ class Field:
         if self.holds.dtype is None:
             return text
         values, lost = fitting.convert(text, self.holds.dtype)
-        return text if lost.any() else values.alias(text.name)
+        return text if lost.any() else values
 
     def comparable(self, text: pl.Series, *, searched: bool = False) -> pl.Series:
         """Text from `written`, or from a search, spelt so that equal values are equal text."""
+        text = text.alias(_CELLS)
         if self._is_any_number:
             odd = text.filter(text.str.contains(r"[eE]|^\+|^-?\.|^-0\.?0*$")).unique()
             plain = text.replace({each: f"{Decimal(each) or Decimal(0):f}" for each in odd})

@@ -127,7 +127,7 @@ class Landing:
         """Check every value, and find what must be sent."""
         load, resource, begun = self._load, self._resource, self._receipts.begun
         resumes = self._mode == "append" and not self._key and begun and begun.is_for(load)
-        comparison = Comparison(self._sent, [each.name for each in self._key])
+        comparison = Comparison(self._sent, self._key)
         digests, total = [], 0
         for batch in load.reread():
             text = rows.written(self._label, self._sent, batch)
@@ -141,7 +141,7 @@ class Landing:
                 "Pass allow_empty=True if that is meant."
             )
         if self._key and digests:
-            self._refuse_repeats(pl.concat(digests))
+            self._refuse_repeats(pl.concat(digests).select(comparison.key))
         if resource is None or not self._count:
             return Difference.all_new(total)
         if not (self._key or resumes):
@@ -150,9 +150,8 @@ class Landing:
         start = begun.rows_before if begun and resumes else 0
         return self._allowed(comparison.against(resource, digests, spared, start))
 
-    def _refuse_repeats(self, digests: pl.DataFrame) -> None:
+    def _refuse_repeats(self, key: pl.DataFrame) -> None:
         """The engine has checked only a key that was asked for, and not as the portal reads it."""
-        key = pl.DataFrame({str(at): digests[each.name] for at, each in enumerate(self._key)})
         unusable = ~pl.struct(pl.all()).is_first_distinct() | pl.any_horizontal(pl.all().is_null())
         for index in key.select(unusable)[:, 0].arg_true().head(1):
             raise DataError(

@@ -37,17 +37,14 @@ def written(label: str, fields: Sequence[Field], batch: pl.DataFrame) -> pl.Data
 
 
 def spared_keys(load: Load, key: Sequence[Field]) -> pl.DataFrame | None:
-    """The keys of the rejected rows, as they are compared, less those that no row could have."""
+    """The keys of the rejected rows, as text, less those that no row could have."""
     rows = load.spared()
     if rows is None:
         return None
     for field in key:
         while misfits := field.written(rows[str(field.source)])[1]:
             rows = rows.filter(~misfits[0][0].fill_null(False))
-    return pl.DataFrame(
-        field.comparable(field.written(rows[str(field.source)])[0]).alias(field.name)
-        for field in key
-    )
+    return pl.DataFrame(field.written(rows[str(field.source)])[0] for field in key)
 
 
 def place_of(load: Load, index: int) -> str:

@@ -199,7 +199,11 @@ class Client:
 
     def scrub(self, text: str) -> str:
         """`text` without the credentials, which a server may quote in its complaint."""
-        secrets = [value.rpartition(" ")[2] for value in self._private.values()]
+        secrets = [
+            value.rpartition(" ")[2]
+            for name, value in self._private.items()
+            if name not in ("accept", "content-type", "user-agent")
+        ]
         secrets += [self._home.password, (self._access.auth or ("", ""))[1]]
         secrets += [value for _, value in self._home.params.multi_items()]
         for secret in sorted(secrets, key=len, reverse=True):

@@ -1,0 +1,26 @@
+"""The trips job into a real CKAN, each time into a new data set."""
+
+import sys
+
+from support.ckan import run_ckan
+
+from benchmarks.harness import CLEARWELL, PROGRAMS, Bench
+from benchmarks.trips import trips_file
+
+
+def bench_insert(bench: Bench) -> None:
+    file = trips_file(bench.size(100_000))
+    with run_ckan() as portal:
+        ours, theirs = portal.with_new_package(), portal.with_new_package()
+        once = {"repeat": 1, "env": {"CKAN_API_KEY": portal.api_key, "CKAN_URL": portal.url}}
+        variables = (f"file={file}", f"url={portal.url}", f"package={ours.package}")
+        clearwell = bench.time(
+            *(*CLEARWELL, "run", PROGRAMS / "trips_ckan.py"),
+            *(f"--var={each}" for each in variables),
+            **once,
+        )
+        plain = bench.time(
+            sys.executable, PROGRAMS / "trips_ckan_plain.py", file, portal.url, theirs.package, **once
+        )
+        bench.agree(True, ours.rows("trips") == theirs.rows("trips"))
+    bench.faster("100,000 rows into CKAN, against posting chunks of 250", clearwell, plain, 1.5)

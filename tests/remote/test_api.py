@@ -1,0 +1,237 @@
+"""`Api` against a real HTTP server."""
+
+import base64
+import json
+import logging
+import time
+from pathlib import Path
+
+import pytest
+from support.remote import DROP, Reply
+from support.running import query
+
+from clearwell import Pipeline, RunFailed, Table
+from clearwell.connectors.api import Api
+from clearwell.errors import PhaserError
+
+RECORDS = [{"id": n} for n in range(1, 8)]
+SECRET = "s3cr3t-t0ken"
+
+
+def read(url, **options):
+    return Pipeline(source=Api(url, **options)).run().table().to_dicts()
+
+
+def refusal(url, **options):
+    with pytest.raises(RunFailed) as caught:
+        read(url, **options)
+    return str(caught.value)
+
+
+def three_from(start):
+    return RECORDS[int(start) : int(start) + 3]
+
+
+def after(request):
+    start = int(request.query.get("from", 0))
+    return start + 3 if start + 3 < len(RECORDS) else None
+
+
+def by_offset(request):
+    return {"data": three_from(request.query["offset"]), "meta": {"count": 7}}
+
+
+def by_page(request):
+    return three_from(3 * (int(request.query["page"]) - 1))
+
+
+def by_page_or_404(request):
+    return by_page(request) or Reply(status=404)
+
+
+def by_cursor(request):
+    return {"items": three_from(request.query.get("from", 0)), "meta": {"next": after(request)}}
+
+
+def by_last_id(request):
+    return {"data": three_from(request.query.get("from", 0)), "has_more": bool(after(request))}
+
+
+def by_header(request):
+    link = after(request) and f'</x?from=0>; rel="first", </x?from={after(request)}>; rel="next"'
+    return Reply(three_from(request.query.get("from", 0)), headers={"Link": link} if link else {})
+
+
+def by_link(request):
+    link = after(request) and {"@odata.nextLink": f"?from={after(request)}"}
+    return {"value": three_from(request.query.get("from", 0)), **(link or {})}
+
+
+@pytest.mark.parametrize(
+    ("server", "paging", "requests"),
+    [
+        (by_offset, "offset", 4),
+        (by_offset, {"style": "offset", "size": 1000}, 4),  # the server caps it at 3
+        (by_offset, {"style": "offset", "total": "meta.count"}, 3),
+        (by_page, "page", 4),
+        (by_page_or_404, "page", 4),
+        (by_cursor, {"style": "cursor", "param": "from", "next": "meta.next"}, 3),
+        (
+            by_last_id,
+            {"style": "cursor", "param": "from", "next": "data[-1].id", "more": "has_more"},
+            3,
+        ),
+        (by_header, "link", 3),
+        (by_header, None, 3),
+        (by_link, {"style": "link", "next": "@odata.nextLink"}, 3),
+    ],
+)
+def test_each_style_of_paging_gives_every_record_once(web, server, paging, requests):
+    assert read(web.serve("/x", server), paging=paging) == RECORDS
+    assert len(web.requests) == requests
+
+
+def test_a_body_is_posted_with_its_variables_and_paging(web):
+    def answer(request):
+        start = json.loads(request.body)["variables"].get("after", 0)
+        return {"data": {"nodes": three_from(start), "end": start + 3, "more": start < 4}}
+
+    paging = {"style": "cursor", "param": "variables.after", "next": "data.end"}
+    api = Api(
+        web.serve("/graphql", answer) + "?fixed=1",
+        records="data.nodes",
+        params={"q": "{city} & more"},
+        body={"query": "{ nodes {id} }", "variables": {"city": "{city}"}},
+        paging={**paging, "more": "data.more", "in_body": True},
+    )
+    assert Pipeline(source=api).run(variables={"city": 'K"öln'}).table().to_dicts() == RECORDS
+    last = web.requests[-1]
+    assert (last.method, last.query) == ("POST", {"fixed": "1", "q": 'K"öln & more'})
+    assert json.loads(last.body)["variables"] == {"city": 'K"öln', "after": 6}
+
+
+@pytest.mark.parametrize(
+    ("server", "paging", "advice"),
+    [
+        (by_link, None, "'next': '@odata.nextLink'"),
+        (by_cursor, {"style": "cursor", "next": "meta.nxet"}, "meta.next"),
+        (by_last_id, None, "has_more"),
+        ({"results": RECORDS, "count": 70}, None, "count"),
+        (by_header, "cursor", "Link header"),
+    ],
+)
+def test_a_first_page_is_not_taken_for_the_whole(web, server, paging, advice):
+    url = web.serve("/x", server)
+    assert advice in refusal(url, paging=paging)
+    assert read(url, paging="none")[:3] == RECORDS[:3]
+
+
+@pytest.mark.parametrize(
+    ("replies", "paging", "cause"),
+    [
+        ([RECORDS], "page", "page 2 repeats the page before it"),
+        ([{"data": RECORDS}, {"error": "quota spent"}], "page", "quota spent"),
+        ([{"data": RECORDS}, {"message": "later"}], "page", "no records at 'data'"),
+        ([RECORDS, Reply(status=404)], "page", "404"),
+        ([RECORDS, "<html><title>Down</title>"], "page", "web page ('Down')"),
+        ([RECORDS, '[{"id": 8}, {"i'], "page", "cut short"),
+        (["id\n1\n"], None, "read it with File"),
+        ([{"data": RECORDS, "n": 9}, {"data": []}], {"style": "page", "total": "n"}, "after 7"),
+        ([{"data": [each], "next_cursor": "a"} for each in RECORDS], "cursor", "circle"),
+        ([{"a": RECORDS, "b": RECORDS}], None, 'records="a", or records="b"'),
+        ([Reply({"detail": "bad date"}, status=400)], None, "bad date"),
+    ],
+)
+def test_a_reading_that_may_be_incomplete_fails(web, replies, paging, cause):
+    assert cause in refusal(web.serve("/x", *replies), paging=paging)
+
+
+def test_records_keep_their_values_across_pages(web, any_batch_size):
+    pages = [[{"id": 2**53 + 1, "n": 1}], [{"id": 2, "n": 2.5, "late": "01"}], []]
+    assert read(web.serve("/x", *pages), paging="page") == [
+        {"id": 2**53 + 1, "n": 1, "late": None},
+        {"id": 2, "n": 2.5, "late": "01"},
+    ]
+
+
+BASIC = "Basic " + base64.b64encode(f"änn:{SECRET}".encode()).decode()
+LOGINS = [
+    ({"token": f"{SECRET}\n"}, "Authorization", f"Bearer {SECRET}"),
+    ({"auth": ("änn", SECRET)}, "Authorization", BASIC),
+    ({"headers": {"X-Api-Key": SECRET}}, "X-Api-Key", SECRET),
+]
+
+
+@pytest.mark.parametrize(("login", "header", "value"), LOGINS)
+@pytest.mark.parametrize("way", ["redirect", "link"])
+def test_credentials_stay_with_their_server(web, other_web, login, header, value, way):
+    elsewhere = other_web.serve("/y", RECORDS[3:])
+    onward = Reply(RECORDS[:3], headers={"Link": f'<{elsewhere}>; rel="next"'})
+    moved = Reply(status=302, headers={"Location": elsewhere})
+    web.serve("/moved", moved if way == "redirect" else onward)
+    url = web.serve("/x", Reply(status=301, headers={"Location": "/moved"}))
+    assert read(url, params={"key": SECRET}, **login)[-4:] == RECORDS[3:]
+    assert [request.headers[header] for request in web.requests] == [value, value]
+    (request,) = other_web.requests
+    assert (request.headers[header], request.query) == (None, {})
+
+
+@pytest.mark.parametrize("login", [*(each[0] for each in LOGINS), {"params": {"key": SECRET}}])
+def test_credentials_are_in_no_message_log_or_file(web, login, caplog):
+    caplog.set_level(logging.INFO)
+    url = web.serve("/x", RECORDS, Reply(f"{SECRET} has expired", status=401))
+    rows = read(url, lineage=True, **login)
+    message = refusal(url, **login)
+    assert "401" in message
+    files = [path.read_bytes() for path in Path(".clearwell").rglob("*") if path.is_file()]
+    assert SECRET not in f"{rows} {message} {caplog.text} {files}"
+
+
+def test_retry_after_is_waited_for(web):
+    times = []
+
+    def noted(reply):
+        return lambda request: times.append(time.monotonic()) or reply
+
+    busy = Reply(status=429, headers={"Retry-After": "1"})
+    assert read(web.serve("/x", DROP, noted(busy), noted(RECORDS))) == RECORDS
+    assert times[1] - times[0] >= 1
+
+
+@pytest.mark.parametrize("wait", ["86400", "Fri, 31 Dec 2100 23:59:59 GMT"])
+def test_a_long_wait_is_left_to_a_later_run(web, wait):
+    url = web.serve("/x", Reply(status=503, headers={"Retry-After": wait}))
+    assert "Run again after that" in refusal(url)
+    assert len(web.requests) == 1
+
+
+def test_the_cursor_is_sent_as_the_api_spells_it(web):
+    def stamped(*minutes):
+        return [{"id": n, "at": f"2024-01-01T10:{n:02}:00Z"} for n in minutes]
+
+    url = web.serve("/x", stamped(1, 30), stamped(30, 25, 40), [])
+    api = Api(url, cursor="at", since_param="since", lookback="10m")
+    for _ in range(3):
+        Pipeline(source=api, target=Table("sqlite:///a.db", mode="append")).run()
+    assert query("a.db", "SELECT id FROM x") == [(1,), (30,), (25,), (40,)]
+    sent = [request.query.get("since") for request in web.requests]
+    assert sent == [None, "2024-01-01T10:20:00Z", "2024-01-01T10:30:00Z"]
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"paging": "ofset"}, "Did you mean 'offset'"),
+        ({"paging": {"style": "page", "sise": 5}}, "Did you mean 'size'"),
+        ({"paging": {"size": 5}}, "needs a style"),
+        ({"records": "a[["}, "JMESPath"),
+        ({"auth": "ann:pw"}, "pair"),
+        ({"token": ""}, "empty"),
+        ({"since_param": "since"}, "cursor="),
+        ({"headers": {"X-Key": "a\r\nX-Other: b"}}, "one line"),
+    ],
+)
+def test_a_wrong_option_is_named(web, options, advice):
+    with pytest.raises(PhaserError, match=advice):
+        read(web.url, **options)
+    assert not web.requests
