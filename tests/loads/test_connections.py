@@ -20,7 +20,9 @@ from support.running import fail, run, write
 from clearwell import PhaserError, Query, Table
 from clearwell.connectors.profiles import Profile
 from clearwell.connectors.sql import urls
+from clearwell.connectors.sql.connecting import connect
 from clearwell.engine import load
+from clearwell.errors import TargetError
 
 
 def test_a_profile_takes_its_values_from_the_environment_and_dot_env(postgres, monkeypatch):
@@ -115,6 +117,13 @@ def test_a_server_that_is_down_is_tried_again(scheme, monkeypatch, caplog):
     failure = fail("id\n1\n", target=Table(f"{scheme}://etl@127.0.0.1:{free_port()}/shop", "t"))
     assert failure.run.manifest.failure.retryable
     assert caplog.text.count("Trying again") == 4
+
+
+def test_a_mysql_server_gets_no_file_that_was_not_offered(mysql):
+    mysql.sql("CREATE TABLE t (line TEXT)")
+    with pytest.raises(TargetError, match="not offered"), connect(mysql.url) as database:
+        database.execute(f"LOAD DATA LOCAL INFILE '{write('private.txt', 'x')}' INTO TABLE t")
+    assert mysql.rows("t") == []
 
 
 def test_a_password_with_a_bare_slash_is_explained_and_not_shown():

@@ -9,7 +9,7 @@ import pytest
 from support.databases import on
 from support.running import fail, rows, run
 
-from clearwell import PhaserError, Pipeline, Query, Table, derive, settings
+from clearwell import PhaserError, Pipeline, Query, Run, Table, derive, settings
 
 REAL = ("sqlite", "duck", "postgres", "mysql")
 
@@ -121,6 +121,7 @@ def test_a_cursor_is_pushed_down_and_loses_no_tie(database, monkeypatch, kind, b
     monkeypatch.setattr(type(source), "read", counting)
     assert [row["id"] for row in rows(job.run())] == [3, 4]
     assert fetched == [2, 3, 4]
+    assert Run.open().table()["at"].to_list() == [last, late]
     assert [row[0] for row in database.rows("copy")] == [1, 2, 3, 4]
     database.sql("DROP TABLE copy")
     job.run()

@@ -86,11 +86,12 @@ def test_every_type_makes_the_round_trip_and_then_counts_as_unchanged(database):
 
 
 def test_mysql_loads_the_same_with_local_files_off(mysql):
+    ((before,),) = mysql.sql("SELECT @@local_infile")
     mysql.sql("SET GLOBAL local_infile = 0")
     try:
         run(EVERY_TYPE, target=Table(mysql.url, "things"))
     finally:
-        mysql.sql("SET GLOBAL local_infile = 1")
+        mysql.sql(f"SET GLOBAL local_infile = {before}")
     assert values(read_back(Table(mysql.url, "things"))) == values(EVERY_TYPE)
 
 

@@ -124,7 +124,7 @@ def _parse(path: Path) -> tuple[dict[str, dict[str, str]], list[re.Match[str]]]:
         references.append(reference)
         return f"\ue000{len(references) - 1}\ue001"
 
-    class TextLoader(yaml.SafeLoader):
+    class TextLoader(yaml.SafeLoader):  # type: ignore[misc]
         """Leaves a password such as `0123` or `no` as it is written."""
 
     for kind in ("int", "float", "bool", "timestamp"):

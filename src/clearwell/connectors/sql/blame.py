@@ -33,7 +33,7 @@ def refusal(
 ) -> DataError:
     """The error for a load that failed on a value or a constraint, with the line if one is."""
     database = plan.changes.database
-    found = None
+    found: tuple[int, Exception] | None = None
     with suppress(*database.errors, TargetError):
         if isinstance(error, RowRefused) and error.index is not None:
             found = error.index, error
@@ -62,8 +62,8 @@ def _search(
     with stage([*changes.fields, _NUMBER], numbered()) as staged:
 
         def make_room() -> None:
-            if plan.deletes and not plan.merges:
-                changes.clear()
+            if plan.deletes:
+                changes.delete_absent([staged]) if plan.merges else changes.clear()
 
         def attempt(start: int, end: int) -> Exception | None:
             part = f"(SELECT * FROM {staged} WHERE C0 >= {start} AND C0 < {end})"

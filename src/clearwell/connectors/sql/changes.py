@@ -85,6 +85,8 @@ class Changes:
         if changes:
             changed = " OR ".join(map(self._differs, self._others))
             where = f"{self._same_key} AND ({changed})"
+            needed = f"SELECT n.* FROM {self._unmatched(staged)} OR {changed}"
+            staged = self.database.set_aside(needed) or staged
             updated = self.database.execute(
                 self.database.update(self.table, staged, changes, where)
             )

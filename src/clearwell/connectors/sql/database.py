@@ -299,6 +299,10 @@ class Database(ABC):
         """The definitions of a staging table's columns."""
         return ", ".join(f"{field.staged} {self.staged_type(field)}" for field in staging.fields)
 
+    def set_aside(self, query: str) -> str | None:
+        """A table with a query's rows, where that is quicker than joining whole tables twice."""
+        return None
+
     def finish(self, table: Name, fields: Sequence[Field]) -> None:  # noqa: B027
         """Do what remains once the rows are in, inside their transaction."""
 

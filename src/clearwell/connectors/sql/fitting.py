@@ -122,12 +122,15 @@ def _parse_number(text: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Se
 def _parse_temporal(text: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Series]:
     kind = kind_of(dtype)
     pattern, spelling = _SPELLINGS[kind]
-    if kind == "datetime":
-        text = text.str.replace(f"^({_DAY})$", "$1 00:00:00")
-    text = text.str.replace(f"^({_DAY})T", "$1 ")
-    text = text.str.replace(r"(^| )(\d\d:\d\d)($|[Z+-])", "${1}${2}:00${3}")
+    spelt = text.str.contains(f"^{pattern}$")
+    if not spelt.all():
+        if kind == "datetime":
+            text = text.str.replace(f"^({_DAY})$", "$1 00:00:00")
+        text = text.str.replace(f"^({_DAY})T", "$1 ")
+        text = text.str.replace(r"(^| )(\d\d:\d\d)($|[Z+-])", "${1}${2}:00${3}")
+        spelt = text.str.contains(f"^{pattern}$")
     fitted = text.str.strptime(dtype, spelling, strict=False)  # type: ignore[arg-type]
-    lost = fitted.is_null() | ~text.str.contains(f"^{pattern}$")
+    lost = fitted.is_null() | ~spelt
     if getattr(dtype, "time_unit", None) == "us":
         lost |= text.str.contains(r"\.\d{6}0*[1-9]")
     return fitted, lost.fill_null(True) & text.is_not_null()

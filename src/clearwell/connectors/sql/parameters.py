@@ -9,7 +9,7 @@ from typing import Any
 from clearwell.errors import PhaserError
 from clearwell.model.options import fill
 
-_VARIABLE = re.compile(r"(?<!\{)\{[A-Za-z_]\w*\}(?!\})")
+_VARIABLE = re.compile(r"(?<!\{)\{[A-Za-z_]\w*(?::%[^{}]*)?\}(?!\})")
 
 
 def _tokens(backslashes: bool) -> re.Pattern[str]:
@@ -19,7 +19,7 @@ def _tokens(backslashes: bool) -> re.Pattern[str]:
         |(?P<quoted>"[^"]*"|`[^`]*`)
         |(?P<text>{escaped if backslashes else "'(?:[^']|'')*'"})
         |(?<![\w:\]")]):(?P<name>[A-Za-z_]\w*)
-        |(?P<variable>\w*\{{[A-Za-z_]\w*\}}\w*)""",
+        |(?P<variable>\w*\{{[A-Za-z_]\w*(?::%[^{{}}]*)?\}}\w*)""",
         re.VERBOSE | re.DOTALL,
     )
 
@@ -40,12 +40,12 @@ def with_variables(
     def replace(token: re.Match[str]) -> str:
         text = token[0]
         if token["text"] and _VARIABLE.search(text):
-            return bound(fill(text[1:-1].replace("''", "'"), variables))
+            return bound(fill(text[1:-1].replace("''", "'"), variables, place=False))
         if token["text"]:
             return fill(text, {})
         if token["variable"] and _VARIABLE.fullmatch(text):
-            fill(text, variables)  # for its error
-            return bound(variables[text[1:-1]])
+            filled = fill(text, variables, place=False)
+            return bound(filled if ":" in text else variables[text[1:-1]])
         if token["variable"] or (token["quoted"] and _VARIABLE.search(text)):
             raise PhaserError(
                 f"A variable in a query is a value, so it cannot be part of the name {text}. "

@@ -15,7 +15,7 @@ from clearwell.connectors.sql.columns import Field
 from clearwell.connectors.sql.database import Database, Staging
 from clearwell.connectors.sql.preparing import Job, prepare
 from clearwell.connectors.sql.receipts import Receipts
-from clearwell.connectors.sql.rows import Rows, storable
+from clearwell.connectors.sql.rows import Rows, meanwhile, storable
 from clearwell.errors import DataError, TargetError
 from clearwell.model.target import Load, Loaded
 
@@ -88,10 +88,12 @@ class _Landing:
             def apply(existed: bool) -> Loaded:
                 if existed and self.plan.merges:  # another load has just made the table
                     raise _changed(database)
-                deleted = changes.clear() if existed and self.plan.deletes else 0
+                deleted, batches = 0, iter(rows)
+                if existed and self.plan.deletes:
+                    deleted, batches = meanwhile(changes.clear, batches)
                 columns = {changes.column(field): field for field in changes.fields}
                 if columns:
-                    database.copy(changes.table, columns, rows, self.load.scratch)
+                    database.copy(changes.table, columns, batches, self.load.scratch)
                 _refuse_empty(database, self.job, self.rows.count)
                 return Loaded(inserted=self.rows.count, deleted=deleted)
 

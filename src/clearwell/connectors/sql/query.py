@@ -36,8 +36,9 @@ class Query(SqlSource):
         cursor: Any = None,
         lookback: Any = None,
         skip_unchanged: bool = False,
+        lineage: Any = False,
     ) -> None:
-        super().__init__(url, Tracking.of(cursor, lookback, skip_unchanged))
+        super().__init__(url, Tracking.of(cursor, lookback, skip_unchanged), lineage)
         if not isinstance(sql, str) or not sql.strip():
             raise PhaserError(f"A Query needs the text of a query, not {sql!r}.")
         if not isinstance(parameters, Mapping | None):

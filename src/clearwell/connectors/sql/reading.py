@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from clearwell.connectors.lineage import Lineage
 from clearwell.connectors.sql import urls
 from clearwell.connectors.sql.connecting import connect
 from clearwell.connectors.sql.database import Database, Result
@@ -22,10 +23,11 @@ from clearwell.tables.names import fold
 class SqlSource(Source):
     """Rows from a database, in bounded batches and in their own types."""
 
-    def __init__(self, url: str, tracking: Tracking) -> None:
+    def __init__(self, url: str, tracking: Tracking, lineage: Any) -> None:
         urls.check_url(url)
         self.url = url
         self.tracking = tracking
+        self.lineage = Lineage.of(lineage)
 
     @abstractmethod
     def select(self, database: Database, since: Any) -> Result:
@@ -36,7 +38,9 @@ class SqlSource(Source):
             result = self.select(database, reading.since)
             reading.fixed_schema = result.fixed_schema
             try:
-                yield from (Batch(rows, self.label) for rows in result)
+                for rows in result:
+                    batch = Batch(rows, self.label)
+                    yield self.lineage.add(batch, reading, self.label) if self.lineage else batch
             finally:
                 result.batches.close()
 

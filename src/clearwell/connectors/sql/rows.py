@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain
 
 import polars as pl
 
+from clearwell import settings
 from clearwell.connectors.sql.columns import Field
 from clearwell.connectors.sql.database import Database
 from clearwell.connectors.sql.fitting import Misfit, fit
@@ -72,6 +76,20 @@ class Rows:
             f"{'the value' if text is None else json.dumps(text)} {why}. "
             "Nothing was loaded. Mend the value, or change the table's column."
         )
+
+
+def meanwhile(
+    work: Callable[[], int], batches: Iterator[pl.DataFrame]
+) -> tuple[int, Iterator[pl.DataFrame]]:
+    """The result of the database's `work`, and `batches`, some of which are made during it."""
+    early: deque[pl.DataFrame] = deque()
+    with ThreadPoolExecutor(1, thread_name_prefix="clearwell") as thread:
+        done = thread.submit(work)
+        for batch in batches:
+            early.append(batch)
+            if done.done() or sum(each.estimated_size() for each in early) > settings.SPOOL_BYTES:
+                break
+    return done.result(), chain((early.popleft() for _ in range(len(early))), batches)
 
 
 def storable(database: Database, fields: Sequence[Field], rows: pl.DataFrame) -> pl.DataFrame:

@@ -53,8 +53,9 @@ class Table(SqlSource, Target):
         cursor: Any = None,
         lookback: Any = None,
         skip_unchanged: bool = False,
+        lineage: Any = False,
     ) -> None:
-        super().__init__(url, Tracking.of(cursor, lookback, skip_unchanged))
+        super().__init__(url, Tracking.of(cursor, lookback, skip_unchanged), lineage)
         if name is not None and not (isinstance(name, str) and name):
             raise PhaserError(f"A table's name is text, not {name!r}.")
         self.name = name
@@ -94,9 +95,9 @@ class Table(SqlSource, Target):
         return resolved
 
     def named_after(self, source: object) -> Self:
-        if self.tracking:
+        if self.tracking or self.lineage:
             raise PhaserError(
-                f"The target {self.label} has cursor= or skip_unchanged=. Give them to the source."
+                f"{self.label} is a target. Give cursor=, skip_unchanged= and lineage= to a source."
             )
         named = copy.copy(self)
         named.name = self.name or getattr(source, "table_name", None)

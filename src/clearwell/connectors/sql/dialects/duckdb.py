@@ -103,8 +103,9 @@ class DuckDB(Database):
         )
         schema = pl.Schema(zip(names.distinct(each[0] for each in described), dtypes, strict=True))
         picked = ", ".join(f"{pick} AS c{at}" for at, pick in enumerate(picks))
-        cursor = self.run(f"SELECT {picked} FROM {inner}", values)
-        return Result(_frames(cursor.to_arrow_reader(settings.batch_rows(len(schema))), schema))
+        text, *bound = self.bind(f"SELECT {picked} FROM {inner}", values)
+        rows = self.connection.sql(text, params=bound[0] if bound else None)
+        return Result(_frames(rows.to_arrow_reader(settings.batch_rows(len(schema))), schema))
 
     def _readable(self, column: str, declared: str) -> tuple[str, pl.DataType]:
         if _is_nested(declared):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -82,7 +83,7 @@ class MySQL(Database):
     @classmethod
     @contextmanager
     def connect(cls, address: Address, access: Access) -> Iterator[Self]:
-        connection = pymysql.connect(
+        connection = mysql_transfer.Connection(
             host=address.host,
             port=address.port or 0,
             user=address.user,
@@ -182,16 +183,15 @@ class MySQL(Database):
 
     def holds(self, declared: str) -> Holds:
         plain = declared.removesuffix(_IN_UTC).partition(" COLLATE ")[0]
-        (name, *flags), sizes = split_type(plain)[0].split(), split_type(plain)[1]
+        name, sizes = _type_name(plain), split_type(plain)[1]
         if (name, sizes) == ("tinyint", [1]):
             return Holds(pl.Boolean())
         if bits := _BITS.get(name):
-            least = 0 if "unsigned" in flags else -(2 ** (bits - 1))
+            least = 0 if "unsigned" in plain else -(2 ** (bits - 1))
             dtype = pl.UInt64() if bits == 64 and not least else pl.Int64()
             return Holds(dtype, bounds=(least, least + 2**bits - 1) if bits < 64 else None)
         if name.endswith(("text", "blob")):
-            dtype = pl.String() if name.endswith("text") else pl.Binary()
-            return Holds(dtype, octets=_OCTETS[name[:-4]])
+            return Holds(pl.String() if "text" in name else pl.Binary(), octets=_OCTETS[name[:-4]])
         if name == "decimal" and sizes[0] > DECIMAL_DIGITS:
             return Holds()
         if name in ("float", "double") and sizes:  # these round to their scale
@@ -248,12 +248,15 @@ class MySQL(Database):
 
     def staged_table(self, staging: Staging) -> str:
         indexed = [
-            field.staged + ("(64)" if "text" in field.column.type.lower().split()[0] else "")
+            field.staged + "(64)" * _type_name(field.column.type).endswith(("text", "blob"))
             for field in staging.key
-            if "blob" not in field.column.type.lower()
         ]
         index = f", KEY ({', '.join(indexed)})" if indexed else ""
         return f"({self.staged_columns(staging)}{index}){self.table_options}"
+
+
+def _type_name(declared: str) -> str:
+    return re.split(r"\W", declared.lower(), maxsplit=1)[0]
 
 
 def _is_text(field: Field) -> bool:

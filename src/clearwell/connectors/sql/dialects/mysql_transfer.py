@@ -45,6 +45,26 @@ _RESULT_TYPES: dict[int, pl.DataType] = {
 }
 
 
+class Connection(pymysql.connections.Connection):  # type: ignore[misc]
+    """Sends the server no file but the one that is offered. The driver's would send any."""
+
+    offered: Path | None = None
+    _awaits_result = False
+
+    def _read_query_result(self, unbuffered: bool = False) -> Any:
+        self._awaits_result = True
+        return super()._read_query_result(unbuffered)
+
+    def _read_packet(self, *args: Any) -> Any:
+        first, self._awaits_result = self._awaits_result, False
+        packet = super()._read_packet(*args)
+        asked = packet.get_all_data()[1:] if first and packet.is_load_local_packet() else None
+        if asked is not None and not (self.offered and asked == bytes(self.offered)):
+            self._force_close()
+            raise pymysql.ProgrammingError(0, "the server asked for a file that was not offered")
+        return packet
+
+
 def write(
     database: Database,
     table: str,
@@ -92,7 +112,7 @@ def _decoded(field: Field, value: str) -> str:
 def _load_file(
     database: Database, table: str, columns: Mapping[str, Field], batch: pl.DataFrame, scratch: Path
 ) -> Any:
-    settings_ = [
+    decodings = [
         f"{name} = {value}"
         for name, field in columns.items()
         if (value := _decoded(field, f"@{field.staged}")) != f"@{field.staged}"
@@ -101,13 +121,13 @@ def _load_file(
         name if _decoded(field, "") == "" else f"@{field.staged}" for name, field in columns.items()
     ]
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        path = Path(folder, "rows.tsv")
+        path = database.connection.offered = Path(folder, "rows.tsv")
         batch.with_columns(pl.col(pl.String).str.replace_many(_ESCAPES)).write_csv(
             path, include_header=False, separator="\t", quote_style="never", null_value="\\N"
         )
         return database.run(
             f"LOAD DATA LOCAL INFILE :path INTO TABLE {table} CHARACTER SET utf8mb4 "
-            f"({', '.join(targets)}){' SET ' if settings_ else ''}{', '.join(settings_)}",
+            f"({', '.join(targets)}){' SET ' if decodings else ''}{', '.join(decodings)}",
             {"path": str(path)},
         )
 

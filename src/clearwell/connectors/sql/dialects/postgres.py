@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,6 @@ from typing import Any, ClassVar, Self
 import polars as pl
 import xxhash
 
-from clearwell import settings
 from clearwell.connectors.sql.columns import STANDARD_TYPES, Field, Stored
 from clearwell.connectors.sql.database import (
     Access,
@@ -29,13 +29,13 @@ from clearwell.tables import json
 
 try:
     import psycopg
+    from psycopg.copy import QueuedLibpqWriter
 
     from clearwell.connectors.sql.dialects import postgres_copy
 except ImportError:
     raise missing_extra("postgres", "A PostgreSQL table") from None
 
 _LONGEST_NAME = 63
-_CELLS_AT_ONCE = 100_000  # about what a socket holds, so that the server works while we encode
 _PASSING = ("08", "40", "53300", "55P03", "57P")
 # A failure to connect has no code, only words.
 _LASTING = re.compile("authenticat|password|does not exist|pg_hba|certificate|SSL was required")
@@ -43,6 +43,7 @@ _LASTING = re.compile("authenticat|password|does not exist|pg_hba|certificate|SS
 # Not through to_regclass, whose cache may not know of a table that was made while we waited.
 _THE_TABLE = """(SELECT c.oid FROM pg_class c JOIN pg_namespace s ON s.oid = c.relnamespace
     WHERE s.nspname = :schema AND c.relname = :table)"""
+# A trigger may fill in a null, so with one the server is left to judge them.
 _COLUMNS = f"""
     SELECT a.attname, CASE WHEN t.typtype = 'd' THEN format_type(t.typbasetype, t.typtypmod)
         ELSE format_type(a.atttypid, a.atttypmod) END,
@@ -142,7 +143,14 @@ class Postgres(Database):
     def begin(self, table: Name) -> None:
         # At a stricter level, it would not see the receipt of the load that it had waited for.
         self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        self.execute("SET LOCAL jit = off")  # compiling a merge takes longer than it saves
         self._lock(*table)
+
+    def set_aside(self, query: str) -> str:
+        name = f"_clearwell_changed_{secrets.token_hex(6)}"
+        self.execute(f"CREATE TEMPORARY TABLE {name} ON COMMIT DROP AS {query}")
+        self.execute(f"ANALYZE {name} (C1)")
+        return name
 
     def create(self, table: Name, definitions: Iterable[str]) -> None:
         # IF NOT EXISTS does not see what another transaction is making, and then collides with it.
@@ -164,12 +172,13 @@ class Postgres(Database):
         # In binary, jsonb is its text after a version number.
         versioned = [field.staged for field in columns.values() if field.column.type == "jsonb"]
         statement = f"COPY {table} ({', '.join(columns)}) FROM STDIN (FORMAT binary)"
-        with self.connection.cursor() as cursor, cursor.copy(statement) as copy:
+        cursor = self.connection.cursor()
+        # A thread of psycopg's sends one batch while the next is encoded.
+        with cursor.copy(statement, writer=QueuedLibpqWriter(cursor)) as copy:
             copy.write(postgres_copy.HEADER)
             for batch in map(json.as_plain_text, rows):
                 batch = batch.with_columns(("\1" + batch[name]).alias(name) for name in versioned)
-                for part in batch.iter_slices(settings.batch_rows(batch.width, _CELLS_AT_ONCE)):
-                    copy.write(postgres_copy.encode(part))
+                copy.write(postgres_copy.encode(batch))
             copy.write(postgres_copy.TRAILER)
 
     @contextmanager

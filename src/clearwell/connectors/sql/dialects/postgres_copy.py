@@ -19,12 +19,13 @@ Array = np.ndarray[Any, Any]
 
 _EPOCH_DAYS = 10_957  # from 1970 to 2000, where PostgreSQL counts from
 _NEGATIVE = 0x4000
+_CACHED_BYTES = 1 << 19  # filled at once, so that a pass for each column stays in the cache
 
 
 def encode(rows: pl.DataFrame) -> memoryview:
     """The bytes of `rows`, whose text and JSON are plain text columns."""
     # Neighbours that have one width in every row are gathered into a run, and placed together.
-    runs: list[list[Array]] = [[np.full(rows.height, rows.width, np.int16)]]
+    runs: list[list[Array]] = [[_same(rows.height, np.int16(rows.width))]]
     gaps: list[tuple[Array, Array | pl.Series]] = []  # after each run: widths, and the values
     for values in rows.get_columns():
         content: Array | pl.Series
@@ -32,13 +33,13 @@ def encode(rows: pl.DataFrame) -> memoryview:
             content = values.cast(pl.Binary)
             lengths = content.bin.size().cast(pl.Int32).fill_null(-1).to_numpy()
         elif values.null_count() == rows.height:
-            runs[-1].append(np.full(rows.height, -1, np.int32))
+            runs[-1].append(_same(rows.height, np.int32(-1)))
             continue
         else:
-            parts = _parts(values.drop_nulls())
+            parts = _parts(values.drop_nulls() if values.has_nulls() else values)
             width = sum(part.itemsize for part in parts)
             if not values.has_nulls():
-                runs[-1] += [np.full(rows.height, width, np.int32), *parts]
+                runs[-1] += [_same(rows.height, np.int32(width)), *parts]
                 continue
             content = _records(parts)
             lengths = np.where(values.is_null().to_numpy(), -1, width).astype(np.int32)
@@ -46,6 +47,10 @@ def encode(rows: pl.DataFrame) -> memoryview:
         gaps.append((np.maximum(lengths, 0), content))
         runs.append([])
     return _assemble(rows.height, [_records(run) for run in runs if run], gaps)
+
+
+def _same(count: int, value: Any) -> Array:
+    return np.broadcast_to(value, count)
 
 
 def _assemble(
@@ -86,8 +91,11 @@ def _records(parts: Sequence[Array]) -> Array:
     """The parts side by side, big-endian, as one opaque record for each row."""
     layout = np.dtype([("", part.dtype.newbyteorder(">")) for part in parts])
     records = np.empty(len(parts[0]), layout)
-    for name, part in zip(layout.names or (), parts, strict=True):
-        records[name] = part
+    step = max(_CACHED_BYTES // layout.itemsize, 256)
+    for start in range(0, len(records), step):
+        block = records[start : start + step]
+        for name, part in zip(layout.names or (), parts, strict=True):
+            block[name] = part[start : start + step]
     return records.view(f"V{layout.itemsize}")
 
 
@@ -101,16 +109,15 @@ def _row_by_row(columns: Sequence[pl.Series]) -> bytes:
 
 def _parts(values: pl.Series) -> list[Array]:
     """The numbers that make up each of `values`, none of which is null."""
-    dtype, physical = values.dtype, values.to_physical()
+    dtype = values.dtype
     if isinstance(dtype, pl.Decimal):
-        return _numeric(physical, dtype.scale)
+        return _numeric(values.to_physical(), dtype.scale)
+    physical = values.to_physical().to_numpy()
     if dtype == pl.Date:
-        physical -= _EPOCH_DAYS
-    elif dtype == pl.Datetime:
-        physical -= _EPOCH_DAYS * 86_400_000_000
-    elif dtype == pl.Time:
-        physical //= 1000
-    return [physical.to_numpy()]
+        return [physical - _EPOCH_DAYS]
+    if dtype == pl.Datetime:
+        return [physical - _EPOCH_DAYS * 86_400_000_000]
+    return [physical // 1000 if dtype == pl.Time else physical]
 
 
 def _numeric(units: pl.Series, scale: int) -> list[Array]:

@@ -90,6 +90,7 @@ class SQLite(Database):
         return text, [_storable(to_series("", [each]))[0] for each in (given[0] if given else ())]
 
     def read(self, sql: str, values: Parameters = None, stored: Sequence[Stored] = ()) -> Result:
+        self.execute("PRAGMA query_only = OFF")
         declared = [column.holds.dtype for column in stored or self._result_columns(sql, values)]
         self.execute("PRAGMA query_only = ON")
         cursor = self.run(sql, values)
