@@ -25,6 +25,8 @@ SAME = {
     "spaces after quotes": CLEAN.replace("Bo Li", '"Bo Li" '),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
+    "a DOS end mark": CLEAN + "\x1a",
+    "many blank lines": "\n" * 300 + CLEAN,
     "a BOM": "\ufeff" + CLEAN,
     "no last break": CLEAN.rstrip(),
     "all quoted": '"id","name","net"\n"1","Ann","2.5"\n"2","Bo Li","3"\n"3","Cy",""\n',
@@ -133,6 +135,12 @@ def test_malformed_rows_are_errors_with_their_lines_and_nothing_shifts():
     assert "pad_rows=True" in found[3]
     assert "never closes" in found[4]
     assert "text after a closing quote" in found[7]
+
+
+def test_each_of_many_open_quotes_is_an_error():
+    run = read('a,b\n1,2\n' + 'x",",\n' * 9 + "3,4\n", policy="drop_row")
+    assert lines(run) == [2, 12]
+    assert list(faults(run)) == list(range(3, 12))
 
 
 def test_short_rows_can_be_padded():

@@ -86,6 +86,10 @@ def test_text_stays_text_where_a_type_would_lose_or_guess(cells, remark, any_bat
     assert remark in summary
 
 
+def test_a_name_is_not_a_pattern():
+    assert rows(run("*,^a$\n1,2.5\n", infer_types())) == [{"*": 1, "^a$": 2.5}]
+
+
 def test_every_value_is_seen():
     many = list(map(str, range(30_000)))
     assert inferred([*many, "2.5"])[0][-2:] == [29_999.0, 2.5]

@@ -45,6 +45,11 @@ def test_a_late_key_or_type_widens_the_table():
     assert table.tail(3).rows() == [(1, None), (2.5, 2**53 + 1), (3, 123456789012345678901)]
 
 
+def test_odd_keys_and_empty_records():
+    assert cells(read('{"a": 1, "": 2}\n', "in.jsonl")) == [("a", "column"), (1, 2)]
+    assert lines(read("{}\n{}\n", "in.jsonl")) == [1, 2]
+
+
 def test_a_bad_line_is_a_row_error(any_batch_size):
     deep = '{"a": ' + "[" * 5000 + "]" * 5000 + "}"
     run = read(LINES + '{"id": 3,\n7\n' + deep + "\n" + LINES, "in.jsonl", "drop_row")

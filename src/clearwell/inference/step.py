@@ -74,11 +74,11 @@ def _learn_zones(table: WholeTable, columns: dict[str, Column]) -> None:
 
 def _cast(batch: pl.DataFrame, columns: dict[str, Column]) -> pl.DataFrame:
     quick = batch.select(
-        typed.quick(column(name), batch[name]).alias(name) for name, typed in columns.items()
+        typed.quick(column(name), batch[name].alias("text")).alias(name) for name, typed in columns.items()
     )
     done = []
     for name, typed in columns.items():
-        values, reasons = typed.finish(batch[name], quick[name])
+        values, reasons = typed.finish(batch[name].alias("text"), quick[name].alias("text"))
         if reasons is not None and reasons.null_count() < len(reasons):
             at = reasons.is_not_null().arg_true()[0]
             raise DataError(

@@ -50,6 +50,7 @@ class _Tally:
     def see(self, cells: pl.Series) -> None:
         if cells.null_count() == len(cells):
             return
+        cells = cells.alias("text")  # Polars would take a name such as `*` for a pattern
         if cells.dtype == JSON:
             if cells.ext.storage().str.contains(r"^\s*[\[{]").any():
                 self.is_nested = True

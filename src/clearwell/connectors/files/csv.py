@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from itertools import chain, islice
+from itertools import chain
 
 import polars as pl
 
@@ -18,7 +18,8 @@ from clearwell.model.source import FAULT_SCHEMA, Batch, Reading
 from clearwell.tables.identity import LINE
 
 _PHYSICAL_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_ENOUGH_BYTES = 1 << 20  # to settle a dialect, even where they make few lines
+_ENOUGH_BYTES = 1 << 20  # to settle a dialect, if they make at least
+_ENOUGH_LINES = 20
 
 
 class CsvFile:
@@ -206,19 +207,18 @@ class _Records:
 
 
 def _top(blocks: Iterator[bytes], count: int) -> tuple[list[bytes], list[bytes]]:
-    """The first blocks, and the first `count` lines in them."""
+    """The first blocks, and their lines as far as `count` that are not blank."""
     taken: list[bytes] = []
     lines: list[bytes] = []
+    size, least = 0, count - layout.HEAD_RECORDS + _ENOUGH_LINES
     for block in blocks:
         taken.append(block)
-        lines += [each[0] for each in islice(_PHYSICAL_LINE.finditer(block), count - len(lines))]
-        if len(lines) == count:
-            break
-    size = 0
-    for at, line in enumerate(lines):
-        size += len(line)
-        if size > _ENOUGH_BYTES and at > count - layout.HEAD_RECORDS + 20:
-            return taken, lines[:at]
+        for found in _PHYSICAL_LINE.finditer(block):
+            lines.append(found[0])
+            size += len(found[0])
+            count -= not found[0].isspace()
+            if not count or (size > _ENOUGH_BYTES and len(lines) > least):
+                return taken, lines
     return taken, lines
 
 

@@ -142,7 +142,7 @@ class Parser:
             pl.when(pl.col("cells") == 1).then(pl.lit("cell")).otherwise(pl.lit("cells")),
             advice.otherwise(
                 pl.lit(
-                    f"Put quotes around a cell that holds {self._delimiter!r}".replace("{", "{{")
+                    f"Put quotes around a cell that holds {self._delimiter!r}"
                 )
             ),
         )
@@ -165,19 +165,22 @@ class Parser:
         irregular = (~regular).arg_true()
         lines = physical.to_list() if len(irregular) else []
         rewritten: dict[int, str | None] = {}
-        broken, done, end = [], 0, len(physical)
+        broken, done, hopeless, end = [], 0, 0, len(physical)
         for start in irregular:
             if start < done:
                 continue
-            rest = map(lines.__getitem__, range(start, len(lines)))
+            # A quote that is open where an earlier one was will fail where that did.
+            stop = start + 1 if start < hopeless else len(lines)
+            rest = map(lines.__getitem__, range(start, stop))
             reader = csv.reader(rest, delimiter=self._delimiter, strict=True)
             try:
                 cells = next(reader)
             except csv.Error as error:
                 unclosed = "expected after" not in str(error)
-                if unclosed and not last and self._carry(lines[start:]):
+                if unclosed and not last and start >= hopeless and self._carry(lines[start:]):
                     end = start
                     break
+                hopeless = max(hopeless, start + reader.line_num - 1)
                 is_open = unclosed or reader.line_num > 1
                 fault = NEVER_CLOSES if is_open else "has text after a closing quote"
                 advice = '. Quote the whole cell, and write each quote in it as ""'

@@ -21,7 +21,8 @@ from clearwell.connectors.files import limits, text
 from clearwell.connectors.records import Fault, records_batch
 from clearwell.errors import SourceError
 from clearwell.model.source import Batch, Reading
-from clearwell.tables.identity import numbers
+from clearwell.tables.identity import IDENTITY, numbers
+from clearwell.tables.names import distinct
 from clearwell.tables.values import to_frame
 
 _SAMPLE_LINES = 200
@@ -110,7 +111,7 @@ class FlatRecords:
         if not all(map(_is_flat, records)):
             return False
         keys = dict.fromkeys(key for record in records for key in record)
-        if not 0 < len(keys) <= _MOST_KEYS:
+        if not 0 < len(keys) <= _MOST_KEYS or distinct(keys) != list(keys):
             return False
         # The fullest record shows the keys' order best.
         schema = to_frame(sorted(records, key=len, reverse=True)).schema
@@ -143,8 +144,16 @@ def _spellings(key: str) -> str:
 
 
 def _batch(records: list[Any], lines: list[int], origin: str, faults: list[Fault]) -> Batch:
-    keys = {key for record in records if type(record) is dict for key in record}
+    keys = dict.fromkeys(key for record in records if type(record) is dict for key in record)
     limits.check_columns(origin, len(keys))
+    if any(not key.strip() or key in IDENTITY for key in keys):
+        # A blank key is named alike in every batch, wherever it stands among the others.
+        given = (key if key.strip() else "column" for key in keys)
+        names = dict(zip(keys, distinct(given), strict=True))
+        records = [
+            {names[key]: value for key, value in each.items()} if type(each) is dict else each
+            for each in records
+        ]
     return records_batch(records, lines, origin, faults)
 
 

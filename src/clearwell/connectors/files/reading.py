@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
 import xxhash
 from polars.exceptions import PolarsError
 
+from clearwell import settings
 from clearwell.connectors.files import excel, formats, json, limits, rejects, unpacking
 from clearwell.connectors.files.csv import CsvFile
 from clearwell.connectors.files.csv_pool import Pool
@@ -24,6 +26,7 @@ from clearwell.tables.rejects import is_rejects
 from clearwell.tables.whole import stream
 
 _MOST_NOTES = 12
+_PARQUET_BATCHES = 6
 
 
 def checksum(files: Sequence[Found]) -> str:
@@ -152,8 +155,13 @@ def _parquet(path: Path, origin: str) -> Iterator[Batch]:
     start = 1
     try:
         rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        limits.check_columns(origin, len(rows.collect_schema()))
-        for frame in stream(rows):
+        width = len(rows.collect_schema())
+        limits.check_columns(origin, width)
+        # Given the whole file, Polars would read far ahead of what is taken.
+        size = settings.batch_rows(width) * _PARQUET_BATCHES
+        height = max(rows.select(pl.len()).collect().item(), 1)
+        windows = (rows.slice(at, size) for at in range(0, height, size))
+        for frame in chain.from_iterable(map(stream, windows)):
             yield Batch(frame, origin, pl.int_range(start, start + frame.height, eager=True))
             start += frame.height
     except PolarsError as error:

@@ -41,7 +41,7 @@ def blocks(part: Part, encoding: str) -> Iterator[bytes]:
                 f"{part.origin} has a line of more than {limits.RECORD_BYTES >> 20} MB, "
                 "which is the limit. Check that it is the right file."
             )
-    if rest:
+    if rest not in (b"", b"\x1a"):  # with which DOS programs end a file
         yield rest
 
 
