@@ -138,7 +138,7 @@ def test_malformed_rows_are_errors_with_their_lines_and_nothing_shifts():
 
 
 def test_each_of_many_open_quotes_is_an_error():
-    run = read('a,b\n1,2\n' + 'x",",\n' * 9 + "3,4\n", policy="drop_row")
+    run = read("a,b\n1,2\n" + 'x",",\n' * 9 + "3,4\n", policy="drop_row")
     assert lines(run) == [2, 12]
     assert list(faults(run)) == list(range(3, 12))
 

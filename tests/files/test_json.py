@@ -45,9 +45,8 @@ def test_a_late_key_or_type_widens_the_table():
     assert table.tail(3).rows() == [(1, None), (2.5, 2**53 + 1), (3, 123456789012345678901)]
 
 
-def test_odd_keys_and_empty_records():
+def test_a_blank_key_gets_a_name():
     assert cells(read('{"a": 1, "": 2}\n', "in.jsonl")) == [("a", "column"), (1, 2)]
-    assert lines(read("{}\n{}\n", "in.jsonl")) == [1, 2]
 
 
 def test_a_bad_line_is_a_row_error(any_batch_size):

@@ -74,7 +74,8 @@ def _learn_zones(table: WholeTable, columns: dict[str, Column]) -> None:
 
 def _cast(batch: pl.DataFrame, columns: dict[str, Column]) -> pl.DataFrame:
     quick = batch.select(
-        typed.quick(column(name), batch[name].alias("text")).alias(name) for name, typed in columns.items()
+        typed.quick(column(name), batch[name].alias("text")).alias(name)
+        for name, typed in columns.items()
     )
     done = []
     for name, typed in columns.items():

@@ -140,11 +140,7 @@ class Parser:
             f"has {{}} {{}} where the header has {reach}. {{}}",
             "cells",
             pl.when(pl.col("cells") == 1).then(pl.lit("cell")).otherwise(pl.lit("cells")),
-            advice.otherwise(
-                pl.lit(
-                    f"Put quotes around a cell that holds {self._delimiter!r}"
-                )
-            ),
+            advice.otherwise(pl.lit(f"Put quotes around a cell that holds {self._delimiter!r}")),
         )
         ragged = records.filter(~fits).select("line", value="text", message=message)
         good = records.filter(fits)
