@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from support.cleaning_steps import STEPS, orders
 from support.running import clearwell, events, rows, run, write
-from support.translation import both_ways, define, records
+from support.translation import both_ways, define, records, untranslated
 
 import clearwell as cw
 from clearwell import (
@@ -136,6 +136,34 @@ def test_a_partial_function():
     assert (len(rows(result)), ways(result)) == (1, [("columns", "")])
 
 
+def test_a_built_in_function_as_a_step():
+    assert rows(both_ways(NUMBERS, filter_rows(len))) == NUMBERS
+
+
+@pytest.mark.parametrize("unit", ["ms", "ns"])
+def test_datetimes_in_other_units(unit):
+    @row_step
+    def later(row):
+        return {"at": row["at"].isoformat(), "same": row["at"]}
+
+    moments = pl.Series("at", [-1500, -1, 0, 1999, 10**12]).cast(pl.Datetime(unit))
+    assert ways(both_ways(moments.to_frame(), later)) == [("columns", "")]
+
+
+def test_a_long_function():
+    lines = "".join(f"    row['n'] = (row['n'] * 3 + {at}) % 1000\n" for at in range(200))
+    step = row_step(define(f"def step(row):\n{lines}    return row")["step"])
+    assert ways(both_ways(NUMBERS, step)) == [("columns", "")]
+
+
+def test_loops_within_loops_are_given_up():
+    loops = "sum(row['n'] + a for a in range(999) for b in range(999) for c in range(999))"
+    step = filter_rows(define(f"step = lambda row: row['n'] < 99 or {loops}")["step"])
+    ((way, why),) = ways(run(NUMBERS, step))
+    assert way == "python"
+    assert why.endswith("makes the function too long to translate")
+
+
 class Twice(Transformer):
     def __init__(self, field):
         self.field = field
@@ -204,6 +232,22 @@ def _halved(value):
 def test_fix_functions(column, any_batch_size):
     source = "n,word\n-4,a\n3, é \nx,\n,1.5\n8,b c\n"
     assert ways(both_ways(source, columns=[column])) == [("columns", "")]
+
+
+def test_a_fix_function_sees_what_another_has_changed(any_batch_size):
+    def outcome():
+        state = {"last": 0}
+
+        def remember(word):
+            state["last"] += 1
+            return word
+
+        added = IntColumn("n", fix_value_fn=lambda n: n + state["last"])
+        return rows(run(NUMBERS, columns=[added, Column("word", fix_value_fn=remember)]))
+
+    with untranslated():
+        expected = outcome()
+    assert outcome() == expected
 
 
 def test_show_names_the_fix_function_or_method_that_stays_in_python():

@@ -5,7 +5,8 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import polars as pl
 
@@ -18,7 +19,13 @@ from clearwell.runs.manifest import StepRecord
 from clearwell.tables.pieces import Chunk, merge
 from clearwell.tables.values import to_series, to_values
 
+if TYPE_CHECKING:
+    from clearwell.translator import ValueProgram
+
 _Problem = tuple[int, str, Policy | None]
+
+_programs: WeakKeyDictionary[Column, dict[pl.DataType, ValueProgram | str]] = WeakKeyDictionary()
+"""The translated fix functions of a run's own copy of a column, or why they stay in Python."""
 
 
 class Trouble(NamedTuple):
@@ -52,7 +59,7 @@ def fix_cells(
     column: Column, values: pl.Series, failed: pl.Series | None, record: StepRecord
 ) -> tuple[pl.Series, Trouble | None]:
     """The column's `fix_value` of each value that has not `failed`. One that fails is kept."""
-    worked = "" if column.overrides("fix_value") else _as_expressions(column, values)
+    worked = "" if column.overrides("fix_value") else _as_expressions(column, values, record)
     if isinstance(worked, str):
         _note(record, column, worked)
         return _each(values, column.fix_value, failed, keep=True)
@@ -71,13 +78,20 @@ def fix_cells(
     return _finished(merge(values.name, chunks, order, None), values, problems)
 
 
-def _as_expressions(column: Column, values: pl.Series) -> tuple[list[pl.Series], pl.Series] | str:
-    # Each batch is translated afresh: another column's code may have changed what this one reads.
-    fixes = [
-        given if isinstance(given, str) and getattr(builtins, given, None) is not fix else fix
-        for given, fix in zip(column.fix_value_fn, column.fix_functions, strict=True)
-    ]
-    program = translate(lambda package: package.ValueProgram(fixes, column.default, values.dtype))
+def _as_expressions(
+    column: Column, values: pl.Series, record: StepRecord
+) -> tuple[list[pl.Series], pl.Series] | str:
+    programs = _programs.setdefault(column, {})
+    program = programs.get(values.dtype)
+    # Code that has run in Python since, for another column, may have changed what this one reads.
+    if program is None or (record.ran_as == "python" and not isinstance(program, str)):
+        fixes = [
+            given if isinstance(given, str) and getattr(builtins, given, None) is not fix else fix
+            for given, fix in zip(column.fix_value_fn, column.fix_functions, strict=True)
+        ]
+        program = programs[values.dtype] = translate(
+            lambda translator: translator.ValueProgram(fixes, column.default, values.dtype)
+        )
     try:
         return program if isinstance(program, str) else program.run(values)
     except POLARS_FAULTS as error:

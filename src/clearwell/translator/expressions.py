@@ -253,7 +253,7 @@ class Expressions(Containers, ABC):
 
     def _on_set(self, node: ast.Set) -> Value:
         values = [self.evaluate(each) for each in node.elts]
-        return self.apply("set", *values, real=lambda *members: frozenset(members))
+        return self.apply("set", *values, real=lambda *members: set(members))
 
     def _on_list(self, node: ast.List) -> Value:
         values = list(map(self.evaluate, node.elts))
@@ -311,7 +311,7 @@ class Expressions(Containers, ABC):
 
     def each_of(self, holder: Value, body: Body, view: str = "keys") -> None:
         """Do `body` for each member of `holder`, or of this `view` of a dict."""
-        if isinstance(holder, Known) and type(holder.value) is frozenset:
+        if isinstance(holder, Known) and type(holder.value) in (set, frozenset):
             raise Untranslatable("loops over a set, whose order is not fixed")
         entries, is_dict = self.contents(holder), self.is_dict(holder)
         if len(entries) > _MOST_ITEMS:

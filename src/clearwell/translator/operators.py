@@ -180,8 +180,8 @@ class Operators(Machine):
         try:
             if spec:
                 return self.apply("format", value, Known(spec))
-            if isinstance(value, Known) and type(value.value) in (dict, list):
-                raise Untranslatable("writes a whole dict or list as text")
+            if isinstance(value, Known) and type(value.value) is set:
+                raise Untranslatable("writes a set as text, whose order is not fixed")
             if not isinstance(value, Cells):
                 return self.apply(how, value)
             return self.branch(

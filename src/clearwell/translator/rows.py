@@ -67,7 +67,8 @@ class RowReader(Statements):
             self._original = self._original.set(self.graph, name, value)
         keywords: Keywords = {name: Known(value) for name, value in self._callee.keywords.items()}
         with suppress(PathEnded):
-            self.call(self._callee.function, [self.allocate(self._original)], keywords)
+            row = self.allocate(self._original)
+            self.finish(self.call(self._callee.function, [row], keywords))
         graph = self.graph
         fates = {policy_for(kind, self._policy) for kind in (*self.raised, Exception)}
         self.may_stop |= "stop_now" in fates or any(

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from fractions import Fraction
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -152,7 +153,7 @@ def _fits(value: Any) -> bool:
 def held(kind: Kind, values: list[Any]) -> pl.Series:
     """Constants of one kind, or None, in the form that expressions work on."""
     if isinstance(kind, Fixed):
-        units = [None if each is None else int(each.scaleb(kind.places)) for each in values]
+        units = [None if each is None else int(Fraction(each) * 10**kind.places) for each in values]
         return pl.Series(units, dtype=pl.Int128)
     return pl.Series(values, dtype=DTYPES[kind])
 
@@ -181,6 +182,9 @@ def read(column: pl.Expr, dtype: pl.DataType) -> Part | None:
             return Part(kind, column)
         if dtype.base_type() in _NARROWER.get(kind, ()):
             return Part(kind, column.cast(own))
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone in (None, "UTC"):
+        kind = UtcDatetime if dtype.time_zone else datetime
+        return Part(kind, column.dt.cast_time_unit("us"))
     if isinstance(dtype, pl.Decimal) and dtype.scale <= MOST_PLACES:
         return Part(Fixed(dtype.scale), column.to_physical())
     return Part(Opaque(dtype), column)
