@@ -199,6 +199,7 @@ def login(address: Address) -> dict[str, Any]:
         options.setdefault("authenticator", "SNOWFLAKE_JWT")
     given = {
         "account": (address.host or "").removesuffix(".snowflakecomputing.com"),
+        "port": address.port,
         "user": address.user,
         "password": address.password,
         "database": address.database,
