@@ -1,11 +1,13 @@
 """The trips job into a real CKAN, each time into a new data set."""
 
 import sys
-
-from support.ckan import run_ckan
+from pathlib import Path
 
 from benchmarks.harness import CLEARWELL, PROGRAMS, Bench
 from benchmarks.trips import trips_file
+
+sys.path.append(str(Path(__file__).parents[2] / "tests"))
+from support.ckan import run_ckan
 
 
 def bench_insert(bench: Bench) -> None:
@@ -20,7 +22,12 @@ def bench_insert(bench: Bench) -> None:
             **once,
         )
         plain = bench.time(
-            sys.executable, PROGRAMS / "trips_ckan_plain.py", file, portal.url, theirs.package, **once
+            sys.executable,
+            PROGRAMS / "trips_ckan_plain.py",
+            file,
+            portal.url,
+            theirs.package,
+            **once,
         )
         bench.agree(True, ours.rows("trips") == theirs.rows("trips"))
     bench.faster("100,000 rows into CKAN, against posting chunks of 250", clearwell, plain, 1.5)

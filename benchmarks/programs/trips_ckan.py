@@ -2,7 +2,8 @@
 
 from trips_clearwell import clean
 
-import clearwell as cw
+from clearwell import Pipeline
+from clearwell.connectors.ckan import Ckan
 
-target = cw.Ckan("{url}", "{package}", "trips", mode="replace")
-trips = cw.Pipeline("trips", source="{file}", phases=[clean], target=target)
+target = Ckan("{url}", "{package}", "trips", mode="replace")
+trips = Pipeline("trips", source="{file}", phases=[clean], target=target)

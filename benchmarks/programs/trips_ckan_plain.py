@@ -14,7 +14,9 @@ client = httpx.Client(headers={"Authorization": os.environ["CKAN_API_KEY"]}, tim
 
 
 def call(action, **data):
-    return client.post(f"{url}/api/3/action/{action}", json=data).raise_for_status().json()["result"]
+    return (
+        client.post(f"{url}/api/3/action/{action}", json=data).raise_for_status().json()["result"]
+    )
 
 
 with open(file, newline="") as opened:

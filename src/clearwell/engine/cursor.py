@@ -28,7 +28,6 @@ from clearwell.tables.identity import numbers
 
 MOST_REMEMBERED = 1_000_000
 _HASH_BYTES = 8
-_VALUE = pl.col("value")
 
 
 class Cursor:
@@ -170,7 +169,8 @@ class Cursor:
             ]
         if met is not None:
             # Rows with no value, and those of the future, outlast the others.
-            group = _VALUE.is_null() if self._last is None else _VALUE > pl.lit(self._last)
+            value = pl.col("value")
+            group = value.is_null() if self._last is None else value > pl.lit(self._last)
             for _, rows in met.sort("hash").group_by(group.alias("group"), maintain_order=True):
                 hashes = struct.pack(f"<{rows.height}Q", *rows["hash"])
                 seen.append(Seen(values.to_text(rows["value"].max()), hashes))

@@ -86,7 +86,7 @@ class CursorValues:
             raise SourceError(
                 f"The cursor {self.name!r} of {self._label} has {self._unread!r}, which is not a "
                 "number, date or time. Pass a declared column as cursor=: a DateColumn with its "
-                f"format, or Column({self.name!r}) for text that rises in the order of its characters."
+                f"format, or Column({self.name!r}) for text that rises in alphabetical order."
             )
 
     def _cast(self, cells: pl.Series) -> pl.Series:

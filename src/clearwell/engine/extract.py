@@ -98,7 +98,7 @@ def _identified(batch: Batch, scope: StepScope) -> pl.DataFrame:
     counts.rows_in += height
     counts.rows_out += height
     if batch.faults is not None and not batch.faults.is_empty():
-        # These never became rows, so they count down from zero and leave no gaps among those that did.
+        # These never became rows, so they count down from zero and leave no gaps among the rest.
         ids = -numbers(counts.rows_in - counts.rows_out + 1, batch.faults.height)
         faults = identify(batch.faults, ids, batch.origin, batch.faults["line"])
         counts.rows_in += faults.height

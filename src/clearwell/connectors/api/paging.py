@@ -45,7 +45,7 @@ class Paging:
         style = given.pop("style", None)
         if style is None and isinstance(option, Mapping):
             raise PhaserError(f"paging needs a style. {suggest('', _STYLES)}")
-        style = {None: "link", False: "none"}.get(style, style) if not style else style
+        style = "link" if style is None else style or "none"
         kind = _STYLES[one_of("paging", style, _STYLES)]
         valid = [each.name for each in fields(kind)]
         for name, value in given.items():

@@ -92,7 +92,7 @@ class Client:
     ) -> Iterator[httpx.Response]:
         """One try at a GET, or at a POST of the JSON `body`. The answer is still to be read.
 
-        Raises `RemoteError` unless the status is 2xx. `explain` may take the reason from the answer.
+        Raises `RemoteError` unless the status is 2xx. `explain` takes the reason from a refusal.
         """
         place = shown(str(url))
         try:
