@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -36,22 +36,28 @@ class Pairs(NamedTuple):
 
 def paired(old: WholeTable, new: WholeTable, key: Sequence[tuple[str, str]]) -> Iterator[Pairs]:
     """Pair the rows by `key`, which names each of its columns in both tables."""
-    if list(key) == [(ID, ID)] and _ascends(old) and _ascends(new):
-        yield from _walk(old, new)
-        return
     old_schema, new_schema = old.schema, new.schema
+    size = settings.batch_rows(max(len(old_schema), len(new_schema))) * _BATCHES_PER_BUCKET
+    if list(key) == [(ID, ID)]:
+        yield from _walk(_in_order_of_id(old, size), _in_order_of_id(new, size))
+        return
     olds = _keyed(old, [(name, new_schema[other]) for name, other in key])
     news = _keyed(new, [(name, old_schema[other]) for other, name in key])
-    size = settings.batch_rows(max(len(old_schema), len(new_schema))) * _BATCHES_PER_BUCKET
     count = max(old.height, new.height) // size + 1
-    if count == 1:
-        yield _join(pl.concat(olds), pl.concat(news))
+    bucket = pl.col(KEY).hash() % count
+    yield from map(
+        _join, _regrouped(olds, bucket, count, size), _regrouped(news, bucket, count, size)
+    )
+
+
+def _in_order_of_id(table: WholeTable, size: int) -> Iterator[pl.DataFrame]:
+    if _ascends(table):
+        yield from _placed(table)
         return
-    with tempfile.TemporaryFile() as file:
-        for left, right in zip(
-            _buckets(olds, count, file), _buckets(news, count, file), strict=True
-        ):
-            yield _join(_read(left, file), _read(right, file))
+    starts = table.lazy().select(pl.col(ID).sort().gather_every(size)).collect()[ID]
+    bucket = pl.lit(starts).search_sorted(pl.col(ID), side="right") - 1
+    for rows in _regrouped(_placed(table), bucket, len(starts), size):
+        yield rows.sort(ID)
 
 
 def _ascends(table: WholeTable) -> bool:
@@ -71,11 +77,10 @@ def _placed(table: WholeTable) -> Iterator[pl.DataFrame]:
         start += batch.height
 
 
-def _walk(old: WholeTable, new: WholeTable) -> Iterator[Pairs]:
+def _walk(old: Iterator[pl.DataFrame], ahead: Iterator[pl.DataFrame]) -> Iterator[Pairs]:
     """Both tables are in the order of their ids, so one pass over each will do."""
-    ahead = _placed(new)
     waiting = next(ahead)
-    for left in _placed(old):
+    for left in old:
         last = left[ID][-1] if left.height else 0
         while waiting.is_empty() or waiting[ID][-1] < last:
             if (more := next(ahead, None)) is None:
@@ -111,33 +116,40 @@ def _common(values: pl.Series, other: pl.DataType) -> pl.Series:
     return text.str.replace(r"^([0-9]{4}-[0-9]{2}-[0-9]{2})T", "${1} ")
 
 
-def _buckets(batches: Iterable[pl.DataFrame], count: int, file: IO[bytes]) -> list[list[range]]:
-    """Write the rows to `file`, and return where the pieces of each bucket of keys are."""
+def _regrouped(
+    batches: Iterable[pl.DataFrame], bucket: pl.Expr, count: int, size: int
+) -> Iterator[pl.DataFrame]:
+    """The rows of each of `count` buckets in turn. They wait in a temporary file."""
+    if count == 1:
+        yield pl.concat(batches)
+        return
     pieces: list[list[range]] = [[] for _ in range(count)]
+    with tempfile.TemporaryFile() as file:
+        for batch in _gathered(batches, size):
+            empty, marked = batch.clear(), batch.with_columns(bucket.alias(_BUCKET))
+            parts = marked.partition_by(_BUCKET, as_dict=True, include_key=False)
+            for (number,), rows in parts.items():
+                start = file.tell()
+                file.write(rows.write_ipc(None, compression="lz4").getbuffer())
+                pieces[number].append(range(start, file.tell()))
+        for own in pieces:
+            frames = [empty]
+            for piece in own:
+                file.seek(piece.start)
+                frames.append(pl.read_ipc(file.read(len(piece))))
+            yield pl.concat(frames, rechunk=True)
 
-    def write(bucket: int, rows: pl.DataFrame) -> None:
-        start = file.tell()
-        file.write(rows.write_ipc(None, compression="lz4").getbuffer())
-        pieces[bucket].append(range(start, file.tell()))
 
+def _gathered(batches: Iterable[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:
+    """Batches of at least `size` rows, since each is cut into many pieces that cost alike."""
+    waiting: list[pl.DataFrame] = []
     for batch in batches:
-        marked = batch.with_columns((pl.col(KEY).hash() % count).alias(_BUCKET))
-        for (bucket,), rows in marked.partition_by(
-            _BUCKET, as_dict=True, include_key=False
-        ).items():
-            write(bucket, rows)
-    for bucket in range(count):
-        if not pieces[bucket]:
-            write(bucket, batch.clear())
-    return pieces
-
-
-def _read(pieces: list[range], file: IO[bytes]) -> pl.DataFrame:
-    frames = []
-    for piece in pieces:
-        file.seek(piece.start)
-        frames.append(pl.read_ipc(file.read(len(piece))))
-    return pl.concat(frames, rechunk=True)
+        waiting.append(batch)
+        if sum(map(len, waiting)) >= size:
+            yield pl.concat(waiting, rechunk=True)
+            waiting = []
+    if waiting:
+        yield pl.concat(waiting, rechunk=True)
 
 
 def positions(old: pl.Series, new: pl.Series) -> pl.DataFrame:
