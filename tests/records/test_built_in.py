@@ -1,7 +1,7 @@
 import pytest
-from support.running import events, rows, run, write
+from support.running import events, query, rows, run, write
 
-from clearwell import PhaserError, Transformer
+from clearwell import PhaserError, Table, Transformer
 from clearwell.records import (
     ExcludeWhenValuesMatchPossibilities,
     ExpandJsonField,
@@ -103,6 +103,13 @@ def test_an_api_is_paged_by_offset(web):
     assert result.table()["n"].to_list() == [1, 2, 3]
 
 
+def test_an_unchanged_file_can_be_skipped():
+    source = FileExtractor.local(write("in.csv", PETS), skip_unchanged=True)
+    for _ in range(2):
+        run(source, target=Table("sqlite:///a.db", "pets", mode="append"))
+    assert query("a.db", "SELECT count(*) FROM pets") == [(4,)]
+
+
 def test_a_range():
     assert rows(run(IterableExtractor.range(2, 7, 2))) == [{"index": n} for n in (2, 4, 6)]
 
@@ -117,6 +124,7 @@ def test_a_range():
             "Did you mean",
         ),
         (lambda: SwitchTransformer("a", {}, normalization={"do_lowercase": True}), "Did you mean"),
+        (lambda: FileExtractor.local(["a", "b"], cursor="id"), "need a single path"),
         (lambda: FileExtractor([{"type": "locl"}]), "Did you mean 'local'"),
     ],
 )

@@ -253,6 +253,15 @@ def test_it_works_inside_a_running_event_loop():
     assert asyncio.run(cell()) == NUMBERS[1::2]
 
 
+def test_a_transformer_may_run_a_phase_of_its_own():
+    class Inner(Transformer):
+        async def transform_record(self, record):
+            for each in Phase("inner", [Even()]).run([record, {"n": 0}]):
+                yield each
+
+    assert run(NUMBERS[:2], Inner()).table()["n"].to_list() == [0, 2, 0]
+
+
 def test_what_is_not_a_record_is_rejected_with_its_number():
     result = run(FromList([{"n": 1}, 5]), error_policy="drop_row")
     assert events(result, "kind", "line", "value") == [("dropped", 2, "5")]

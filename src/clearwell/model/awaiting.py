@@ -24,6 +24,9 @@ def wait_for(coroutine: Coroutine[Any, Any, Result]) -> Result:
         _of_thread.loop = asyncio.new_event_loop()
         weakref.finalize(threading.current_thread(), _of_thread.loop.close)
     loop = _of_thread.loop
+    if loop.is_running():  # a step is itself running a pipeline
+        with ThreadPoolExecutor(1, thread_name_prefix="clearwell") as thread:
+            return thread.submit(wait_for, coroutine).result()
     try:
         asyncio.get_running_loop()
     except RuntimeError:

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from clearwell.errors import PhaserError, suggest
 from clearwell.model.user_code import explain, where
 from clearwell.pipeline import Pipeline, intercept_run
+from clearwell.project.modules import search_first
 
 _YAML = (".yaml", ".yml")
 _BLOCK_LISTS = ("blocks.yaml", "metadata.yaml")
@@ -157,8 +158,7 @@ def _only(pipeline: Pipeline, found: dict[str, Pipeline], started: list[Pipeline
 def _import(path: Path) -> Any:
     """Run the file as Python would, with its folder on the path, though not as `__main__`."""
     path = path.resolve()
-    if str(path.parent) not in sys.path:
-        sys.path.insert(0, str(path.parent))
+    search_first(path.parent)
     name = f"clearwell_pipeline_{path.stem}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None

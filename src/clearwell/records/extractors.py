@@ -82,6 +82,9 @@ class FileExtractor(Source):
                 self.files.append(source if isinstance(source, File) else File(source))
         if not self.files:
             raise PhaserError("FileExtractor needs at least one file.")
+        if len(self.files) > 1 and any(file.tracking for file in self.files):
+            raise PhaserError("cursor and skip_unchanged need a single path, glob or URL.")
+        self.tracking = self.files[0].tracking
 
     @classmethod
     def local(cls, globs: str | Sequence[str], **options: Any) -> Self:

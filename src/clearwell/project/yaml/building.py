@@ -21,6 +21,7 @@ from clearwell.model.plan import MAIN_SOURCE, REJECTS
 from clearwell.model.user_code import explain
 from clearwell.phase import Phase
 from clearwell.pipeline import Pipeline
+from clearwell.project.modules import search_first
 from clearwell.project.yaml import imports
 from clearwell.project.yaml.document import Item, LocatedError, Reference, read_yaml, scalar
 from clearwell.project.yaml.vocabulary import (
@@ -54,8 +55,8 @@ _SPOKEN = {
 
 def pipeline_of(path: Path) -> Pipeline:
     """The pipeline in a YAML file of either form. By default it is named after the file."""
-    imports.search_first(Path())
-    imports.search_first(path.parent)
+    search_first(Path())
+    search_first(path.parent)
     root = read_yaml(path)
     if not root.value:
         raise root.error("The file is empty. Give it a source, or a list of steps.")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import pkgutil
 import sys
-from pathlib import Path
 from typing import Any
 
 import clearwell
@@ -13,12 +12,6 @@ from clearwell import records
 from clearwell.errors import suggest
 from clearwell.model.user_code import explain, is_users
 from clearwell.project.yaml.document import Item
-
-
-def search_first(folder: Path) -> None:
-    """Let `import` find the modules in `folder`."""
-    if (entry := str(folder.resolve())) not in sys.path:
-        sys.path.insert(0, entry)
 
 
 def find(path: str, item: Item) -> Any:
