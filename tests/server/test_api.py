@@ -9,6 +9,8 @@ import pytest
 from support.running import clearwell, write
 from support.serving import loaded, pipeline, serving, until
 
+from clearwell.server.views import MANY_ROWS
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
@@ -128,6 +130,13 @@ def test_events_are_searched_and_pages_show_cells_as_text(server):
         html = server.owner.get(f"/runs/{run['run_id']}?tab={tab}").raise_for_status().text
         assert "<b>x" not in html
         assert "&lt;b&gt;x" in html
+
+
+def test_the_diff_of_a_large_run_comes_after_its_page(server):
+    write(server.folder / "data/large.csv", "n\nodd\n" + "1\n" * MANY_ROWS)
+    page = f"/runs/{server.ended(server.start('reader', file='large'))['run_id']}?tab=diff"
+    assert "Going through the rows" in server.owner.get(page).text
+    until(lambda: "1 removed" in server.owner.get(page).text)
 
 
 def test_a_backfill_in_the_queue_shares_its_parts_with_the_command(server):

@@ -33,7 +33,8 @@ def rows(context):
         os._exit(9)
     return [{{"run": context.run_id, "month": str(context.get("month"))}}]
 
-{name} = Pipeline("{name}", source=rows, target=Table("sqlite:///out.db", "{name}", mode="append"), {options})
+target = Table("sqlite:///out.db", "{name}", mode="append")
+{name} = Pipeline("{name}", source=rows, target=target, {options})
 """
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -12,6 +13,7 @@ from pathlib import Path
 from clearwell.blocks.graph import read_graph
 from clearwell.errors import PhaserError, suggest
 from clearwell.project.discovery import definition_files
+from clearwell.runs.store import Store
 from clearwell.server.apart import call_apart
 from clearwell.server.database import NotFoundError
 from clearwell.server.survey import Survey, survey
@@ -24,6 +26,12 @@ _SECONDS_TO_IMPORT = 60
 _SECONDS_TO_WAIT = 15
 
 _Stamps = dict[Path, tuple[int, int] | None]
+
+
+@functools.cache
+def store_at(working_dir: str | None) -> Store:
+    """One `Store` for each working folder, as a new one on S3 would list its bucket again."""
+    return Store(working_dir)
 
 
 class Catalog:

@@ -13,8 +13,7 @@ import msgspec
 
 from clearwell import settings
 from clearwell.model.operation import Operation
-from clearwell.runs.store import Store
-from clearwell.server.catalog import Catalog
+from clearwell.server.catalog import Catalog, store_at
 from clearwell.server.queue import Job, Queue
 from clearwell.unattended.attempt import Attempt
 from clearwell.unattended.description import Description
@@ -144,7 +143,7 @@ class Dispatcher:
         for job in self._queue.select(over, name):
             ended.append((job.finished_at or 0, job.status == "succeeded"))
         if upstream := self._catalog.pipelines.get(name):
-            for entry in Store(upstream.working_dir).entries(10, pipeline=name, dry_run=False):
+            for entry in store_at(upstream.working_dir).entries(10, pipeline=name, dry_run=False):
                 if entry.status != "running":
                     start = datetime.fromisoformat(entry.started_at).timestamp()
                     ended.append((start + entry.seconds, entry.status == "succeeded"))

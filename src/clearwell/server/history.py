@@ -15,7 +15,7 @@ from clearwell.redaction import redact
 from clearwell.runs.folder import RunFolder
 from clearwell.runs.ledger import Entry
 from clearwell.runs.store import Store
-from clearwell.server.catalog import Catalog
+from clearwell.server.catalog import Catalog, store_at
 from clearwell.server.database import ConflictError, NotFoundError
 from clearwell.server.dispatcher import mailbox_of
 from clearwell.server.logs import tail
@@ -155,6 +155,6 @@ class History:
     def _stores(self, pipeline: str | None) -> list[Store]:
         if pipeline is not None:
             known = self._catalog.pipelines.get(pipeline)
-            return [Store(known.working_dir if known else None)]
+            return [store_at(known.working_dir if known else None)]
         folders = {None, *(each.working_dir for each in self._catalog.pipelines.values())}
-        return [Store(folder) for folder in folders]
+        return [store_at(folder) for folder in folders]

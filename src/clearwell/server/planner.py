@@ -11,6 +11,7 @@ from clearwell.engine.runner import stored_request
 from clearwell.model.schedule import Schedule, time_variables
 from clearwell.runs.ledger import variables_key
 from clearwell.runs.store import Store
+from clearwell.server.catalog import store_at
 from clearwell.server.queue import Queue
 from clearwell.unattended.description import Description
 from clearwell.unattended.order import Order
@@ -63,7 +64,7 @@ class Planner:
         """Queue a run for each set of like successes of the pipelines that this one follows."""
         for upstream in upstreams:
             since = self._mark(pipeline.name, f"after {upstream.name}", now)
-            store = Store(upstream.working_dir)
+            store = store_at(upstream.working_dir)
             entries = store.entries(
                 _UPSTREAM_RUNS_SEARCHED, pipeline=upstream.name, status="succeeded", dry_run=False
             )

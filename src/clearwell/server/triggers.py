@@ -45,8 +45,8 @@ def check_words(variables: Mapping[str, Any], free_text: Collection[str], advice
         others = [text for text in _texts_in(value) if not _WORD.fullmatch(text)]
         if others and name not in free_text:
             raise PhaserError(
-                f"The variable {name!r} cannot be {others[0][:80]!r}. Send a number, or one word of "
-                f"letters, digits and _ . : + -. {advice}"
+                f"The variable {name!r} cannot be {others[0][:80]!r}. Send a number, or one "
+                f"word of letters, digits and _ . : + -. {advice}"
             )
 
 

@@ -80,7 +80,8 @@ def _graph(pipeline: Pipeline) -> tuple[list[Box], list[Any]]:
     boxes = {name: Box(name, "source", name, source.label) for name, source in sources.items()}
     last = next(iter(sources))
     for phase in definition.phases:
-        inputs = [phase.input or last, *phase.needs]
+        asked = [name for step in phase.steps for name in step.tables_needed([*boxes])]
+        inputs = list(dict.fromkeys([phase.input or last, *phase.needs, *asked]))
         boxes |= {name: Box(name, "source", name) for name in inputs if name not in boxes}
         steps = ["columns"] * bool(phase.columns) + [step.name for step in phase.steps]
         boxes[phase.name] = Box(phase.name, "phase", phase.name, ", ".join(steps), inputs)

@@ -44,7 +44,7 @@ def command(
     except ModuleNotFoundError as error:
         raise missing_extra("server", "clearwell serve") from error
 
-    if home := os.environ.get("CLEARWELL_HOME"):
+    if (home := os.environ.get("CLEARWELL_HOME")) and "://" not in home:
         os.environ["CLEARWELL_HOME"] = os.path.abspath(home)
     os.chdir(folder)
     chosen = os.environ.pop("CLEARWELL_TOKEN", None)  # so that no run inherits it

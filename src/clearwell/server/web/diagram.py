@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from clearwell.unattended.description import Box
 
-_WIDTH, _HEIGHT = 176, 54
+_WIDTH, _HEIGHT = 196, 54
 _ACROSS, _DOWN = _WIDTH + 48, _HEIGHT + 22
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
@@ -10,12 +9,11 @@ from fastapi import APIRouter, Query
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
-from clearwell.errors import ClearwellError
 from clearwell.runs.folder import RunFolder
-from clearwell.runs.report import views
 from clearwell.server.events import search_events
 from clearwell.server.history import STATUSES
 from clearwell.server.service import Service
+from clearwell.server.views import view
 from clearwell.server.web.api import FoundRun, Offset
 from clearwell.server.web.diagram import lay_out
 from clearwell.server.web.replies import Project, page
@@ -117,28 +115,25 @@ def run(
     chosen = next((each for each in tables if each.name == table), tables[-1] if tables else None)
     if tab == "overview":
         values["progress"] = service.history.progress(record).tasks
-        # Totting up the reasons every second would take from the run that is still finding them.
-        shown = [views.flow] if record.active else [views.flow, views.reasons, views.steps]
-        values["views"] = {view.__name__: _view(view, folder) for view in shown}
+        values["views"] = _overview(folder, record.active) if folder else {}
     elif tab == "rows":
         events, total = search_events(folder, _EVENT_KINDS[kind], search, offset, _PAGE)
         values = {"events": events, "total": total, "kinds": _EVENT_KINDS}
         values["paging"] = offset, _PAGE, offset + _PAGE < total
-    elif tab == "why" and line is not None:
-        values["view"] = _view(views.why, folder, line, source=source or None)
-    elif tab == "diff" and chosen:
-        values["view"] = _view(views.diff, folder, chosen.name)
-    elif tab == "tables" and chosen:
-        values["view"] = _view(views.preview, folder, chosen.name, offset, _PAGE)
+    elif tab == "why" and folder and line is not None:
+        values["view"] = view("why", folder, line, source=source or None)
+    elif tab == "diff" and folder and chosen:
+        values["view"] = view("diff", folder, chosen.name, rows=max(each.rows for each in made))
+    elif tab == "tables" and folder and chosen:
+        values["view"] = view("preview", folder, chosen.name, offset, _PAGE)
         values["paging"] = offset, _PAGE, offset + _PAGE < chosen.rows
     asked = {"tab": tab, "kind": kind, "search": search, "line": line, "source": source}
     return page(service, "run", record=record, tables=tables, chosen=chosen, **asked, **values)
 
 
-def _view(
-    view: Callable[..., Markup], folder: RunFolder | None, *arguments: Any, **options: Any
-) -> Markup:
-    try:
-        return view(folder, *arguments, **options) if folder else Markup()
-    except ClearwellError as error:
-        return Markup('<p class="empty">{}</p>').format(error)
+def _overview(folder: RunFolder, active: bool) -> dict[str, Markup | None]:
+    shown = {"Where the rows went": view("flow", folder)}
+    if not active:  # totting up reasons every second would slow the run that is finding them
+        events = sum(map(folder.manifest.total, ("dropped", "errors", "warnings")))
+        shown |= {"Reasons": view("reasons", folder, rows=events), "Steps": view("steps", folder)}
+    return shown

@@ -35,7 +35,9 @@ def when(moment: datetime | float) -> Markup:
 
 
 def took(seconds: float) -> str:
-    """Such as `0.4 s` or `3 min 20 s`."""
+    """Such as `40 ms`, `2.5 s` or `3 min 20 s`."""
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes:,} min {rest} s" if minutes else f"{seconds:.1f} s"
 
