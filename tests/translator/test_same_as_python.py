@@ -1,6 +1,7 @@
 """Whatever is translated gives what Python gives: values, types, column order and events."""
 
 import random
+from datetime import date
 
 import pytest
 from support import programs
@@ -8,7 +9,7 @@ from support.cleaning_steps import STEPS, orders
 from support.programs import FORMS, HOSTILE, PRELUDE, hostile_frame, on_columns
 from support.translation import compare, define
 
-from clearwell import row_step
+from clearwell import DropRowException, row_step
 from clearwell.engine import translated
 from clearwell.tables.values import to_frame
 
@@ -32,6 +33,24 @@ def test_an_operation_on_hostile_values(form, however_many_are_doubted):
 def test_generated_programs(first, however_many_are_doubted):
     ways = [programs.check(seed).ran_as for seed in range(first, first + 40)]
     assert ways.count("columns") > 20
+
+
+def test_a_message_that_only_python_can_word():
+    @row_step
+    def refuse(row):
+        raise DropRowException(f"{row['placed']!r} in {row}")
+
+    compare(refuse, to_frame(orders(60)))
+
+
+def test_a_null_in_a_message_that_only_python_can_word(however_many_are_doubted):
+    @row_step
+    def refuse(row):
+        if row["id"] == 2:
+            raise DropRowException(f"{row['day']!r}")
+        return row
+
+    compare(refuse, to_frame([{"id": 1, "day": date.min}, {"id": 2, "day": None}]))
 
 
 def test_everyday_steps_and_the_share_that_is_translated():

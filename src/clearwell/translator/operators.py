@@ -177,6 +177,7 @@ class Operators(Machine):
 
     def text(self, value: Value, how: str = "str", spec: str = "") -> Value:
         """`str(value)` or `repr(value)`, or `format(value, spec)` if there is a `spec`."""
+        before = self.state
         try:
             if spec:
                 return self.apply("format", value, Known(spec))
@@ -190,6 +191,7 @@ class Operators(Machine):
         except Untranslatable:
             if not (self.wording and self._is_data(value)):
                 raise
+        self.state = before  # the refusal may have come from within a branch
         self.doubt(True)
         return Cells({str: pl.lit("")})
 
