@@ -74,3 +74,14 @@ def test_every_command_and_public_name_is_in_the_manual():
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_each_departure_names_a_test_that_exists():
+    tests = "".join(
+        path.read_text(encoding="utf-8") for path in (ROOT / "tests").rglob("test_*.py")
+    )
+    named = re.findall(
+        r"`(test_\w+)`", (ROOT / "docs" / "departures.md").read_text(encoding="utf-8")
+    )
+    assert named
+    assert [name for name in named if f"def {name}(" not in tests] == []

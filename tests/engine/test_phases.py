@@ -257,3 +257,13 @@ def test_the_library_logs_and_prints_nothing_and_keeps_its_data_private(capfd, c
     assert "phase clean: 2 rows" in caplog.text
     assert stat.S_IMODE(Path(".clearwell").stat().st_mode) == 0o700
     assert Path(".clearwell/.gitignore").read_text() == "*\n"
+
+
+def test_the_only_positional_argument_is_the_name():
+    assert cw.Pipeline("people").name == "people"
+    with pytest.raises(cw.PhaserError, match="first argument is its name"):
+        cw.Pipeline(Path("working_dir"))
+
+
+def test_records_with_no_fields_are_still_rows():
+    assert cw.Pipeline(source=[{}, {}]).run().manifest.rows_read == 2

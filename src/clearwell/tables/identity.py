@@ -24,6 +24,11 @@ def numbers(start: int, count: int) -> pl.Series:
     return pl.int_range(start, start + count, dtype=pl.Int64, eager=True)
 
 
+def frame_of(columns: list[pl.Series], height: int) -> pl.DataFrame:
+    """A frame that has its `height` even with no columns, as rows that are empty dicts give."""
+    return pl.DataFrame(columns) if columns else pl.DataFrame(height=height)
+
+
 def identify(
     rows: pl.DataFrame, ids: pl.Series, source: str | None = None, lines: pl.Series | None = None
 ) -> pl.DataFrame:
@@ -46,7 +51,7 @@ def without_identity(rows: Frame) -> Frame:
         return rows.drop(IDENTITY, strict=False)
     # Not `drop`, which would queue for Polars' threads behind other stages' work.
     data = [values for values in rows.get_columns() if values.name not in IDENTITY]
-    return pl.DataFrame(data) if data else pl.DataFrame(height=rows.height)
+    return frame_of(data, rows.height)
 
 
 def data_columns(names: Iterable[str]) -> list[str]:

@@ -22,7 +22,7 @@ import polars as pl
 
 from clearwell.errors import PhaserError
 from clearwell.tables import json
-from clearwell.tables.identity import data_columns
+from clearwell.tables.identity import data_columns, frame_of
 from clearwell.tables.json import JSON
 
 Row = dict[str, Any]
@@ -89,7 +89,7 @@ def columns_of(rows: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, list[An
 
 def to_frame(rows: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
     """A frame of `rows`, with a column for every key that any of them has."""
-    return pl.DataFrame([to_series(*column) for column in columns_of(rows)], height=len(rows))
+    return frame_of([to_series(*column) for column in columns_of(rows)], len(rows))
 
 
 def to_text(values: pl.Series) -> pl.Series:
