@@ -38,8 +38,8 @@ class Cursor:
     ) -> None:
         self._label, self._start, self._repeats_harm = label, start, repeats_harm
         self._values = values = CursorValues(tracking, label, start)
-        self._last = values.from_text(start and start.last)
-        self._floor = values.from_text(start and start.floor)
+        self._last = values.from_text(start.last if start else None)
+        self._floor = values.from_text(start.floor if start else None)
         self._since = start.since if start else None
         if not repeats_harm and self._last is not None:  # so a longer look-back works at once
             wider = values.floor_for(self._last)
@@ -187,7 +187,8 @@ def _from(values: pl.Series, floor: Any) -> pl.Series:
     """Which values are not below `floor`. A row without a value is never passed over."""
     if floor is None or values.dtype == pl.Null:
         return pl.repeat(True, len(values), eager=True)
-    return (values >= floor).fill_null(True)
+    above: pl.Series = values >= floor
+    return above.fill_null(True)
 
 
 def _unpacked(hashes: bytes) -> tuple[int, ...]:

@@ -61,7 +61,7 @@ class Tracking:
         """For a run with these variables, of which the source has `taken` some."""
         if self.per is None and taken:
             # One cursor would lose rows of a source per region; many would repeat a daily export.
-            shared = {"column": self.column, "per": []}
+            shared: dict[str, Any] = {"column": self.column, "per": []}
             raise PhaserError(
                 f"{label} takes the variable {taken[0]!r}, so say how its cursor is kept. For one "
                 f"cursor to each value, pass cursor={shared | {'per': taken}}. If every value "

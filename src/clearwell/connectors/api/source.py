@@ -61,10 +61,9 @@ class Api(Source):
         self.paging = Paging.of(paging)
         self.params = dict(params or {})
         self.body = body
-        given = {"token": token, "auth": auth, "headers": headers}
-        self.access = replace(
-            Access.of(access), **{k: v for k, v in given.items() if v is not None}
-        )  # type: ignore[arg-type]
+        login: dict[str, Any] = {"token": token, "auth": auth, "headers": headers}
+        given = {name: value for name, value in login.items() if value is not None}
+        self.access = replace(Access.of(access), **given)
         self.tracking = Tracking.of(cursor, lookback, skip_unchanged)
         self.since_param = since_param
         self.lineage = Lineage.of(lineage)

@@ -116,8 +116,7 @@ class Field:
             plain = text.replace({each: f"{Decimal(each) or Decimal(0):f}" for each in odd})
             return plain.str.replace(r"^(-?\d+)(?:\.0*|(\.\d*[1-9])0*)$", "${1}${2}")
         if self.holds.dtype == JSON or self.is_array:
-            values = json.decode(text.ext.to(JSON))
-            return json.encode(text.name, values).ext.storage()
+            return json.encode(text.name, json.decode(text.ext.to(JSON))).ext.storage()
         if self.type == "uuid":
             return text.str.to_lowercase()
         if self.type.startswith("character("):

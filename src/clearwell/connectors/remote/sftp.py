@@ -22,7 +22,7 @@ from clearwell.errors import PhaserError
 _REQUESTS_AT_ONCE = 64
 
 
-class _RefuseStrangers(paramiko.MissingHostKeyPolicy):
+class _RefuseStrangers(paramiko.MissingHostKeyPolicy):  # type: ignore[misc]
     def __init__(self, known_hosts: Path) -> None:
         self._known_hosts = known_hosts
 
