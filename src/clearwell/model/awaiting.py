@@ -26,7 +26,7 @@ def wait_for(coroutine: Coroutine[Any, Any, Result]) -> Result:
     loop = _of_thread.loop
     if loop.is_running():  # a step is itself running a pipeline
         with ThreadPoolExecutor(1, thread_name_prefix="clearwell") as thread:
-            return thread.submit(wait_for, coroutine).result()
+            return thread.submit(lambda: wait_for(coroutine)).result()
     try:
         asyncio.get_running_loop()
     except RuntimeError:

@@ -45,7 +45,7 @@ class Store:
         self._listed_until = 0.0
 
     def prepare(self) -> None:
-        """Make the folders. They hold raw data, so only their owner reads them, and git does not."""
+        """Make the folders. They hold raw data, so they are private, and git ignores them."""
         if self._mirror and not os.environ.get("CLEARWELL_KEY"):
             raise PhaserError(
                 "A run store on S3 needs CLEARWELL_KEY, the secret that signs its checkpoints. "
