@@ -41,7 +41,7 @@ def scaled(x: pl.Expr, places: int) -> pl.Expr:
     if not 0 <= places <= _MOST_PLACES:
         raise Untranslatable(f"rounds to {places} places")
     factor = float(10**places)
-    product = x * factor
+    product: pl.Expr = x * factor
     high = x * _SPLITTER - (x * _SPLITTER - x)
     error = (high * factor - product) + (x - high) * factor
     return (
@@ -55,7 +55,7 @@ def scaled(x: pl.Expr, places: int) -> pl.Expr:
 
 def scalable(x: pl.Expr, places: int) -> pl.Expr:
     """The guard of `scaled`."""
-    return x.abs() < 2.0**50 / 10**places
+    return x.abs() < float(2**50 / 10**places)
 
 
 def _whole(function: Callable[[pl.Expr], pl.Expr]) -> Callable[[pl.Expr], pl.Expr]:
