@@ -26,7 +26,7 @@ from clearwell.tables.rejects import is_rejects
 from clearwell.tables.whole import stream
 
 _MOST_NOTES = 12
-_PARQUET_BATCHES = 6
+_PARQUET_BATCHES = 3
 
 
 def checksum(files: Sequence[Found]) -> str:
