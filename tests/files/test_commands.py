@@ -58,6 +58,8 @@ def test_load_copies_a_table_or_a_query_with_its_types(postgres, duck):
     assert duck.sql("SELECT * FROM t") == [("123", date(2024, 1, 31))]
     call("load", postgres.url, "out.csv", "--query", "SELECT zip FROM t")
     assert Path("out.csv").read_text() == "zip\n123\n"
+    call("load", postgres.url, "out.csv", "--query", "SELECT zip FROM t", "--lineage")
+    assert Path("out.csv").read_text().startswith("zip,LOADTIME,SOURCE\n123,")
 
 
 def test_load_spells_out_the_flags_that_a_file_needs():

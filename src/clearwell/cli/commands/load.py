@@ -83,10 +83,10 @@ def _source(place: str, flags: dict[str, Any]) -> Any:
         return File(place, **options, **tracking)
     if bool(table) == bool(query):
         raise click.UsageError("Say what to read, with either --source-table or --query.")
-    if for_files := next(iter(options), None):
+    if for_files := next((name for name in options if name != "lineage"), None):
         raise click.UsageError(f"--{for_files.replace('_', '-')} is for files, not databases.")
     kind = clearwell.Table if table else clearwell.Query
-    return kind(url, table or query, **tracking)
+    return kind(url, table or query, **options, **tracking)
 
 
 def _target(place: str, name: str | None, flags: dict[str, Any]) -> Target:
