@@ -55,8 +55,9 @@ def _into_postgres(bench: Bench, files: list[Path], mode: str) -> tuple[Timing, 
     with databases.run_postgres() as port:
         server = databases.postgres_database(port, "postgres")
         timings = []
-        for program, schema in ((_ours, "public"), (_dlt, "dlt")):
+        for program in (_ours, _dlt):  # both first, so that neither pays for the server's new logs
             bench.time(*program(files[0], server.url, mode), repeat=1)
+        for program, schema in ((_ours, "public"), (_dlt, "dlt")):
 
             def settle(schema: str = schema) -> None:
                 if mode == "upsert":  # so that every repeat finds the same rows changed

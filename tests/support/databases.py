@@ -152,28 +152,23 @@ def postgres_url(port, name):
 
 @contextmanager
 def run_mysql(*settings):
-    """A new MariaDB's port. It defaults to latin1, and `etl` may do anything, with `PASSWORD`.
-
-    If `CLEARWELL_MYSQLD` names MySQL's own server, that is run instead.
-    """
-    own = os.environ.get("CLEARWELL_MYSQLD")
-    server = own or shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
+    """A new MariaDB's port. It defaults to latin1, and `etl` may do anything, with `PASSWORD`."""
+    server = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
     if not server:
         pytest.skip("MariaDB's server is not installed")
     port = free_port()
     with tempfile.TemporaryDirectory(prefix="clearwell-mysql-") as name:
         folder = Path(name)
         options = ["--no-defaults", f"--datadir={name}/data", f"--user={getpass.getuser()}"]
-        options += [f"--tmpdir={name}", *(f"--loose-{setting}" for setting in settings)]
-        setup = [own, *options, "--initialize-insecure"] if own else []
-        setup = setup or ["mariadb-install-db", *options, "--skip-test-db"]
+        options += [f"--tmpdir={name}", *(f"--{setting}" for setting in settings)]
+        setup = ["mariadb-install-db", *options, "--skip-test-db"]
         subprocess.run(setup, check=True, capture_output=True)
         (folder / "init.sql").write_text(
             f"CREATE USER etl@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';\n"
             "GRANT ALL ON *.* TO etl@'127.0.0.1' WITH GRANT OPTION;\n"
         )
         options += ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={name}/socket"]
-        options += [f"--init-file={name}/init.sql", "--skip-name-resolve", "--loose-mysqlx=OFF"]
+        options += [f"--init-file={name}/init.sql", "--skip-name-resolve"]
         with _serving([server, *options], lambda: _mysql(port, None), folder / "log"):
             yield port
 
