@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from support.blocks import point_at_emulator, run_job
 from support.databases import KINDS
-from support.running import clearwell, rows, write
+from support.running import clearwell, write
 
 from clearwell.blocks import scaffold
 
@@ -29,7 +29,8 @@ def run_templates(*templates, **replacements):
 
 
 def cities(result):
-    return [row["city"] for row in sorted(rows(result), key=lambda row: row["id"])]
+    table = result.table().rename(str.lower)  # Snowflake's names come back in upper case
+    return table.sort("id")["city"].to_list()
 
 
 def round_trip(place, **replacements):
