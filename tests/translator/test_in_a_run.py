@@ -136,6 +136,11 @@ def test_a_partial_function():
     assert (len(rows(result)), ways(result)) == (1, [("columns", "")])
 
 
+@pytest.mark.parametrize("step", [lambda row: {}, lambda row: {} if row["n"] < 3 else row])
+def test_rows_with_no_keys(step, any_batch_size):
+    assert records(both_ways(NUMBERS, row_step(step)))[0].rows_out == len(NUMBERS)
+
+
 def test_a_built_in_function_as_a_step():
     assert rows(both_ways(NUMBERS, filter_rows(len))) == NUMBERS
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from clearwell.tables.identity import data_columns, without_identity
+from clearwell.tables.identity import data_columns, frame_of, without_identity
 from clearwell.tables.json import JSON
 from clearwell.tables.values import DECIMAL_DIGITS, Row, columns_of, rows_of, to_series, to_values
 
@@ -77,7 +77,7 @@ class Handover:
             made[name] = original if same else taken_back(name, values, original)
         names = dict.fromkeys(chain(map(str, self.whole_keys(rows[0])), made))
         columns = [made[name] if name in made else frame[name] for name in names]
-        return pl.DataFrame(columns, height=len(rows))
+        return frame_of(columns, len(rows))
 
     def _untouched(self, original: pl.Series, values: list[Any], parents: list[int] | None) -> bool:
         # A dict or list may have been edited in place, so being the same object proves nothing.

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from clearwell.tables.handover import is_natural, taken_back
+from clearwell.tables.identity import frame_of
 from clearwell.tables.values import EXACT_IN_FLOAT, Row, to_series, to_values
 
 
@@ -85,7 +86,7 @@ def interleave(batch: pl.DataFrame, pieces: Sequence[Piece]) -> tuple[pl.DataFra
             columns.append(merge(name, chunks, order, rows.get_column(name, default=None)))
         else:
             columns.append(rows[name])
-    return pl.DataFrame(columns, height=len(parents)), parents
+    return frame_of(columns, len(parents)), parents
 
 
 def rows_at(batch: pl.DataFrame, places: pl.Series) -> pl.DataFrame:
