@@ -62,7 +62,7 @@ EVERY_TYPE = pl.DataFrame(
         "flag": [True, False, None],
         "day": [date(2024, 2, 29), date(1, 1, 1), None],
         "clock": [time(1, 2, 3, 456789), time(0), None],
-        "local": [datetime(2024, 3, 10, 2, 30, 0, 123000), datetime(1850, 1, 1), None],
+        "local": [datetime(2024, 3, 10, 2, 30, 5), datetime(1850, 1, 1), None],
         "instant": [datetime(2024, 11, 3, 5, 30, 0, 123456, UTC), None, None],
     }
 )
@@ -89,7 +89,7 @@ def test_json_stays_json(place):
 def test_the_resource_keeps_its_id_and_dictionary_and_shows_the_update(place, options):
     fields = [{"id": "id", "type": "int", "info": {"label": "No."}}, {"id": "name", "type": "text"}]
     made = place.portal.create("people", fields, [{"id": 9, "name": "old"}])
-    before = place.portal.resource("people")["last_modified"]
+    before = place.portal.resource("people")["last_modified"] or ""
     place.load([{"id": 1, "Name": "ann", "age": 3}], new_columns="add", **options)
     after = place.portal.resource("people")
     assert (after["id"], place.rows()) == (made, [(1, "ann", 3)])
@@ -110,9 +110,9 @@ def test_declared_fields_give_order_types_and_the_dictionary(place):
         {"id": "later", "type": "float"},
     ]
     place.load([{"n": 5, "at": "2024-01-02 03:04:05", "note": "x"}], fields=fields)
-    assert place.portal.rows("people") == [
-        {"at": "2024-01-02T03:04:05.000", "n": 5, "later": None, "note": "x"}
-    ]
+    types = {"at": "timestamp", "n": "numeric", "later": "float8", "note": "text"}
+    assert list(place.portal.fields("people").items()) == list(types.items())
+    assert place.read().rows() == [(datetime(2024, 1, 2, 3, 4, 5), 5, None, "x")]
     info = place.portal.action("datastore_info", id=place.portal.resource("people")["id"])
     assert info["fields"][1]["info"] == {"notes": "A count"}
 

@@ -79,6 +79,7 @@ def test_a_row_too_late_is_reported_and_an_upsert_can_go_back_for_it():
     load("a,1 b,10", target, cursor="at")
     run = load("a,1 b,10 c,5", target, cursor="at")
     assert "1 row came late" in events(run, "message")[0][0]
+    assert "2 rows had been loaded" in run.manifest.tables["source"].notes[0]
     load("a,1 b,10 c,5", target, cursor="at", lookback=5)
     assert ids() == "abc"
 

@@ -122,14 +122,16 @@ class Cursor:
     def finish(self, scope: Scope, run_id: str, read_at: datetime) -> Position | None:
         """Report on the reading, and give the position that its load commits."""
         start, values, old = self._start, self._values, self._read - self._new
+        late = max(0, old - start.rows) if start else 0
+        old -= late
         if start and start.last is not None:
             passed = f"; {plural(old, 'row')} had been loaded before" if old else ""
             scope.note(f"read on from {values.name} {start.last}{passed}")
-        if start and old > start.rows:
+        if start and late:
             scope.remark(
                 "warning",
-                f"{plural(old - start.rows, 'row')} came late, below {start.floor}, and "
-                "cannot be told from those that were loaded. Set lookback= to take in such rows.",
+                f"{plural(late, 'row')} came late, below {start.floor}, and "
+                "had to be left out with the old ones. Set lookback= to take in such rows.",
                 values.name,
             )
         if not self._new:
