@@ -73,8 +73,10 @@ class Handover:
         made = {}
         for name, values in columns_of(rows):
             original = frame[name] if name in self._values else None
-            same = original is not None and self._untouched(original, values, parents)
-            made[name] = original if same else taken_back(name, values, original)
+            if original is not None and self._untouched(original, values, parents):
+                made[name] = original
+            else:
+                made[name] = taken_back(name, values, original)
         names = dict.fromkeys(chain(map(str, self.whole_keys(rows[0])), made))
         columns = [made[name] if name in made else frame[name] for name in names]
         return frame_of(columns, len(rows))
