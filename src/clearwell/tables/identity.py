@@ -30,7 +30,10 @@ def frame_of(columns: list[pl.Series], height: int) -> pl.DataFrame:
 
 
 def identify(
-    rows: pl.DataFrame, ids: pl.Series, source: str | None = None, lines: pl.Series | None = None
+    rows: pl.DataFrame,
+    ids: pl.Series,
+    source: str | pl.Series | None = None,
+    lines: pl.Series | None = None,
 ) -> pl.DataFrame:
     """Give `rows` their ids and their origin. A row that a step made up has no origin."""
     identity = ids.alias(ID).to_frame()
