@@ -118,6 +118,11 @@ def test_a_body_is_posted_with_its_variables_and_paging(web):
         (by_last_id, None, "has_more"),
         ({"results": RECORDS, "count": 70}, None, "count"),
         (by_header, "cursor", "Link header"),
+        ({"data": RECORDS, "meta": {"total_pages": 3}}, None, "paging='page'"),
+        ({"data": RECORDS, "last_page": 2}, None, "paging='page'"),
+        ({"records": RECORDS, "offset": "itr1"}, None, "'next': 'offset'"),
+        ({"features": RECORDS, "exceededTransferLimit": True}, None, "exceededTransferLimit"),
+        (Reply(RECORDS, headers={"X-Total-Count": "70"}), None, "count header"),
     ],
 )
 def test_a_first_page_is_not_taken_for_the_whole(web, server, paging, advice):

@@ -12,8 +12,13 @@ from clearwell.tables.values import value_text
 ABSENT: Any = object()
 
 _PLAIN_PATH = re.compile(r"[\w@$-]+(\.[\w@$-]+)*")
-_MORE = re.compile(r"next|has_?more|^more$|continuation", re.IGNORECASE)
-_TOTAL = re.compile(r"(.*\.)?(count|total(_?(count|results|records|items))?)", re.IGNORECASE)
+_MORE = re.compile(r"next|has_?more|^more$|continuation|exceededTransferLimit", re.IGNORECASE)
+_TOKEN = re.compile(r"(.*\.)?(offset|after|cursor)", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(.*\.)?(count|total(_?(count|results|records|items|size|elements|entries|rows|hits))?)",
+    re.IGNORECASE,
+)
+PAGE_COUNT = re.compile(r"(.*\.)?((total|num|nb)?_?pages|last_?page|page_?count)", re.IGNORECASE)
 _USUAL_KEYS = ("data", "features", "items", "records", "result", "results", "rows", "value")
 _DEPTH = 3
 
@@ -96,6 +101,10 @@ def sign_of_more(document: Any, count: int) -> str | None:
         if _MORE.search(path.rpartition(".")[2]) and value:
             return path
         if _TOTAL.fullmatch(path) and type(value) is int and value > count:
+            return path
+        if PAGE_COUNT.fullmatch(path) and type(value) is int and value > 1:
+            return path
+        if _TOKEN.fullmatch(path) and isinstance(value, str) and value.strip("0"):
             return path
     return None
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from clearwell.connectors.api.source import Api
 
 _MOST_EMPTY_PAGES = 1000
+_COUNT_HEADERS = ("X-Total-Count", "X-Total", "X-WP-Total", "Total-Count")
 
 
 class Walk:
@@ -107,7 +108,9 @@ class Walk:
         self._last_content, self._largest = content, max(self._largest, len(records))
         links = response.links.values()
         link = next((each["url"] for each in links if "next" in each.get("rel", "").split()), None)
-        return Page(document, records, link, number, before.read + len(records))
+        counts = (response.headers.get(name, "") for name in _COUNT_HEADERS)
+        claimed = next((int(each) for each in counts if each.isdecimal()), 0)
+        return Page(document, records, link, number, before.read + len(records), claimed)
 
     def _checked(self, turn: Turn, page: Page) -> Turn:
         label = self._api.label
@@ -129,22 +132,23 @@ class Walk:
         if told or isinstance(paging, ByOffset):
             return False
         if self._path == ".":  # then a field such as `next` is the record's own
-            return page.link is not None
+            return page.link is not None or page.claimed > page.read
         path = getattr(paging, "next", None)
         return path is None or documents.find(page.document, path) is documents.ABSENT
 
     def _refuse_first_page_only(self, page: Page) -> None:
         sign = documents.sign_of_more(page.document, page.read)
-        if sign is None and page.link is None:
+        if sign is None and page.link is None and page.claimed <= page.read:
             return
         value = page.link if sign is None else documents.find(page.document, sign)
-        paging: Any = "offset"
+        paging: Any = "page" if documents.PAGE_COUNT.fullmatch(sign or "") else "offset"
+        sign_name = sign or ("Link header" if page.link else "count header")
         if isinstance(value, str):
             is_link = value.startswith(("http", "/", "?"))
             paging = {"style": "link"} if is_link else {"style": "cursor", "param": "cursor"}
             paging |= {"next": sign} if sign else {}
         raise SourceError(
-            f"{self._api.label} has more pages, going by its {sign or 'Link header'!r}. Say how to "
+            f"{self._api.label} has more pages, going by its {sign_name!r}. Say how to "
             f"get them, as with paging={paging!r}, or pass paging='none' to read only the first."
         )
 

@@ -21,6 +21,8 @@ class Page(NamedTuple):
     number: int
     read: int
     """How many records it and the pages before it have."""
+    claimed: int = 0
+    """How many there are in all, by a header such as X-Total-Count."""
 
 
 Turn = str | dict[str, Any] | None
