@@ -139,6 +139,35 @@ def test_the_diff_of_a_large_run_comes_after_its_page(server):
     until(lambda: "1 removed" in server.owner.get(page).text)
 
 
+def test_a_running_runs_page_shows_how_far_it_has_got(server):
+    hold = write(server.folder / "slow.hold", "")
+    write(
+        server.folder / "slow.py",
+        """
+        import os, time
+        from clearwell import Phase, Pipeline, batch_step
+
+        @batch_step
+        def wait(batch):
+            while os.path.exists("slow.hold"):
+                time.sleep(0.02)
+            return batch
+
+        slow = Pipeline("slow", source="data/in.csv", phases=[Phase("wait", [wait])])
+        """,
+    )
+    number = server.start("slow")
+    until(lambda: re.search("<progress.*4 rows", server.owner.get(f"/runs/{number}").text))
+    hold.unlink()
+    server.ended(number)
+
+
+def test_the_openapi_description_is_whole(server):
+    described = server.get("/api/openapi.json")
+    named = set(re.findall(r"#/components/schemas/([\w-]+)", json.dumps(described)))
+    assert {"Call", "RunReply"} <= named <= described["components"]["schemas"].keys()
+
+
 def test_a_backfill_in_the_queue_shares_its_parts_with_the_command(server):
     clearwell("backfill", "parts.py", "--var", "month=01", cwd=server.folder)
     path, values = "/api/pipelines/parts/backfills", {"month": "01,02"}

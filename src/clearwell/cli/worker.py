@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -30,15 +29,21 @@ class _Reporter(Lines):
     def __init__(self, mailbox: Mailbox) -> None:
         super().__init__()
         self._mailbox, self._progress = mailbox, Progress()
-        self._lock, self._reported = threading.Lock(), 0.0
+        self._lock, self._due = threading.Lock(), False
 
     def advanced(self, task: str, rows: int, share: float | None) -> None:
         super().advanced(task, rows, share)
         with self._lock:
             self._progress.tasks[task] = rows, share
-            if time.monotonic() - self._reported >= _SECONDS_BETWEEN_REPORTS:
-                self._reported = time.monotonic()
-                self._mailbox.put(self._progress)
+            if not self._due:  # by a timer, so that the last news before a long step is not lost
+                self._due, timer = True, threading.Timer(_SECONDS_BETWEEN_REPORTS, self._report)
+                timer.daemon = True
+                timer.start()
+
+    def _report(self) -> None:
+        with self._lock:
+            self._due = False
+            self._mailbox.put(self._progress)
 
 
 def carry_out(folder: Path, find: Callable[[], Pipeline], definition: str) -> None:
