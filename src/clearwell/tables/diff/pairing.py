@@ -130,13 +130,13 @@ def _regrouped(
             parts = marked.partition_by(_BUCKET, as_dict=True, include_key=False)
             for (number,), rows in parts.items():
                 start = file.tell()
-                file.write(rows.write_ipc(None, compression="lz4").getbuffer())
+                file.write(rows.write_ipc_stream(None, compression="lz4").getbuffer())
                 pieces[number].append(range(start, file.tell()))
         for own in pieces:
             frames = [empty]
             for piece in own:
                 file.seek(piece.start)
-                frames.append(pl.read_ipc(file.read(len(piece))))
+                frames.append(pl.read_ipc_stream(file.read(len(piece))))
             yield pl.concat(frames, rechunk=True)
 
 
