@@ -10,6 +10,7 @@ from __future__ import annotations
 import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 
 import polars as pl
@@ -95,15 +96,15 @@ def _pass(rows: Rows, scope: StepScope) -> Iterator[pl.DataFrame]:
 def _run_local(step: LocalStep, rows: Rows, scope: StepScope) -> Iterator[pl.DataFrame]:
     total = rows.height if isinstance(rows, WholeTable) else None
     waiting: Spool | None = None
+    advanced = partial(scope.state.request.watcher.advanced, f"{scope.phase}: {step.name}")
+    if total:
+        advanced(0, None)  # the first batch may take long
     with step.open(scope) as transform:
         for batch in _pass(rows, scope):
             with scope.timed(), _blamed_on(step, scope):
                 result = transform(batch)
             if total:
-                done = scope.counts.rows_in
-                scope.state.request.watcher.advanced(
-                    f"{scope.phase}: {step.name}", done, done / total
-                )
+                advanced(scope.counts.rows_in, scope.counts.rows_in / total)
             if step.runs_python or (step.settled and waiting is None):
                 yield result
                 continue
