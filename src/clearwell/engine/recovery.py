@@ -5,9 +5,12 @@ from __future__ import annotations
 import copy
 import shutil
 
+from clearwell.engine.flow import read_sources
+from clearwell.engine.request import Request
 from clearwell.engine.state import RunState
 from clearwell.engine.verdict import has_errors, judge_phase
 from clearwell.errors import DataError, PhaserError, StoreError, suggest
+from clearwell.model.fingerprint import origin
 from clearwell.model.plan import Node, PhaseNode, Plan
 from clearwell.runs.folder import RunFolder
 from clearwell.runs.ledger import variables_key
@@ -40,48 +43,113 @@ def keep_what_holds(state: RunState) -> None:
 
 def copy_earlier_tables(state: RunState, parent: RunFolder) -> None:
     """Take from `parent` the sources, and the phases before the one that the run starts from."""
+    manifest, start = state.manifest, str(state.request.from_phase)
+    manifest.parent, manifest.read_at = parent.manifest.run_id, parent.manifest.read_at
+    manifest.append_id = _append_id(state.store, parent.manifest)
+    manifest.notes = [f"Started from {start!r}, on the tables of run {manifest.parent}."]
     names = [phase.name for phase in state.plan.phases]
-    before = names[: names.index(str(state.request.from_phase))]
+    before = names[: names.index(start)]
+    changed = []
     for node in state.plan.nodes:
-        is_phase = isinstance(node, PhaseNode)
-        if (is_phase and node.name not in before) or (not is_phase and not _usable(parent, node)):
+        if isinstance(node, PhaseNode):
+            if node.name not in before:
+                continue
+            if parent.record(node.name).fingerprint != state.fingerprints[node.name]:
+                changed.append(node.name)
+        elif not _usable(parent, node) or parent.record(node.name).origin != origin(node):
             continue
         for name in _tables_of(node):
             record = copy.deepcopy(parent.record(name))
-            origin = parent.folder_of(record)
+            folder = parent.folder_of(record)
             renamed = state.new_record(node, "output", None if name == node.name else name)
             record.folder, record.fingerprint = renamed.folder, renamed.fingerprint
-            shutil.copytree(origin, state.folder.begin(record), dirs_exist_ok=True)
-        if is_phase:
-            state.restore_python_state(state.manifest.tables[node.name])
-    state.manifest.notes.append(
-        f"Started from {state.request.from_phase!r}, on the tables of run {parent.manifest.run_id}."
-    )
+            shutil.copytree(folder, state.folder.begin(record), dirs_exist_ok=True)
+        if isinstance(node, PhaseNode):
+            state.restore_python_state(manifest.tables[node.name])
+    if changed:
+        manifest.notes.append(
+            f"Phase {changed[0]!r}, or something that it uses, has changed since. "
+            "It was not run again."
+        )
 
 
-def find_parent(
-    store: Store, plan: Plan, phase: str, run_id: str | None, variables: str | None
-) -> RunFolder:
-    """The run that `--from` builds on: the one named, or the latest that has the tables for it."""
-    names = [each.name for each in plan.phases]
+def _append_id(store: Store, parent: Manifest) -> str:
+    """That of `parent`, or of a rerun that has since loaded its input in its place."""
+    if not any(load.status == "done" for load in parent.loads):
+        for other in later_reruns(store, parent):
+            if inputs(parent) and inputs(parent).items() <= inputs(other).items():
+                return other.append_id
+    return parent.append_id
+
+
+def leave_parent(state: RunState) -> None:
+    """A `--from` run that reads its sources again shares its appends only if it finds the same."""
+    manifest, plan = state.manifest, state.plan
+    input_of = {phase.name: phase.input for phase in plan.phases}
+    main = plan.last_table
+    while main in input_of:
+        main = str(input_of[main])
+    if state.is_complete(main):
+        return
+    parent = state.store.get(plan.name, str(manifest.parent))
+    before = inputs(parent.manifest) if parent else {}
+    read_sources(state)
+    if main in before and before[main] != inputs(manifest).get(main):
+        manifest.append_id = manifest.run_id
+        for load in manifest.loads:
+            if load.result and load.result.repeated:  # it was the parent's rows that had landed
+                load.status, load.result = "pending", None
+    manifest.parent, manifest.notes = None, []
+
+
+def find_parent(store: Store, plan: Plan, request: Request, variables: str | None) -> RunFolder:
+    """The run that `--from` builds on: the one named, or the latest.
+
+    An older run never stands in for the latest unasked, as it may have read other data.
+    """
+    phase, names = str(request.from_phase), [each.name for each in plan.phases]
     if phase not in names:
         raise PhaserError(f"There is no phase {phase!r} to start from. {suggest(phase, names)}")
-    start = next(each for each in plan.phases if each.name == phase)
-    earlier = plan.phases[: names.index(phase)]
-    read = {name for each in (*earlier, start) for name in (each.input, *each.needs)}
-    needed: list[Node] = [*earlier, *(source for source in plan.sources if source.name in read)]
-    if run_id:
-        store.find(run_id, plan.name)
+    if request.from_run:
+        parent = store.find(request.from_run, plan.name)
+    else:
+        parent = _latest_with_tables(store, plan.name, variables, request.run_id)
+    *earlier, start = plan.phases[: names.index(phase) + 1]
+    read = {start.input, *(name for each in earlier for name in (each.input, *each.needs))}
+    sources = [source for source in plan.sources if source.name in read]
+    needed: list[Node] = [*earlier, *sources]
+    run, advice = parent.manifest.run_id, "Run from the start, or name another run with --run."
+    (entry,) = store.entries(pipeline=plan.name, run_id=run)
+    if parent.manifest.dry_run or entry.status == "running":
+        what = "a dry run" if parent.manifest.dry_run else "still running"
+        raise PhaserError(f"Run {run} is {what}. {advice}")
+    if lacking := next((node for node in needed if not _usable(parent, node)), None):
+        raise PhaserError(
+            f"Run {run} has no sound checkpoint of {lacking.name!r}, which comes before "
+            f"{phase!r}. {advice}"
+        )
+    for node in sources:
+        if (record := parent.record(node.name)).origin != origin(node):
+            raise PhaserError(
+                f"Run {run} read {record.label}, from another place or with other options than "
+                f"this run's {node.source.label}. {advice}"
+            )
+    return parent
+
+
+def _latest_with_tables(
+    store: Store, pipeline: str, variables: str | None, own_id: str | None
+) -> RunFolder:
+    """The latest run, other than those that read nothing or found nothing to do."""
     for entry in store.entries(
-        _RUNS_SEARCHED, pipeline=plan.name, run_id=run_id, variables=variables, dry_run=False
+        _RUNS_SEARCHED, pipeline=pipeline, variables=variables, dry_run=False
     ):
-        folder = store.get(plan.name, entry.run_id)
-        if folder and entry.status != "running" and all(_usable(folder, node) for node in needed):
-            return folder
-    which = f"Run {run_id} does not have" if run_id else f"No run of {plan.name!r} has"
-    raise PhaserError(
-        f"{which} sound checkpoints for all that comes before {phase!r}. Run it from the start."
-    )
+        folder = store.get(pipeline, entry.run_id)
+        if folder and entry.run_id != own_id and entry.status != "running":
+            kinds = ("phase",) if entry.status == "succeeded" else ()
+            if folder.manifest.of_kind(*kinds):
+                return folder
+    raise PhaserError(f"No run of {pipeline!r} has checkpoints to start from. Run from the start.")
 
 
 def dead_runs(store: Store, manifest: Manifest) -> list[Manifest]:

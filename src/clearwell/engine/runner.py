@@ -87,13 +87,13 @@ def _with_parent(
     store: Store, plan_for: Callable[[Mapping[str, Any]], Plan], name: str, request: Request
 ) -> tuple[Request, RunFolder]:
     """The run that `from_phase` builds on. Its variables hold, unless the request has its own."""
+    if request.limit is not None:
+        raise PhaserError("--limit cuts a source short, and --from reads none. Use --dry-run.")
     variables = (
         request.variables or stored_request(store, store.find(request.from_run, name))["variables"]
     )
     wanted = None if request.from_run else variables_key(_shown(variables))
-    parent = recovery.find_parent(
-        store, plan_for(variables), str(request.from_phase), request.from_run, wanted
-    )
+    parent = recovery.find_parent(store, plan_for(variables), request, wanted)
     return replace(request, variables=variables, append_id=parent.manifest.append_id), parent
 
 
@@ -191,20 +191,26 @@ def _check_same_request(manifest: Manifest, request: Request) -> None:
 
 def _prepare(state: RunState, parent: RunFolder | None, *, reread: bool) -> None:
     """Settle what the attempt takes over, and that no other run has done its work."""
-    manifest, store = state.manifest, state.store
+    manifest = state.manifest
     if manifest.attempts > 1:
         recovery.keep_what_holds(state)
     manifest.failure = None
     if reread or not manifest.tables:
         manifest.read_at = datetime.now(UTC)
+    if manifest.parent and (parent is None or manifest.tables):
+        recovery.leave_parent(state)
     if parent is not None and not manifest.tables:
-        manifest.parent, manifest.read_at = parent.manifest.run_id, parent.manifest.read_at
         recovery.copy_earlier_tables(state, parent)
     elif reread:
         manifest.notes.append(f"Run {manifest.run_id} was taken up: it had stopped on this input.")
-    elif manifest.dry_run:
-        return
-    elif manifest.attempts > 1 and (reruns := recovery.later_reruns(store, manifest)):
+    elif not manifest.dry_run:
+        _yield_to_others(state)
+
+
+def _yield_to_others(state: RunState) -> None:
+    """Raise if another run has loaded this same input, or must be finished in this one's place."""
+    manifest, store = state.manifest, state.store
+    if manifest.attempts > 1 and (reruns := recovery.later_reruns(store, manifest)):
         read_sources(state)
         for other in reruns:
             if recovery.inputs(other) == recovery.inputs(manifest):

@@ -11,6 +11,7 @@ from clearwell.context import Context
 from clearwell.engine.request import Request
 from clearwell.errors import StoreError
 from clearwell.model.extras import ExtraRecords
+from clearwell.model.fingerprint import fingerprint, origin
 from clearwell.model.plan import Node, Plan
 from clearwell.runs.folder import RunFolder, slug
 from clearwell.runs.manifest import Manifest, TableRecord
@@ -43,11 +44,17 @@ class RunState:
     """A step that makes its own columns has given no rows, and so has not shown them. An empty
     table is then not held to the names that later steps use."""
     mask: Mask = field(init=False)
+    origins: dict[str, str] = field(init=False)
+    """Each source's `TableRecord.origin`."""
+    given: dict[str, str] = field(init=False)
+    """A fingerprint of each variable, as it was before any step ran."""
 
     def __post_init__(self) -> None:
         columns = [column for phase in self.plan.phases for column in phase.columns]
         self.manifest.sensitive = sensitive_names(columns)
         self.mask = Mask(self.manifest.sensitive)
+        self.origins = {node.name: origin(node) for node in self.plan.sources}
+        self.given = {name: fingerprint(value) for name, value in self.context.variables.items()}
 
     @property
     def manifest(self) -> Manifest:
@@ -65,7 +72,13 @@ class RunState:
         """A record for the table of `node`, or for its extra output `name`."""
         folder = f"{self.position(node):04}-{slug(node.name)}" + (f"+{slug(name)}" if name else "")
         name = name or node.name
-        return TableRecord(name=name, kind=kind, folder=folder, fingerprint=self.fingerprints[name])
+        return TableRecord(
+            name=name,
+            kind=kind,
+            folder=folder,
+            fingerprint=self.fingerprints[name],
+            origin=self.origins.get(name, ""),
+        )
 
     def position(self, node: Node) -> int:
         """The node's place in the plan."""
@@ -96,7 +109,7 @@ class RunState:
     def save_python_state(self, record: TableRecord) -> None:
         """Keep, with a phase's table, the variables and outputs that later phases may read."""
         try:
-            content = self.store.seal.dumps((self.context.variables, self.outputs))
+            content = self.store.seal.dumps((self.context.variables, self.outputs, self.given))
         except StoreError as error:
             log.info("A resumed run will repeat phase %s. %s", record.name, error)
             content = b""
@@ -106,5 +119,8 @@ class RunState:
         """Take up what a finished phase left, if anything. Raises `StoreError` if it cannot."""
         path = self.folder.folder_of(record) / _PYTHON_STATE
         if path.exists():
-            variables, self.outputs = self.store.seal.loads(path.read_bytes())
-            self.context.variables.update(variables)
+            variables, self.outputs, given = self.store.seal.loads(path.read_bytes())
+            for name, value in variables.items():
+                given_anew = name in given and given[name] != self.given.get(name)
+                if not given_anew or fingerprint(value) != given[name]:  # or a step has set it
+                    self.context.variables[name] = value

@@ -15,7 +15,7 @@ from typing import Any
 import polars as pl
 import xxhash
 
-from clearwell.model.plan import PhaseNode, Plan
+from clearwell.model.plan import PhaseNode, Plan, SourceNode
 from clearwell.model.user_code import is_users
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
@@ -34,10 +34,19 @@ def fingerprints(plan: Plan) -> dict[str, str]:
             found |= dict.fromkeys([node.name, *node.outputs], digest.hexdigest())
         else:
             # A source's rows are data, not code: only where and how it reads counts.
-            words = _describe([node.source.definition(), node.policy], {}, 0)
-            found[node.name] = xxhash.xxh3_128_hexdigest("".join(words).encode(errors="replace"))
+            found[node.name] = fingerprint([node.source.definition(), node.policy])
             digest.update(found[node.name].encode())
     return found
+
+
+def origin(node: SourceNode) -> str:
+    """A fingerprint of where and how a source reads, whatever becomes of its bad records."""
+    return fingerprint(node.source.definition())
+
+
+def fingerprint(value: Any) -> str:
+    """A fingerprint of one value."""
+    return xxhash.xxh3_128_hexdigest("".join(_describe(value, {}, 0)).encode(errors="replace"))
 
 
 def _describe(value: Any, seen: dict[int, Any], depth: int) -> Iterator[str]:

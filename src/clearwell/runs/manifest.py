@@ -63,6 +63,8 @@ class TableRecord(msgspec.Struct, kw_only=True):
     """What a source is called in the summary."""
     input: str | None = None
     fingerprint: str = ""
+    origin: str = ""
+    """A fingerprint of just where and how a source was read."""
     complete: bool = False
     pruned: bool = False
     columns: dict[str, str] = {}
