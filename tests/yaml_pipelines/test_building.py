@@ -289,3 +289,22 @@ def test_a_folders_pipelines_are_listed_without_running_anything():
     write("env/pyvenv.cfg", "")
     assert list(map(str, definition_files(Path()))) == ["a.py", "c.yaml", "deep/b.yml", "taxi"]
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("import os, clearwell\nclearwell.Pipeline('a')", True),
+        ("import os.path as p,sys, \\\n  clearwell as cw\ncw.Pipeline('a')", True),
+        ("import os; import clearwell\nclearwell.Pipeline('a')", True),
+        ("\ufefffrom clearwell import Pipeline\nPipeline('a')", True),
+        ("from clearwell import Pipeline as P\nP('a')", True),
+        ("from clearwell import Pipeline\nclass A(Pipeline, Mixin): ...", True),
+        ("from clearwell import Pipeline\nPipeline('a'", True),
+        ("# to do: import os, clearwell\nPipeline([])", False),
+        ("import os, clearwell_tools, my.clearwell\nPipeline([])", False),
+    ],
+)
+def test_a_python_file_is_listed_however_it_imports_the_package(text, found):
+    Path("a.py").write_text(text, encoding="utf-8")
+    assert definition_files(Path()) == [Path("a.py")] * found

@@ -17,8 +17,13 @@ from clearwell.project.modules import search_first
 _YAML = (".yaml", ".yml")
 _BLOCK_LISTS = ("blocks.yaml", "metadata.yaml")
 _NOT_SEARCHED = ("node_modules", "site-packages", "tests")
-_IMPORTS_CLEARWELL = re.compile(rb"^\s*(from|import)\s+clearwell\b", re.MULTILINE)
-_BUILDS_PIPELINE = re.compile(rb"\bPipeline\s*[()]")
+# Patterns and not a parser, so that a file with a syntax error is found, and its error shown.
+_IMPORTS_CLEARWELL = re.compile(
+    rb"^(\xef\xbb\xbf)?([^#\n]*[;:])?[ \t]*"
+    rb"(from|import([\w. \t]+,([ \t]*\\\r?\n)?)*)[ \t]*\bclearwell\b",
+    re.MULTILINE,
+)
+_BUILDS_PIPELINE = re.compile(rb"\bPipeline(\s*[()]|\s+as\b)|\bclass +\w+\([^()]*\bPipeline\b")
 _YAML_PIPELINE = re.compile(
     rb"^(\xef\xbb\xbf)?(sources?:|phases:|- +(implementation|File|Table|Query|Api|Ckan):)",
     re.MULTILINE,
