@@ -40,6 +40,7 @@ SAME = {
     "a title with a comma": "Orders, 2024\n\n" + CLEAN.replace(",", ";"),
     "comments": "# Exported: 1 Jan, 10:00\n# By: a script\n" + CLEAN,
     "export details": "Report:,Orders\nExported:,2024-01-31\n" + CLEAN,
+    "details as wide as the table": "Account:,123,EUR\nFrom,2024-01-01,Rome\n\n" + CLEAN,
 }
 
 
@@ -156,6 +157,7 @@ def test_short_rows_can_be_padded():
         (",Grand total,5.5\n", 1),
         (",,5.5\n", 1),
         ("Total for May,,5.5\n", 1),
+        ("May Total,,5.5\n", 1),
         ("\nSource: the shop,,\n", 1),
         ("Figures may change later\n", 1),
         ('Total,,5.5\n"* Two\nlines"\n(3 rows)', 3),
@@ -168,6 +170,25 @@ def test_a_footer_is_never_data_and_its_message_names_the_option(footer, count):
     run = read(CLEAN + footer, skip_footer=count)
     assert cells(run) == TABLE
     assert "skipped the footer" in run.summary()
+
+
+def test_a_total_under_another_name_is_known_by_its_sum():
+    rows = "region,n\nNorth,10\nSouth,25\nWest,7\n"
+    assert "skip_footer=1" in faults(read(rows + "All regions,42\n", policy="drop_row"))[5]
+    assert len(cells(read(rows + "All Saints,50\n"))) == 5
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Report,Sales\nMade,2024-01-01\nid,net\n1,2\n2,3\n",
+        "Report,Sales\nAccount,123\n\nname,net\nAnn,2\nBo,3\n",
+    ],
+)
+def test_details_that_may_be_rows_are_neither_skipped_nor_loaded(content):
+    line = content.count("\n") - 2
+    assert f"Pass header={line} or header=1" in refusal(content)
+    assert len(cells(read(content, header=line))) == 3
 
 
 def test_total_may_be_data():

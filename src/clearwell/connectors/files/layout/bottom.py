@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from math import inf
 from typing import NamedTuple
 
 from clearwell.connectors.files.layout.records import (
@@ -24,6 +25,7 @@ _TOTAL = re.compile(
     r"合计|合計|итого|average)(?: general| général| \(.*\))? ?:?",
     re.I,
 )
+_WHOLE = re.compile(r"(?:all|overall)\b", re.I)
 
 
 class Footer(NamedTuple):
@@ -40,7 +42,8 @@ def may_end_table(cells: Sequence[str]) -> bool:
     return (
         not cells[0]
         or not any(cells[1:])
-        or _TOTAL.match(cells[0]) is not None
+        or _TOTAL.search(cells[0]) is not None
+        or _WHOLE.match(cells[0]) is not None
         or cells[0].endswith(":")
     )
 
@@ -85,26 +88,31 @@ def _afterword(record: Record, before: Sequence[Record], layout: Layout) -> str 
     lacking = any(
         not cell and all(cell_at(each, at) for each in data) for at, cell in enumerate(record.cells)
     )
-    if (
-        others
-        and data
-        and (_TOTAL.fullmatch(label) or (lacking and _TOTAL.fullmatch(label.split()[0])))
-    ):
+    first, last = label.split()[0], label.split()[-1]
+    qualified = _TOTAL.fullmatch(first) or _TOTAL.fullmatch(last)
+    if others and data and (_TOTAL.fullmatch(label) or (lacking and qualified)):
         is_category = any(cell_at(each, at) == label for each in data)
         sums = all(is_figure(cell) or MISSING.fullmatch(cell) for cell in others)
         return "a row of totals" if sums and not is_category else None
+    if others and (qualified or _WHOLE.match(label)):  # such as `All regions`: its sums decide
+        record = Record(record.line, [*record.cells[:at], "", *record.cells[at + 1 :]])
+        return "a row of totals" if _adds_up(record, data, layout, most=1.001) else None
     return "a row of totals" if _adds_up(record, data, layout) else None
 
 
-def _adds_up(record: Record, data: Sequence[Record], layout: Layout) -> bool:
-    """Whether a row lacks the first cell that all others have, and each of its cells is a sum."""
+def _adds_up(record: Record, data: Sequence[Record], layout: Layout, most: float = inf) -> bool:
+    """Whether a row lacks the first cell that all others have, and each of its cells is a sum.
+
+    A cell may be up to `most` times the sum, as `data` may be only the last of the rows.
+    """
     if len(data) < 3 or cell_at(record, layout.margin) or not all(map(is_figure, record.filled)):
         return False
     if not all(cell_at(each, layout.margin) for each in data):
         return False
     try:
         return all(
-            float(cell) >= sum(float(cell_at(each, at) or 0) for each in data) * 0.999 > 0
+            (total := sum(float(cell_at(each, at) or 0) for each in data)) > 0
+            and 0.999 <= float(cell) / total <= most
             for at, cell in enumerate(record.cells)
             if cell
         )

@@ -23,6 +23,7 @@ from clearwell.tables.names import distinct
 
 HEAD_RECORDS = 200
 """How many records, from the top, settle the header."""
+_DETAIL_RECORDS = 30
 _DATE = re.compile(r"\d[-/:]\d|\d\.\d\d?\.\d")
 _YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
 _UNIT = re.compile(
@@ -65,6 +66,8 @@ def settle(origin: str, records: Sequence[Record], options: Options) -> Layout:
         header = Record(0, [""] * (len(options.names) or widths[0][0]))
     else:
         at = _header_at(origin, records, options.header)
+        if options.header is None:
+            at += _past_details(origin, records[at:])
         header, body = records[at], records[at + 1 :]
     margin, names = _names(origin, header, body, options)
     layout = Layout(header.line, names, margin, _figure_columns(body))
@@ -114,10 +117,54 @@ def _header_at(origin: str, records: Sequence[Record], given: int | bool | None)
         return at
     if len(records[0].cells) >= candidate.reach and len(records[0].filled[0].split()) == 1:
         return 0  # a header with blank names
-    raise SourceError(
-        f"{origin} has its header on line {candidate.line} ({glimpse(candidate)}) or on line "
-        f"{records[0].line} ({glimpse(records[0])}). "
-        f"Pass header={candidate.line} or header={records[0].line}."
+    raise _two_headers(origin, candidate, records[0])
+
+
+def _past_details(origin: str, records: Sequence[Record]) -> int:
+    """How many records are export details that are too wide to be told by their width."""
+    for at, candidate in enumerate(records[:-1][:_DETAIL_RECORDS]):
+        if not at or any(map(is_figure, candidate.cells)) or candidate.cells == records[0].cells:
+            continue
+        above, body = records[:at], records[at + 1 :]
+        figures = _figure_columns(body)
+        if not _heads(candidate, body, figures):
+            continue
+        apart = candidate.line > above[-1].line + 1 and body[0].line == candidate.line + 1
+        has_details = any(_is_remark(each) or any(map(is_figure, each.cells)) for each in above)
+        has_data = any(_is_like(each, body[0], figures) for each in above)
+        if apart and has_details and not has_data:
+            return at
+        several = at > 1 and len(figures) > 1 and not _is_units(above[1], body, figures)
+        if apart or (has_details and not has_data and several):
+            raise _two_headers(origin, candidate, records[0])
+    return 0
+
+
+def _heads(record: Record, body: Sequence[Record], figures: set[int]) -> bool:
+    """Whether it is a full row, with a word of its own over each column of figures."""
+    words = {at: cell_at(record, at) for at in figures}
+    return (
+        len(record.filled) >= max(len(body[0].filled), 2)
+        and any(is_figure(cell_at(body[0], at)) for at in figures)
+        and not any(map(MISSING.fullmatch, words.values()))
+        and not any(cell_at(each, at) == word for each in body for at, word in words.items())
+    )
+
+
+def _is_like(record: Record, row: Record, figures: set[int]) -> bool:
+    """Whether it has numbers where `row` has numbers, and dates where it has dates."""
+    pairs = [(cell_at(record, at), cell_at(row, at)) for at in figures]
+    given = [(cell, other) for cell, other in pairs if not MISSING.fullmatch(cell)]
+    return bool(given) and all(
+        is_figure(cell) and bool(_DATE.search(cell)) == bool(_DATE.search(other))
+        for cell, other in given
+    )
+
+
+def _two_headers(origin: str, likely: Record, other: Record) -> SourceError:
+    return SourceError(
+        f"{origin} has its header on line {likely.line} ({glimpse(likely)}) or on line "
+        f"{other.line} ({glimpse(other)}). Pass header={likely.line} or header={other.line}."
     )
 
 
