@@ -156,3 +156,17 @@ def test_a_written_workbook_keeps_text_as_text_and_rounds_nothing():
 def test_text_too_long_for_a_cell_is_refused():
     failure = fail(pl.DataFrame({"a": ["x", "y" * 40_000]}), target="out.xlsx")
     assert "out.xlsx row 3, column 'a'" in str(failure)
+
+
+def test_a_formula_with_no_saved_result_is_not_taken_for_an_empty_cell():
+    save(Other=[["=1"]], Data=[[], [None, "n", "twice"], [None, 1, "=B3*2"], [None, 2, '=B4&"<"']])
+    result = read(None, "in.xlsx", sheet="Data")
+    assert cells(result) == [("n", "twice"), (1, "=B3*2"), (2, '=B4&"<"')]
+    assert lines(result) == [3, 4]
+    assert "formulas with no saved result" in result.summary()
+
+
+def test_a_formula_gives_its_saved_result():
+    save(Data=[["n", "twice"], [1, "=A2*2"]])
+    rewrite_sheet(rb"</f><v ?(/>|></v>)", b"</f><v>2</v>")
+    assert cells(read(None, "in.xlsx")) == [("n", "twice"), (1, 2)]

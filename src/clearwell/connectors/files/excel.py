@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from clearwell.connectors.files import layout, limits, rejects
+from clearwell.connectors.files import formulas, layout, limits, rejects
 from clearwell.connectors.files.layout import Record
 from clearwell.connectors.files.options import Options
 from clearwell.connectors.files.unpacking import open_zip
@@ -36,7 +36,7 @@ def read(path: Path, origin: str, options: Options, reading: Reading) -> Iterato
         import python_calamine as calamine
     except ImportError:
         raise missing_extra("excel", f"Reading {origin}") from None
-    _refuse_vast_sheets(path, origin)
+    may_lack_results = _scan_sheets(path, origin)
     try:
         with path.open("rb") as file, calamine.load_workbook(file) as book:
             if book.sheet_names[:1] == [REJECTS_SHEET]:
@@ -46,13 +46,19 @@ def read(path: Path, origin: str, options: Options, reading: Reading) -> Iterato
                 reading.notes.append(f"read the sheet {sheet.name!r}")
             limits.check_columns(origin, sheet.width)
             cells = sheet.to_python(preserve_errors=True, empty_as_none=True)
-            first = sheet.start[0] + 1 if sheet.start else 1
+            start = sheet.start or (0, 0)
+            if may_lack_results and (found := formulas.without_result(path, sheet.name)):
+                cells, start = formulas.filled_in(cells, start, found), (0, 0)
+                reading.notes.append(
+                    f"read formulas with no saved result as text, from line {min(found)[0] + 1}. "
+                    "Save the workbook in a spreadsheet program to work them out"
+                )
             del sheet
     except calamine.PasswordError:
         raise SourceError(f"{origin} has a password. Save a copy without one.") from None
     except calamine.CalamineError as error:
         raise SourceError(f"{origin} is not a workbook that can be read: {error}.") from None
-    yield from _batches(list(enumerate(cells, first)), origin, options, reading)
+    yield from _batches(list(enumerate(cells, start[0] + 1)), origin, options, reading)
 
 
 def _batches(every: list[Row], origin: str, options: Options, reading: Reading) -> Iterator[Batch]:
@@ -127,11 +133,15 @@ def _sheet(book: Any, origin: str, wanted: str | int | None) -> Any:
     )
 
 
-def _refuse_vast_sheets(path: Path, origin: str) -> None:
-    """One stray cell in a far corner would have calamine ask for more memory than there is."""
+def _scan_sheets(path: Path, origin: str) -> bool:
+    """Refuse a vast sheet, and say whether some formula has no result.
+
+    One stray cell in a far corner would have calamine ask for more memory than there is.
+    """
+    lacking = False
     with path.open("rb") as file:
         if file.read(2) != b"PK":
-            return
+            return False
         archive = open_zip(origin, file)
         for name in archive.namelist():
             if not name.startswith("xl/worksheets/") or not name.endswith(".xml"):
@@ -140,16 +150,17 @@ def _refuse_vast_sheets(path: Path, origin: str) -> None:
             with archive.open(name) as xml:
                 while chunk := xml.read(1 << 20) + xml.readline(64):
                     far.update(_FAR_CELL.findall(chunk))
+                    lacking = lacking or formulas.may_lack_results(chunk)
                     if row := _ROW.match(chunk, max(chunk.rfind(b'row r="'), 0)):
                         height = int(row[1])
             column = max(far, key=lambda letters: (len(letters), letters))
-            width = sum((letter - 64) * 26**at for at, letter in enumerate(reversed(column)))
-            if width * height > limits.SHEET_CELLS:
+            if formulas.column_number(column) * height > limits.SHEET_CELLS:
                 raise SourceError(
                     f"{origin} has a sheet that reaches to column {column.decode()} and row "
                     f"{height:,}, past the limit of {limits.SHEET_CELLS:,} cells. "
                     "Delete the rows and columns beyond its table."
                 )
+    return lacking
 
 
 def _is_empty(cells: Sequence[Any]) -> bool:
