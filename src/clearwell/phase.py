@@ -76,7 +76,7 @@ class Phase:
         self.last_run: Run | None = None
         if not isinstance(self.name, str):
             raise PhaserError(f"A phase's first argument is its name, not {self.name!r}.")
-        self.node()
+        self._node(None)
 
     def __repr__(self) -> str:
         return f"Phase({self.name!r})"
@@ -102,13 +102,14 @@ class Phase:
         `last_run`, and lasts as long as that object does.
         """
         if source is not None:
-            (self.load if overrides(self, Phase, "load") else self.load_data)(source)
+            own = overrides(self, Phase, "load") or overrides(self, Phase, "load_data")
+            (self.load if own else self.load_data)(source)
         if self.row_data is None:
             raise PhaserError(f"{self!r} has no input. Pass a source, or call load_data first.")
         definition = Definition(
             name=self.name,
             sources={MAIN_SOURCE: as_source(self.row_data, MAIN_SOURCE)},
-            phases=[replace(self.node(policy(self.context.error_policy)), input=None)],
+            phases=[replace(self._node(policy(self.context.error_policy)), input=None)],
             targets=[] if destination is None else [as_target(destination)],
             extra_sources=[each for each in self.extra_sources if isinstance(each, Extra)],
             extra_outputs=self.outputs(),
@@ -133,7 +134,17 @@ class Phase:
         ]
 
     def node(self, default_policy: Policy | None = None) -> PhaseNode:
-        """A frozen copy of the definition, for a plan."""
+        """A frozen copy of the definition, for a pipeline's plan."""
+        # A `load` of the user's may call their `load_data`.
+        for method in ["run"] if overrides(self, Phase, "load") else ["run", "load_data"]:
+            if overrides(self, Phase, method):
+                raise PhaserError(
+                    f"{self!r} overrides {method}, which a pipeline does not call. Move that work "
+                    "to a @batch_step, or to the first phase's load."
+                )
+        return self._node(default_policy)
+
+    def _node(self, default_policy: Policy | None) -> PhaseNode:
         for column in self.columns:
             if not isinstance(column, Column):
                 raise PhaserError(

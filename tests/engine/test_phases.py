@@ -267,3 +267,18 @@ def test_the_only_positional_argument_is_the_name():
 
 def test_records_with_no_fields_are_still_rows():
     assert cw.Pipeline(source=[{}, {}]).run().manifest.rows_read == 2
+
+
+@pytest.mark.parametrize("method", ["run", "load_data"])
+def test_an_override_that_a_pipeline_would_skip_is_refused(method):
+    own = type("Own", (cw.Phase,), {method: lambda self, *args: None})
+    with pytest.raises(cw.PhaserError, match=f"overrides {method}"):
+        cw.Pipeline(source=[{"a": 1}], phases=[own]).run()
+
+
+def test_a_phase_on_its_own_hands_its_load_data_the_rows_of_a_file():
+    class Own(cw.Phase):
+        def load_data(self, data):
+            super().load_data([{**row, "b": "2"} for row in data])
+
+    assert Own().run(write("in.csv", "a\n1\n")) == [{"a": "1", "b": "2"}]
