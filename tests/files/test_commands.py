@@ -91,7 +91,7 @@ def test_init_drafts_a_pipeline_that_runs():
     assert "clearwell run orders.py" in call("init", "orders.csv")
     draft = Path("orders.py").read_text()
     for line in (
-        'File("orders.csv", skip_footer=1)',
+        'File("orders.csv", skip_footer="auto")',
         'IntColumn("order_id", null=False)',
         'DateColumn("placed", date_format="%d.%m.%Y")',
         'FloatColumn("net_eur", rename="Net (EUR)", decimal=",", null_values=["n/a"])',

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from support.files import cells, places, read, refusal
+from support.files import cells, faults, places, read, refusal
 from support.running import fail, rows, run, write
 
 from clearwell import File, IntColumn, Phase, Pipeline, RunFailed, Table
@@ -164,3 +164,12 @@ def test_a_failed_write_leaves_the_old_file():
         fail([{"a": "€"}], target=File("out.csv", encoding="latin-1"))
     )
     assert [each.read_text() for each in Path().glob("*out.csv")] == ["old\n"]
+
+
+def test_the_advice_on_one_file_s_footer_costs_the_others_no_rows():
+    Path("a.csv").write_text("item,n\nnut,1\nbolt,2\n")
+    Path("b.csv").write_text("item,n\npin,3\nTotal,3\n")
+    assert 'Pass skip_footer="auto"' in faults(read(None, "*.csv", "drop_row"))[3]
+    result = read(None, "*.csv", skip_footer="auto")
+    assert cells(result)[1:] == [("nut", "1"), ("bolt", "2"), ("pin", "3")]
+    assert "b.csv: skipped the footer from line 3" in result.summary()

@@ -25,7 +25,7 @@ _FILE_FLAGS: dict[str, dict[str, Any]] = {
     "no_header": {"is_flag": True, "help": "The file has no header."},
     "names": {"metavar": "A,B,...", "help": "Names for the columns."},
     "skip_lines": {"metavar": "2-10,15", "help": "Lines that are not data."},
-    "skip_footer": {"type": click.IntRange(0), "metavar": "N", "help": "Rows to skip at the end."},
+    "skip_footer": {"metavar": "N|auto", "help": "Rows to skip at the end."},
     "pad_rows": {"is_flag": True, "help": "Fill short rows with nulls."},
     "null_values": {"multiple": True, "metavar": "TEXT", "help": "A cell that stands for null."},
     "sheet": {"metavar": "NAME", "help": "A workbook's sheet, by name or from 0."},
@@ -52,6 +52,8 @@ def take_file_options(flags: dict[str, Any]) -> dict[str, Any]:
     given = {name: v for name, v in taken.items() if v is not False and v not in (None, ())}
     if given.pop("no_header", False):
         given["header"] = False
+    if given.get("skip_footer", "").isdecimal():
+        given["skip_footer"] = int(given["skip_footer"])
     if "names" in given:
         given["names"] = given["names"].split(",")
     if "null_values" in given:

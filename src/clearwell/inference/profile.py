@@ -84,6 +84,8 @@ def _mending(faults: Counter[str], rows: int, given: dict[str, Any]) -> dict[str
         options |= advised(message)
     if short < max(3, (rows + short) * _MANY_SHORT_ROWS):  # a few short rows are damaged ones
         options.pop("pad_rows", None)
+    if "skip_footer" in options:  # the next export may have a shorter footer, or none
+        options["skip_footer"] = "auto"
     return {name: value for name, value in options.items() if name not in given}
 
 

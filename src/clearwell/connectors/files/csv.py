@@ -39,7 +39,7 @@ class CsvFile:
 
     def batches(self, reading: Reading) -> Iterator[Batch]:
         """The rows. The last few of each block wait for the next, as they may be a footer."""
-        waiting = max(layout.FOOT_RECORDS, (self._options.skip_footer or 0) + 1)
+        waiting = layout.foot_records(self._options)
         held: _Records | None = None
         block = next(self._blocks, b"")
         while True:
@@ -126,7 +126,8 @@ class CsvFile:
         else:
             is_cut = len(last.cells) < self.dialect.layout.reach or NEVER_CLOSES in str(fault)
         if footer.lines and not layout.is_figure(last.filled[0]):
-            is_cut &= bool(footer.fault) and len(footer.lines) == 1 and not layout.is_note(last)
+            told = isinstance(self._options.skip_footer, int)
+            is_cut &= not told and len(footer.lines) == 1 and not layout.is_note(last)
         if is_cut:
             raise SourceError(
                 f"{self._origin} is cut short: it ends in mid-row, on line {self.parser.line - 1}, "

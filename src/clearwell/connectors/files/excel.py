@@ -73,7 +73,7 @@ def _batches(every: list[Row], origin: str, options: Options, reading: Reading) 
     left_out = {*(options.skip_lines or ()), *found.faults}
     faults = [(line, cells, found.faults[line]) for line, cells in top if line in found.faults]
     rows = [row for row in rows if row[0] > found.header and row[0] not in left_out]
-    last = rows[-max(layout.FOOT_RECORDS, (options.skip_footer or 0) + 1) :]
+    last = rows[-layout.foot_records(options) :]
     footer = layout.footer(list(map(_record, last)), found, options)
     end = len(rows) - len(footer.lines)
     if footer.fault:

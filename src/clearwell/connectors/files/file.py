@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
 import polars as pl
@@ -55,7 +55,7 @@ class File(Source, Target):
         header: int | bool | None = None,
         names: Sequence[str] | None = None,
         skip_lines: Iterable[int] | str | None = None,
-        skip_footer: int | None = None,
+        skip_footer: int | Literal["auto"] | None = None,
         pad_rows: bool = False,
         null_values: Sequence[str] | str | None = None,
         sheet: str | int | None = None,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from clearwell.errors import PhaserError
 from clearwell.model.options import listed, one_of
@@ -24,7 +24,7 @@ class Options:
     header: int | bool | None = None
     names: tuple[str, ...] = ()
     skip_lines: frozenset[int] | None = None
-    skip_footer: int | None = None
+    skip_footer: int | Literal["auto"] | None = None
     pad_rows: bool = False
     null_values: tuple[str, ...] = ()
     sheet: str | int | None = None
@@ -59,8 +59,10 @@ class Options:
                 f"header is the header's line, counted from 1, or False, not {self.header!r}. "
                 "To give the columns names, use names=."
             )
-        if self.skip_footer is not None and not _is_count(self.skip_footer, 0):
-            raise PhaserError(f"skip_footer is a count of rows, not {self.skip_footer!r}.")
+        if self.skip_footer not in (None, "auto") and not _is_count(self.skip_footer, 0):
+            raise PhaserError(
+                f'skip_footer is a count of rows, or "auto", not {self.skip_footer!r}.'
+            )
 
 
 def _is_count(value: Any, least: int) -> bool:

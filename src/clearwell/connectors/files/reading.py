@@ -126,6 +126,12 @@ class Reader:
             )
         if self._several:
             rows = self._spelt_as_before(rows)
+        if self._several and batch.faults is not None and batch.faults.height:
+            # A count would also cut the last rows off the files that have no footer.
+            advice = pl.col("message").str.replace(
+                r"Pass skip_footer=\d+", 'Pass skip_footer="auto"'
+            )
+            batch = replace(batch, faults=batch.faults.with_columns(advice))
         return replace(batch, rows=rows)
 
     def _spelt_as_before(self, rows: pl.DataFrame) -> pl.DataFrame:

@@ -4,16 +4,16 @@ Titles above the header are skipped and reported. A row that may be data is neve
 it becomes a fault whose message names the option that skips it.
 """
 
-from clearwell.connectors.files.layout.bottom import FOOT_RECORDS, Footer, footer, may_end_table
+from clearwell.connectors.files.layout.bottom import Footer, foot_records, footer, may_end_table
 from clearwell.connectors.files.layout.records import Record, is_figure, is_note
 from clearwell.connectors.files.layout.top import HEAD_RECORDS, Layout, settle
 
 __all__ = [
-    "FOOT_RECORDS",
     "HEAD_RECORDS",
     "Footer",
     "Layout",
     "Record",
+    "foot_records",
     "footer",
     "is_figure",
     "is_note",

@@ -18,8 +18,7 @@ from clearwell.connectors.files.layout.records import (
 from clearwell.connectors.files.layout.top import Layout
 from clearwell.connectors.files.options import Options
 
-FOOT_RECORDS = 50
-"""How many, from the bottom, settle the footer."""
+_FOOT_RECORDS = 50
 _TOTAL = re.compile(
     r"(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|suma|(?:ins)?gesamt(?:summe|ergebnis)?|"
     r"合计|合計|итого|average)(?: general| général| \(.*\))? ?:?",
@@ -37,6 +36,12 @@ class Footer(NamedTuple):
     note: str | None = None
 
 
+def foot_records(options: Options) -> int:
+    """How many records, from the bottom, settle the footer."""
+    count = options.skip_footer
+    return max(_FOOT_RECORDS, count + 1) if isinstance(count, int) else _FOOT_RECORDS
+
+
 def may_end_table(cells: Sequence[str]) -> bool:
     """A quick look at a last row. If this is false, `footer` would find none."""
     return (
@@ -50,22 +55,27 @@ def may_end_table(cells: Sequence[str]) -> bool:
 
 def footer(records: Sequence[Record], layout: Layout, options: Options) -> Footer:
     """What to make of the end of a table whose last records are these."""
-    if (count := options.skip_footer) is not None:
-        last = records[max(len(records) - count, 0) :]
-        if not last:
-            return Footer([])
-        note = f"skipped the footer from line {last[0].line}: {glimpse(last[0])}"
-        return Footer([each.line for each in last], note=note)
+    if isinstance(count := options.skip_footer, int):
+        return _skipped(records[max(len(records) - count, 0) :])
     end, kinds = len(records), set()
     while end > 1 and (kind := _afterword(records[end - 1], records[: end - 1], layout)):
         kinds.add(kind)
         end -= 1
+    if count == "auto":
+        return _skipped(records[end:])
     lines = [each.line for each in records[end:]]
     return Footer(
         lines,
         f"looks like {' or '.join(sorted(kinds))}, not data. "
         f"Pass skip_footer={len(lines)} to skip it, or skip_footer=0 if it is data",
     )
+
+
+def _skipped(last: Sequence[Record]) -> Footer:
+    if not last:
+        return Footer([])
+    note = f"skipped the footer from line {last[0].line}: {glimpse(last[0])}"
+    return Footer([each.line for each in last], note=note)
 
 
 def _afterword(record: Record, before: Sequence[Record], layout: Layout) -> str | None:
