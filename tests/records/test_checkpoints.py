@@ -92,6 +92,48 @@ def test_each_long_page_is_saved_as_soon_as_the_next_begins(pages_read):
     assert started_at() == pages_read
 
 
+class Tallied(Unreliable):
+    """Its checkpoint changes inside a page, and yet it can only resume at the start of one."""
+
+    def __init__(self, values, page, advances_first, every=1):
+        super().__init__(values, page, advances_first)
+        self.every, self.tally = every, 0
+
+    def record(self, value):
+        self.tally += 1
+        return super().record(value)
+
+    def make_checkpoint(self):
+        return {"page": self.at, "tally": self.tally // self.every}
+
+    async def resume_from_checkpoint(self, checkpoint):
+        self.at, self.tally = checkpoint["page"], checkpoint["tally"] * self.every
+
+
+@pytest.mark.parametrize(("advances_first", "every"), [(True, 1), (False, 1), (True, 3)])
+@pytest.mark.parametrize("after", [8, 11, 14, 19])
+def test_a_tally_beside_a_page_number_loses_and_repeats_nothing(advances_first, every, after):
+    pipeline = Pipeline(source=Tallied(list(range(20)), 10, advances_first, every))
+    stop(pipeline, "r", after)
+    assert pipeline.run(run_id="r").table()["value"].to_list() == list(range(20))
+
+
+def test_starting_again_is_noted_even_if_all_records_are_alike():
+    pipeline = Pipeline(source=Tallied([7] * 30, 10, advances_first=True))
+    stop(pipeline, "r", 18)
+    run = pipeline.run(run_id="r")
+    assert run.table().height == 30
+    (source,) = run.manifest.tables.values()
+    assert source.notes[0].startswith("read again from the start: the checkpoint of Tallied")
+
+
+def test_a_checkpoint_of_two_parts_that_is_exact_goes_on_near_where_it_stopped():
+    pipeline = Pipeline(source=Tallied(list(range(20)), 1, advances_first=True))
+    stop(pipeline, "r", 17)
+    assert pipeline.run(run_id="r").table()["value"].to_list() == list(range(20))
+    assert started_at() >= 12
+
+
 def test_a_record_that_changes_each_time_is_not_repeated():
     class Timed(Unreliable):
         def record(self, value):

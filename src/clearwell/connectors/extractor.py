@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import AsyncGenerator, Iterator
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 import msgspec
@@ -19,7 +20,7 @@ from clearwell.connectors.memory import refuse_spent
 from clearwell.connectors.records import records_batch
 from clearwell.errors import PhaserError, SourceError
 from clearwell.model.awaiting import resolved, wait_for
-from clearwell.model.source import Batch, Reading, Source
+from clearwell.model.source import Batch, Reading, Source, StaleBookmark
 from clearwell.model.user_code import explain
 from clearwell.model.worker import Worker, own_copy, snapshot, started
 
@@ -105,6 +106,21 @@ class _Bookmark:
     last: list[int]
     """Digests of the records that came under this checkpoint."""
     count: int
+    next_checkpoint: bytes
+    next_record: int
+    """The checkpoint and the digest of the record after the cut, which a resume must come to."""
+
+    def leads_to(self, checkpoint: bytes, record: Any) -> bool:
+        """Whether this record, the first under a new checkpoint, is the one after the cut.
+
+        A checkpoint such as (page, running count) changes inside a page, so a cut may lie there.
+        """
+        same_place = _same(checkpoint, pickle.dumps(pickle.loads(self.next_checkpoint)))
+        same_record = _digest(record) == self.next_record
+        if len(self.last) > 1:  # a page, whose token or records may differ at each fetch
+            return same_place or same_record
+        # A count that is restored comes out right even if the page beside it starts again.
+        return same_place and (same_record or _is_one_value(pickle.loads(checkpoint)))
 
 
 class _Extraction:
@@ -158,12 +174,17 @@ class _Extraction:
         saved = pickle.dumps(pickle.loads(bookmark.checkpoint))
         await resolved(self._extractor.resume_from_checkpoint(pickle.loads(saved)))
         known, source = Counter(bookmark.last), self._all()
-        repeating = True
+        repeating, arrived = True, False
         # A lone record is the same one even if it has changed, as with a time of fetching.
         lone = len(bookmark.last) == 1
         try:
             async for record in source:
-                repeating = repeating and _same(await self._take_checkpoint(), saved)
+                if not arrived:
+                    checkpoint = await self._take_checkpoint()
+                    repeating = repeating and _same(checkpoint, saved)
+                    arrived = not repeating and bookmark.leads_to(checkpoint, snapshot(record))
+                    if not (repeating or arrived):
+                        break
                 if repeating and lone:
                     repeating = False
                 elif repeating and known[digest := _digest(snapshot(record))]:
@@ -172,6 +193,11 @@ class _Extraction:
                     yield record
         finally:
             await source.aclose()
+        if not arrived:
+            raise StaleBookmark(
+                f"the checkpoint of {self._label} did not lead to record {bookmark.count + 1:,}. "
+                "Its data has changed, or the checkpoint holds more than a place to go on from"
+            )
 
     async def _watch(self, record: Any, due: bool) -> _Bookmark | None:
         """Follow the checkpoint from one change to the next, so as to know all of its records."""
@@ -183,7 +209,8 @@ class _Extraction:
                 return None
             if self._under_checkpoint and before != _NO_CHECKPOINT:
                 count = self._count + len(self._records)
-                bookmark = _Bookmark(before, self._under_checkpoint, count)
+                after = self._checkpoint, _digest(record)
+                bookmark = _Bookmark(before, self._under_checkpoint, count, *after)
             self._under_checkpoint = []
         if self._under_checkpoint is not None:
             self._under_checkpoint.append(_digest(record))
@@ -227,6 +254,14 @@ def _has(extractor: Extractor, method: str) -> bool:
 def _same(one: bytes, other: bytes) -> bool:
     """Whether two pickled checkpoints are equal, which their bytes need not be."""
     return one == other or (pickle.loads(one) == pickle.loads(other)) is True
+
+
+def _is_one_value(checkpoint: Any) -> bool:
+    if isinstance(checkpoint, dict):
+        checkpoint = list(checkpoint.values())
+    if isinstance(checkpoint, list | tuple):
+        return len(checkpoint) == 1 and _is_one_value(checkpoint[0])
+    return isinstance(checkpoint, int | float | str | bytes | date)
 
 
 def _digest(record: Any) -> int:

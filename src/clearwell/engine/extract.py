@@ -17,7 +17,7 @@ from clearwell.engine.tracker import Tracker
 from clearwell.errors import ClearwellError, SourceError, StoreError
 from clearwell.model.plan import SourceNode
 from clearwell.model.scope import findings
-from clearwell.model.source import Batch, Reading
+from clearwell.model.source import Batch, Reading, StaleBookmark
 from clearwell.model.user_code import explain
 from clearwell.runs.checkpoint import Checkpoint, CheckpointWriter
 from clearwell.runs.event_log import event_paths
@@ -31,7 +31,17 @@ _BOOKMARK = "bookmark.sealed"
 
 def extract(state: RunState, node: SourceNode) -> Iterator[pl.DataFrame]:
     """Yield the source's batches: as they are read if its schema is fixed, or else once all are."""
-    record, bookmark = _begin(state, node)
+    try:
+        yield from _read(state, node, *_begin(state, node))
+    except StaleBookmark as error:  # a resumed reading yields nothing until it is complete
+        record, _ = _begin(state, node, afresh=True)
+        record.notes.append(f"read again from the start: {error}")
+        yield from _read(state, node, record, None)
+
+
+def _read(
+    state: RunState, node: SourceNode, record: TableRecord, bookmark: Any
+) -> Iterator[pl.DataFrame]:
     scope = StepScope(state, record, "read", node.policy, 0 if record.steps else None)
     writer = CheckpointWriter(state.folder.folder_of(record), record)
     share: list[float | None] = [None]
@@ -119,12 +129,13 @@ def _commit(state: RunState, record: TableRecord, reading: Reading, tracker: Tra
     log.info("read %s: %d rows", record.label, record.rows)
 
 
-def _begin(state: RunState, node: SourceNode) -> tuple[TableRecord, Any]:
+def _begin(state: RunState, node: SourceNode, afresh: bool = False) -> tuple[TableRecord, Any]:
     """The source's record and bookmark: those of an interrupted reading, if it can go on."""
     record = state.new_record(node, "source")
     record.label = node.source.label
     folder = state.folder.folder_of(record)
-    if node.name in state.manifest.tables and (found := _load_bookmark(state, folder, record)):
+    begun = not afresh and node.name in state.manifest.tables
+    if begun and (found := _load_bookmark(state, folder, record)):
         state.manifest.tables[node.name] = found[0]
         return found
     state.folder.begin(record)

@@ -12,10 +12,15 @@ from typing import Any, Self
 import polars as pl
 
 from clearwell.context import Context
+from clearwell.errors import SourceError
 from clearwell.model.tracking import Tracking
 from clearwell.model.variables import WatchedVariables
 
 FAULT_SCHEMA = pl.Schema({"line": pl.Int64(), "value": pl.String(), "message": pl.String()})
+
+
+class StaleBookmark(SourceError):
+    """The source cannot go on from `Reading.bookmark`. The engine then reads it from the start."""
 
 
 @dataclass(frozen=True)
