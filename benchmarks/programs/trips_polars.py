@@ -1,4 +1,4 @@
-"""The trips job by hand: all in memory, straight to the bulk loader, with no checkpoints or reasons.
+"""The trips job by hand: in memory, straight to the bulk loader, with no checkpoints or reasons.
 
 trips_polars.py FILE duckdb|sqlite PATH
 """

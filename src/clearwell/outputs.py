@@ -1,4 +1,4 @@
-"""A pipeline's own files: what it leaves if it has no target, and its `load` and `save` overrides."""
+"""A pipeline's own files: what it leaves if it has no target, and its `load` and `save`."""
 
 from __future__ import annotations
 

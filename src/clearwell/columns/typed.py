@@ -78,7 +78,7 @@ class TypedColumn(Column, ABC):
         """Cast trimmed cells, spelt from a column of type `origin`. May raise `OtherConvention`."""
 
     def parse_one(self, text: str) -> Any:
-        """Cast one ordinary cell without Polars' overhead, or return None to leave it to `parse`."""
+        """Cast one ordinary cell without Polars' overhead. None leaves it to `parse`."""
         return None
 
     def spell(self, values: pl.Series) -> pl.Series:

@@ -44,8 +44,10 @@ def refuse_errors(state: RunState, records: list[TableRecord]) -> None:
     if not rows:
         raise DataError(f"{faulty[0].name!r} has an error: {first}")
     raise DataError(
-        f"{plural(rows, 'row')} in error in {faulty[0].label or faulty[0].name!r}. The first: {first}\n"
-        'Mend the input, or set such rows aside with error_policy="drop_row" or a column\'s on_error.'
+        f"{plural(rows, 'row')} in error in {faulty[0].label or faulty[0].name!r}. "
+        f"The first: {first}\n"
+        'Mend the input, or set such rows aside with error_policy="drop_row" '
+        "or a column's on_error."
     )
 
 

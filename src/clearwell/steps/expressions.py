@@ -25,7 +25,7 @@ from clearwell.tables.values import joined_text
 from clearwell.tables.whole import WholeTable
 
 _MOST_FAILURES = 200
-"""Finding a row on which an expression fails takes many evaluations, so only this many are found."""
+"""Finding a row on which an expression fails takes many evaluations, hence a limit."""
 
 
 class ExpressionStep(Step):
@@ -39,7 +39,7 @@ class ExpressionStep(Step):
         """The batch after the step, given the expressions' `values` for its rows."""
 
     def use_once(self, values: pl.DataFrame, scope: Scope) -> bool:
-        """Deal with `values` that hold for the whole table, or return False to give them to each row."""
+        """Deal with `values` that hold for the table, or return False to give them to each row."""
         return False
 
     def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:

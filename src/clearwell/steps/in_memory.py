@@ -128,7 +128,7 @@ def _row_number(row: Any) -> int | None:
 
 
 class BatchFunction(InMemoryStep):
-    """A function from a list of rows to a list of rows. A row is followed as the dict that it is."""
+    """A function from a list of rows to another. A row is followed as the dict that it is."""
 
     def call(self, table: WholeTable, scope: Scope, ids: dict[int, int]) -> Result:
         frame = table.lazy().collect()

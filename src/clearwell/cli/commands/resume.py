@@ -30,7 +30,8 @@ def command(
     manifest = folder.manifest
     if manifest.definition is None:
         raise PhaserError(
-            f"Run {manifest.run_id} was not defined in a file. Call run(run_id={manifest.run_id!r}) on its pipeline."
+            f"Run {manifest.run_id} was not defined in a file. "
+            f"Call run(run_id={manifest.run_id!r}) on its pipeline."
         )
     path, name = split_reference(manifest.definition)
     with contextlib.chdir(manifest.directory):
