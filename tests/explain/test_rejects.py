@@ -116,3 +116,19 @@ def test_each_source_gets_a_file_of_its_own():
     assert result.rejects().select("a", "b").rows() == [("x", None), (None, "x")]
     assert "Choose from 'a', 'b'" in clearwell("rejects", "-o", "r.csv", status=2).stderr
     assert "--source a=r.csv" in clearwell("rejects", "-o", "r.csv", "--source", "a").stdout
+
+
+@pytest.mark.parametrize("mode", ["replace", "sync"])
+@pytest.mark.parametrize(("name", "added"), [("fixed.csv", ""), ("Rejects (1).csv", "9;90\n")])
+def test_rejects_without_their_own_columns_take_no_rows_away(mode, name, added):
+    first_run(mode, "id;Net Price\n1;10\n2;n/a\n3;30\n")
+    write(name, f"id;Net Price\n2;20\n{added}")
+    refused = clearwell("run", "orders.py", "--source", name, status=1)
+    assert "may be corrected rejects" in refused.stderr
+    assert query("shop.db", "SELECT * FROM orders ORDER BY id") == [(1, 10), (3, 30)]
+
+
+def test_another_whole_file_still_replaces_the_rows():
+    first_run("replace", "id;Net Price\n1;10\n2;n/a\n3;30\n")
+    clearwell("run", "orders.py", "--source", write("next.csv", "id;Net Price\n4;40\n5;50\n"))
+    assert query("shop.db", "SELECT * FROM orders ORDER BY id") == [(4, 40), (5, 50)]
