@@ -19,11 +19,17 @@ _STEERS = re.compile(r"[/\\?#&%*\[\]{}$\x00-\x1f\x7f]|\.\.|^[.~]|^$")
 @contextmanager
 def distrusting(names: Collection[str]) -> Iterator[None]:
     """While inside, the variables with these names are held to `check_placement`."""
-    _names.update(names)
+    added = set(names) - _names
+    _names.update(added)
     try:
         yield
     finally:
-        _names.difference_update(names)
+        _names.difference_update(added)
+
+
+def distrusted() -> set[str]:
+    """The names of the variables that are held to `check_placement` now."""
+    return set(_names)
 
 
 def check_placement(name: str, value: str, before: str, after: str) -> None:
