@@ -115,6 +115,24 @@ def test_a_bad_body_gets_a_true_status(server, body, status):
     assert status == 200 or reply.json()["error"]["code"] == status
 
 
+@pytest.mark.parametrize("value", ["NaN", "1e400", r'"\ud800"'])
+def test_a_variable_that_cannot_be_stored_as_it_came_is_refused(server, value):
+    reply = server.owner.post(
+        "/api/pipelines/calls/pipeline_runs",
+        content=f'{{"pipeline_run": {{"variables": {{"a": {value}}}}}}}',
+        headers={"Content-Type": "application/json"},
+    )
+    assert reply.status_code == 422
+    assert "finite numbers" in reply.text
+
+
+def test_a_runs_number_is_not_found_under_another_pipeline(server):
+    number = server.call(server.trigger("idle")).json()["pipeline_run"]["id"]
+    path = f"/api/pipeline_runs/{number}/cancel"
+    assert server.owner.post(path, params={"pipeline": "calls"}).status_code == 404
+    assert server.owner.post(path, params={"pipeline": "idle"}).status_code == 200
+
+
 def test_free_text_still_cannot_leave_its_folder(server):
     reply = server.call(server.trigger("reader", free_text="file"), file="../data/in")
     assert "came by API" in server.ended(reply.json()["pipeline_run"]["id"], "failed")["error"]

@@ -103,7 +103,8 @@ class History:
         for store in self._stores(pipeline):
             keys |= {(each.pipeline, run) for each in store.entries(run_id=run, pipeline=pipeline)}
         if not keys and run.isdecimal():
-            keys = {(job.pipeline, job.run_id) for job in self._queue.select("id = ?", run)}
+            jobs = self._queue.select("id = ? AND pipeline = coalesce(?, pipeline)", run, pipeline)
+            keys = {(job.pipeline, job.run_id) for job in jobs}
         if len(keys) > 1:
             raise ConflictError(f"Several pipelines have a run {run!r}. Add ?pipeline=NAME.")
         if not keys:

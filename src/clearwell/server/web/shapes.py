@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from clearwell.server.history import Record
 
@@ -25,6 +26,17 @@ class Body(BaseModel):
     """A request's body, in which a misspelt key is an error."""
 
     model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _can_be_stored(cls, value: Any) -> Any:
+        """Python's parser lets in NaN, which would be stored as null, and half a character."""
+        if isinstance(value, dict):
+            try:
+                json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+            except (ValueError, RecursionError):
+                raise ValueError("send only finite numbers and valid Unicode") from None
+        return value
 
 
 class Wanted(Body):
