@@ -15,6 +15,7 @@ from clearwell.connectors.api import Api
 from clearwell.errors import PhaserError
 
 RECORDS = [{"id": n} for n in range(1, 8)]
+FROM_ONE = {"style": "page", "start": 1}
 SECRET = "s3cr3t-t0ken"
 
 
@@ -73,8 +74,9 @@ def by_link(request):
         (by_offset, "offset", 4),
         (by_offset, {"style": "offset", "size": 1000}, 4),  # the server caps it at 3
         (by_offset, {"style": "offset", "total": "meta.count"}, 3),
-        (by_page, "page", 4),
-        (by_page_or_404, "page", 4),
+        (by_page, "page", 5),  # one is for page 0
+        (by_page, FROM_ONE, 4),
+        (by_page_or_404, "page", 5),
         (by_cursor, {"style": "cursor", "param": "from", "next": "meta.next"}, 3),
         (
             by_last_id,
@@ -89,6 +91,18 @@ def by_link(request):
 def test_each_style_of_paging_gives_every_record_once(web, server, paging, requests):
     assert read(web.serve("/x", server), paging=paging) == RECORDS
     assert len(web.requests) == requests
+
+
+@pytest.mark.parametrize("size", [3, 10])
+def test_an_api_that_counts_pages_from_zero_loses_none(web, size):
+    url = web.serve("/x", lambda request: RECORDS[size * int(request.query["page"]) :][:size])
+    assert "'start': 0" in refusal(url, paging="page")
+    assert read(url, paging={"style": "page", "start": 0}) == RECORDS
+
+
+def test_page_zero_may_repeat_page_one(web):
+    url = web.serve("/x", lambda request: three_from(3 * max(int(request.query["page"]) - 1, 0)))
+    assert read(url, paging="page") == RECORDS
 
 
 def test_a_body_is_posted_with_its_variables_and_paging(web):
@@ -134,14 +148,14 @@ def test_a_first_page_is_not_taken_for_the_whole(web, server, paging, advice):
 @pytest.mark.parametrize(
     ("replies", "paging", "cause"),
     [
-        ([RECORDS], "page", "page 2 repeats the page before it"),
-        ([{"data": RECORDS}, {"error": "quota spent"}], "page", "quota spent"),
-        ([{"data": RECORDS}, {"message": "later"}], "page", "no records at 'data'"),
-        ([RECORDS, Reply(status=404)], "page", "404"),
-        ([RECORDS, "<html><title>Down</title>"], "page", "web page ('Down')"),
-        ([RECORDS, '[{"id": 8}, {"i'], "page", "cut short"),
+        ([RECORDS], FROM_ONE, "page 2 repeats the page before it"),
+        ([{"data": RECORDS}, {"error": "quota spent"}], FROM_ONE, "quota spent"),
+        ([{"data": RECORDS}, {"message": "later"}], FROM_ONE, "no records at 'data'"),
+        ([RECORDS, Reply(status=404)], FROM_ONE, "404"),
+        ([RECORDS, "<html><title>Down</title>"], FROM_ONE, "web page ('Down')"),
+        ([RECORDS, '[{"id": 8}, {"i'], FROM_ONE, "cut short"),
         (["id\n1\n"], None, "read it with File"),
-        ([{"data": RECORDS, "n": 9}, {"data": []}], {"style": "page", "total": "n"}, "after 7"),
+        ([{"data": RECORDS, "n": 9}, {"data": []}], {**FROM_ONE, "total": "n"}, "after 7"),
         ([{"data": [each], "next_cursor": "a"} for each in RECORDS], "cursor", "circle"),
         ([{"a": RECORDS, "b": RECORDS}], None, 'records="a", or records="b"'),
         ([Reply({"detail": "bad date"}, status=400)], None, "bad date"),
@@ -153,7 +167,7 @@ def test_a_reading_that_may_be_incomplete_fails(web, replies, paging, cause):
 
 def test_records_keep_their_values_across_pages(web, any_batch_size):
     pages = [[{"id": 2**53 + 1, "n": 1}], [{"id": 2, "n": 2.5, "late": "01"}], []]
-    assert read(web.serve("/x", *pages), paging="page") == [
+    assert read(web.serve("/x", *pages), paging=FROM_ONE) == [
         {"id": 2**53 + 1, "n": 1, "late": None},
         {"id": 2, "n": 2.5, "late": "01"},
     ]

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from clearwell.connectors.api.source import Api
 
 _MOST_EMPTY_PAGES = 1000
+_NO_SUCH_PAGE = (400, 404, 416, 422, 500)
 _COUNT_HEADERS = ("X-Total-Count", "X-Total", "X-WP-Total", "Total-Count")
 
 
@@ -64,6 +65,8 @@ class Walk:
                     break
                 raise
             answered, page = response.url, self._page(document, response, page)
+            if page.number == 1:
+                self._refuse_page_zero(page)
             total = self._paging.total_in(page, self._api.label) if page.records else total
             turn = None if total is not None and page.read >= total else self._paging.after(page)
             turn = self._checked(turn, page)
@@ -111,6 +114,26 @@ class Walk:
         counts = (response.headers.get(name, "") for name in _COUNT_HEADERS)
         claimed = next((int(each) for each in counts if each.isdecimal()), 0)
         return Page(document, records, link, number, before.read + len(records), claimed)
+
+    def _refuse_page_zero(self, first: Page) -> None:
+        """Starting at 1 would lose the first page of an API that counts from 0."""
+        paging, label = self._paging, self._api.label
+        if not isinstance(paging, ByNumber) or paging.start is not None:
+            return
+        try:
+            document, _ = self._ask({paging.param: 0}, self._url)
+            records = documents.records_in(document, self._path or ".", label)
+        except RemoteError as error:
+            if error.status in _NO_SUCH_PAGE:
+                return
+            raise
+        except SourceError:  # a complaint in place of records
+            return
+        if records and not any(each in first.records for each in records):
+            raise SourceError(
+                f"{label} has other records on page 0 than on page 1. Say which is its first, "
+                "with paging={'style': 'page', 'start': 0} or 'start': 1."
+            )
 
     def _checked(self, turn: Turn, page: Page) -> Turn:
         label = self._api.label

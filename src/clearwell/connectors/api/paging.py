@@ -97,26 +97,31 @@ class ByOffset(Paging):
     """A short page is not the end, since a server may cap `size` without saying so."""
 
     param: str = "offset"
-    start: int = 0
+    start: int | None = 0
+
+    @property
+    def base(self) -> int:
+        """The value of `param` for the first page."""
+        return 1 if self.start is None else self.start
 
     def first(self) -> dict[str, Any]:
-        return super().first() | {self.param: self.start}
+        return super().first() | {self.param: self.base}
 
     def after(self, page: Page) -> Turn:
         last = not page.records or says_last(page.document)
-        return None if last else {self.param: self.start + page.read}
+        return None if last else {self.param: self.base + page.read}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ByNumber(ByOffset):
-    """Pages are counted from `start`."""
+    """Pages are counted from `start`, or else from 1 once page 0 has proved to add nothing."""
 
     param: str = "page"
-    start: int = 1
+    start: int | None = None
     size_param: str = "per_page"
 
     def after(self, page: Page) -> Turn:
-        return super().after(page) and {self.param: self.start + page.number}
+        return super().after(page) and {self.param: self.base + page.number}
 
 
 @dataclass(frozen=True, kw_only=True)
