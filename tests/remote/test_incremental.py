@@ -16,6 +16,7 @@ from clearwell import Column, DateColumn, File, Phase, Pipeline, RunFailed, Tabl
 from clearwell.errors import PhaserError, TargetError
 from clearwell.model.source import Batch, Source
 from clearwell.model.tracking import Tracking
+from clearwell.runs.folder import RunFolder
 from clearwell.tables.values import to_frame
 
 
@@ -243,6 +244,15 @@ def test_records_in_another_order_are_unchanged():
     for some in (records, records[::-1], [*records, *records]):
         Pipeline(source=Rows(some, skip_unchanged=True), target=table()).run()
     assert ids() == "ababab"
+
+
+def test_skipped_runs_do_not_push_out_the_last_real_one():
+    write("in.csv", "id\na\n")
+    source = File("in.csv", skip_unchanged=True)
+    pipeline = Pipeline(source=source, target="out.csv", keep_runs=1)
+    runs = [pipeline.run() for _ in range(3)]
+    assert runs[2].manifest.notes
+    assert not RunFolder(runs[0].folder.path).manifest.tables["source"].pruned
 
 
 def test_a_change_in_any_source_is_loaded():

@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import json
+from pathlib import Path
 
 import filelock
 import polars as pl
 
+from clearwell.errors import StoreError
 from clearwell.runs.attachments import ATTACHMENT
 from clearwell.runs.checkpoint import Checkpoint
 from clearwell.runs.explain.profile import NULLS, null_counts
-from clearwell.runs.folder import RAW_ROWS, RunFolder, lock_of
+from clearwell.runs.folder import RAW_ROWS, RunFolder, lock_of, read_manifest
 from clearwell.runs.store import Store
 from clearwell.tables.identity import LINE, SOURCE
 
 
 def prune(store: Store, pipeline: str, keep: int) -> None:
-    """Remove the checkpoints of all but the last `keep` successful runs, and as many dry runs."""
+    """Remove the checkpoints of all but the last `keep` successful runs, and as many dry runs.
+
+    Runs that loaded nothing are counted apart too, or a quiet source would cost the last real run.
+    """
     for dry_run in (False, True):
         runs = store.entries(pipeline=pipeline, status="succeeded", pruned=False, dry_run=dry_run)
-        for entry in runs[keep:]:
-            path = store.path_of(pipeline, entry.run_id)
+        paths = [store.path_of(pipeline, entry.run_id) for entry in runs]
+        for path in _surplus(paths, keep):
             try:
                 with lock_of(path).acquire(blocking=False):
                     folder = RunFolder(path)
@@ -28,6 +33,21 @@ def prune(store: Store, pipeline: str, keep: int) -> None:
                     store.ledger.put(folder.manifest)
             except filelock.Timeout:
                 continue  # in use; a later run will prune it
+
+
+def _surplus(paths: list[Path], keep: int) -> list[Path]:
+    if len(paths) <= keep:
+        return []
+    idle = [path for path in paths if _was_idle(path)]
+    return [*idle[keep:], *[path for path in paths if path not in idle][keep:]]
+
+
+def _was_idle(path: Path) -> bool:
+    try:
+        manifest = read_manifest(path)
+    except StoreError:  # such as a run that another machine holds
+        return False
+    return bool(manifest.notes) and not manifest.loads
 
 
 def _prune(folder: RunFolder) -> None:
