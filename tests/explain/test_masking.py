@@ -13,6 +13,7 @@ from clearwell import (
     Column,
     DateColumn,
     DropRowException,
+    FloatColumn,
     IntColumn,
     Phase,
     PhaserError,
@@ -165,3 +166,33 @@ def test_targets_and_rejects_keep_the_values():
     ]
     for command in (["show"], ["why", 3], ["why", 5, "--json"], ["diff"], ["rejects"]):
         assert_clean(clearwell(*command).stdout)
+
+
+@row_step
+def notes_one(row):
+    return {**row, "note": f"see {row['tax']}" if row["id"] == "2" else "fine"}
+
+
+def test_a_column_that_carries_only_one_sensitive_value_is_masked():
+    assert_clean(everything_shown(run(PEOPLE, notes_one, columns=[TAX], error_policy="drop_row")))
+
+
+def test_a_whole_float_is_masked_without_its_fraction():
+    @row_step
+    def refuses(row):
+        raise DropRowException(f"{row['pay']:,.0f} is too high")
+
+    with pytest.raises(RunFailed, match=r"  \*\*\* is too high"):
+        run("pay\n98764\n", refuses, columns=[FloatColumn("pay", sensitive=True)])
+
+
+def test_a_repeated_header_is_masked():
+    source = PEOPLE.replace("age", "Tax No").replace(",40", ",QQ-909090")
+    assert_clean(everything_shown(run(source, columns=[TAX], error_policy="drop_row")))
+
+
+def test_a_sensitive_column_under_an_unknown_header_is_masked():
+    source = PEOPLE.replace("Tax No", "TIN").replace("909090", "909090,60")
+    with pytest.raises(RunFailed, match="no such column") as caught:
+        run(source, columns=[TAX])
+    assert_clean(everything_shown(caught.value.run))

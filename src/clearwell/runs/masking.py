@@ -29,6 +29,9 @@ _QUOTED = re.compile(r"""(?<![\w=])(['"])(.+?)\1(?!\w)""")
 _BRACKETED = re.compile(r"\(([^()]+)\)")
 _HINT = re.compile("(Did you mean |Choose from )")
 _PUNCTUATION = re.compile(r"[\W_]+")
+_REPEAT = re.compile(r"_\d+$")
+"""What tells a repeated header from the first."""
+_NO_FRACTION = re.compile(r"^(-?\d+)\.0+$")
 _TELLING_LENGTH = 3
 """A shorter value, such as `7`, is in most texts by chance, unless in quotes or brackets."""
 _LONGEST_WORD = 6
@@ -69,7 +72,12 @@ class Mask:
         """Whether the column is sensitive, or any of a list such as `id, email`."""
         if not self or name is None:
             return False
-        return any(fold(each) in self._folded for each in (name, *name.split(", ")))
+        spellings = (name, _REPEAT.sub("", name), *name.split(", "))
+        return any(fold(each) in self._folded for each in spellings)
+
+    def add(self, names: Iterable[str]) -> None:
+        """Hide these columns too, from now on."""
+        self._folded |= frozenset(map(fold, names))
 
     def value(self, name: str | None, text: str | None) -> str | None:
         """A cell of this column as it may be shown. That it is empty is no secret."""
@@ -165,7 +173,14 @@ class Mask:
             return ids.clear().to_frame()
         wanted = rows.lazy().filter(pl.col(ID).is_in(ids.implode()))
         cells = wanted.select(ID, *map(column, names)).collect().unique(ID, keep="first")
-        texts = [to_text(cells[name].alias(f"secret {at}")) for at, name in enumerate(names)]
+        texts = [to_text(cells[name]) for name in names]
+        # A message may give 1250.0 as 1,250.
+        texts += [
+            text.str.replace(_NO_FRACTION.pattern, "${1}")
+            for name, text in zip(names, texts, strict=True)
+            if cells[name].dtype.is_numeric()
+        ]
+        texts = [text.alias(f"secret {at}") for at, text in enumerate(texts)]
         return pl.DataFrame([cells[ID], *texts])
 
     def _whole_record(self, text: str | None) -> str | None:
