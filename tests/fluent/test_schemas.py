@@ -147,6 +147,17 @@ def test_headers_of_ones_own(first_line, firstline_headers):
     assert rows(chain(text, delimiter="|", **options).run()) == LOADED
 
 
+def test_a_first_row_that_may_be_data_is_not_dropped_as_a_header():
+    class Place(fluent.BaseSchema):
+        name = fields.String()
+        county = fields.String()
+
+    text, headers = "Elm Road,County\nMill Lane,Kent\n", ["name", "county"]
+    with pytest.raises(RunFailed, match="may be a header or data: only its cell 'County'"):
+        chain(text, Place, headers=headers).run()
+    assert len(rows(chain(text, Place, headers=headers, firstline_headers=False).run())) == 2
+
+
 def test_headers_that_collide_fail_the_run():
     with pytest.raises(RunFailed, match="'Visit ID' and 'visit-id' would both be 'visit_id'"):
         chain("Visit ID,visit-id\n1,2\n").run()

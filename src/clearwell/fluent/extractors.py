@@ -21,7 +21,7 @@ class TableExtractor:
     """`headers` name the columns. Any other option is `File`'s.
 
     With `headers`, `firstline_headers` says whether the file has a header row too. Left out, the
-    first row is a header if one of its cells repeats its column's name.
+    first row is a header if two of its cells repeat their columns' names. One alone is an error.
     """
 
     place = File
@@ -104,8 +104,16 @@ def _without_headers(batch: pl.DataFrame, files: set[str], scope: Scope) -> pl.D
         if row[SOURCE] in files:
             continue
         files.add(row[SOURCE])
-        if any(fold(str(row[name])) == fold(name) for name in data_columns(row)):
+        columns = data_columns(row)
+        repeated = [name for name in columns if row[name] and fold(str(row[name])) == fold(name)]
+        if len(repeated) >= min(2, len(columns)):
             headers.append(at)
+        elif repeated:
+            raise DataError(
+                f"The first row of {row[SOURCE]} may be a header or data: only its cell "
+                f"{row[repeated[0]]!r} repeats its column's name. "
+                "Pass firstline_headers=True or firstline_headers=False."
+            )
         else:
             scope.note(
                 f"the first row of {row[SOURCE]} was read as data: "
