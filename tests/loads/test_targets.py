@@ -22,6 +22,7 @@ from clearwell import (
     derive,
     filter_rows,
     row_step,
+    sort_by,
     sql,
 )
 
@@ -63,6 +64,18 @@ def shifts_key(row):
     return {**row, "id": row["id"] + 1}
 
 
+@row_step
+def updates_key(row):
+    row.update(id=abs(row["id"]))
+    return row
+
+
+@row_step
+def reads_key(row):
+    row["name"] = f"{row['name']}{row['id']}"
+    return row
+
+
 @pytest.fixture
 def synced(sqlite):
     target = Table(sqlite.url, "t", mode="sync", key="id")
@@ -81,6 +94,23 @@ def test_a_sync_reads_a_rejected_key_as_later_phases_would(sqlite, synced, any_b
     assert sqlite.rows("t") == [(1, "ann!"), (2, "bo")]
 
 
+def test_a_sync_trusts_steps_that_only_read_the_key(sqlite, synced):
+    steps = [no_bo, reads_key, filter_rows(lambda row: all(row.values())), check(col("id") > 0)]
+    pipeline("id,name\n1,ann\n2,bo\n", synced, *steps, sort_by("id")).run()
+    assert sqlite.rows("t") == [(1, "ann1"), (2, "bo")]
+
+
+def test_a_sync_sees_a_key_set_under_its_earlier_name(sqlite, synced):
+    phases = [
+        Phase("first", [no_bo, derive(No=col("No").str.strip_chars("-"))]),
+        Phase("second", columns=[IntColumn("id", rename="No")]),
+    ]
+    source = write("in.csv", "No,name\n1,ann\n-2,bo\n")
+    with pytest.raises(RunFailed, match="sets it"):
+        Pipeline(source=source, phases=phases, target=synced).run()
+    assert sqlite.rows("t") == OLD_ROWS
+
+
 def test_a_sync_spares_a_repeated_key_but_not_a_filtered_one(sqlite, synced):
     text = "id,name\n1,ann\n2,x\n2,y\n3,cy\n"
     pipeline(text, synced, filter_rows(col("id") != 3), policy="drop_row").run()
@@ -95,8 +125,11 @@ def test_a_sync_spares_a_repeated_key_but_not_a_filtered_one(sqlite, synced):
         ("1,ann\n2,cy,surplus\n", [], "could not be read as a row"),
         ("1,ann\n2,bo\n", [no_bo, derive(id=col("id").abs())], "sets it"),
         ("1,ann\n2,bo\n", [no_bo, sets_key], "sets it"),
-        ("1,ann\n2,bo\n", [no_bo, shifts_key], "changes"),
-        ("1,ann\n2,bo\n", [no_bo, sql("SELECT id + 1 AS id, name FROM self")], "changes"),
+        ("1,ann\n2,bo\n", [no_bo, shifts_key], "may change"),
+        ("1,ann\n2,bo\n", [no_bo, sql("SELECT id + 1 AS id, name FROM self")], "may change"),
+        ("1,ann\n-2,bo\n", [no_bo, updates_key], "may change"),
+        ("1,ann\n-2,bo\n", [no_bo, sql("SELECT abs(id) AS id, name FROM self")], "may change"),
+        ("1,ann\n-2,bo\n", [no_bo, derive(col("^i.$").abs())], "may change"),
     ],
 )
 def test_a_sync_fails_if_a_rejected_key_is_in_doubt(sqlite, synced, text, steps, why):

@@ -85,6 +85,7 @@ class Check(WholeStep):
     """One `@test`. If it fails, the block's other tests still run, and then the run stops."""
 
     runs_python = True
+    keeps_values = True
 
     def __init__(self, code: Code, function: Callable[..., Any], name: str) -> None:
         self.name, self.function, self._code = name, function, code

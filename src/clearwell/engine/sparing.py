@@ -6,10 +6,8 @@ the declared columns would have read it. Whatever puts that key in doubt fails t
 
 from __future__ import annotations
 
-import ast
 import copy
 from collections.abc import Iterable
-from types import FunctionType
 
 import polars as pl
 
@@ -18,11 +16,11 @@ from clearwell.engine.columns import DeclaredColumns
 from clearwell.engine.scope import StepScope
 from clearwell.engine.state import RunState
 from clearwell.engine.steps import Rows, run_step
+from clearwell.engine.touched import written_columns
 from clearwell.errors import DataError
 from clearwell.model.plan import TargetNode
 from clearwell.model.scope import Scope
 from clearwell.model.step import RowStep, Step
-from clearwell.model.syntax import definition
 from clearwell.runs.manifest import TableRecord
 from clearwell.tables import names
 from clearwell.tables.identity import ID, IDENTITY, LINE, SOURCE, place
@@ -108,9 +106,16 @@ class _Rejects:
         return read.with_columns(_cast(read[name], schema[name]) for name in self.key)
 
     def _refuse_steps(self) -> None:
+        """No step ran to its end on these rows, so each must be known to leave the key alone."""
+        headers = self._headers()
         for phase in self.phases:
+            renames = self.state.manifest.tables[phase.name].renames
+            headers = [renames.get(header, header) for header in headers]
             for step in phase.steps:
-                if set(self.key) & _assigned(step, _Unrecorded(self.state)):
+                written = _columns_set(step, _Unrecorded(self.state))
+                if written is None:
+                    raise self._doubt(f"step {step.name} of {phase.name!r} may change any column")
+                if written.intersection(headers):
                     raise self._doubt(f"step {step.name} of {phase.name!r} sets it")
 
     def _compare_with_kept(self, before: pl.DataFrame) -> None:
@@ -128,23 +133,14 @@ class _Rejects:
         return DataError(
             f"{self.node.target.label} cannot be synced. The key of {place(row[SOURCE], row[LINE])}"
             f", which was rejected in {self.record.label or self.record.name!r}, is not known: "
-            f"{why}. The table's row for it could be deleted. Mend that row, settle the key in a "
-            "phase before any row is dropped, or use mode 'upsert'."
+            f"{why}. The table's row for it could be deleted. Mend that row, run such steps in "
+            "a phase before any row is dropped, or use mode 'upsert'."
         )
 
 
-def _assigned(step: Step, scope: Scope) -> set[object]:
-    """The columns that the step plainly sets: as an expression's output, or by `row[name] =`."""
+def _columns_set(step: Step, scope: Scope) -> frozenset[str] | None:
     callee = step.callee(scope) if isinstance(step, RowStep) else None
-    function = callee.function if callee else getattr(step, "function", None)
-    function = getattr(function, "__func__", function)
-    tree = definition(function) if isinstance(function, FunctionType) else None
-    assigned: set[object] = set(getattr(step, "outputs", ()))
-    for node in ast.walk(tree) if tree else ():
-        match node:
-            case ast.Subscript(_, ast.Constant(name), ast.Store()):
-                assigned.add(name)
-    return assigned
+    return written_columns(callee) if callee else step.columns_set()
 
 
 def _cast(values: pl.Series, dtype: pl.DataType) -> pl.Series:

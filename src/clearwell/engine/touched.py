@@ -17,6 +17,19 @@ _ACCESS = {ast.Load: "read", ast.Store: "set", ast.Del: "delete"}
 
 def touched_columns(callee: Callee) -> frozenset[str] | None:
     """The only keys that the function uses of its row, or None if it may use any."""
+    keys = _keys_by_access(callee)
+    return None if keys is None else frozenset().union(*keys.values())
+
+
+def written_columns(callee: Callee) -> frozenset[str] | None:
+    """The only keys that the function sets or deletes, or None if it may change any."""
+    if callee.gives == "verdict":  # the row goes on as it was
+        return frozenset()
+    keys = _keys_by_access(callee)
+    return None if keys is None else frozenset(keys["set"] | keys["delete"])
+
+
+def _keys_by_access(callee: Callee) -> dict[str, set[str]] | None:
     function, place = callee.function, 0
     if isinstance(function, MethodType):
         function, place = function.__func__, 1
@@ -44,7 +57,7 @@ def touched_columns(callee: Callee) -> frozenset[str] | None:
             keys[access].add(key)
     if keys["set"] & keys["delete"]:  # a key that comes back moves to the end of the whole row
         return None
-    return frozenset().union(*keys.values())
+    return keys
 
 
 def _sees_more(node: ast.AST) -> bool:

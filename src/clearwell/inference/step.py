@@ -31,6 +31,7 @@ class InferTypes(WholeStep):
     """Reads the table once to settle the types, and once more to cast."""
 
     name = "infer_types"
+    keeps_values = True
 
     def __init__(self, exclude: list[str], hints: Hints) -> None:
         self.exclude = exclude

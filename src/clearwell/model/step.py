@@ -41,6 +41,8 @@ class Step:
     extra_outputs: Sequence[str] = ()
     runs_python: bool = False
     """Whether it calls the user's code, which then starts only once earlier steps are done."""
+    keeps_values: bool = False
+    """Whether it is sure to give no column of its input another value, though it may type one."""
 
     def __repr__(self) -> str:
         return f"<step {self.name}>"
@@ -52,6 +54,10 @@ class Step:
     def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
         """The columns that it gives. Raises `PhaserError` if it names one that is not there."""
         return None
+
+    def columns_set(self) -> frozenset[str] | None:
+        """The only columns of its input whose values it can change, or None if it may be any."""
+        return frozenset() if self.keeps_values else None
 
     def for_schema(self, schema: pl.Schema) -> Step:
         """The step to run on rows of `schema`, for a step whose shape depends on that."""

@@ -153,11 +153,13 @@ class Derive(ExpressionStep):
 
     def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
         super().columns_after(columns, tables)
-        if None in self.outputs or any(
-            each.meta.has_multiple_outputs() for each in self.expressions
-        ):
+        if self.columns_set() is None:
             return None
         return list(dict.fromkeys([*columns, *map(str, self.outputs)]))
+
+    def columns_set(self) -> frozenset[str] | None:
+        several = any(each.meta.has_multiple_outputs() for each in self.expressions)
+        return None if several or None in self.outputs else frozenset(map(str, self.outputs))
 
     def use(self, batch: pl.DataFrame, values: pl.DataFrame, scope: Scope) -> pl.DataFrame:
         columns = {each.name: each for each in (*batch.get_columns(), *values.get_columns())}
@@ -166,6 +168,8 @@ class Derive(ExpressionStep):
 
 class Predicate(ExpressionStep):
     """A step with one expression, which is true or false."""
+
+    keeps_values = True
 
     def __init__(self, condition: pl.Expr) -> None:
         self.expressions = [condition]

@@ -23,6 +23,8 @@ _JOIN = "__"
 class Flatten(WholeStep):
     """Spreads one column, or all. A column stays only for the rows where it is not an object."""
 
+    keeps_values = True
+
     def __init__(self, column: str | None, deep: bool) -> None:
         self.column = column
         self.deep = deep

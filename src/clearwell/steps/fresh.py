@@ -19,6 +19,8 @@ from clearwell.model.step import Columns, LocalStep, Step, Transform
 class Fresh(LocalStep):
     """Passes every row on, and judges the latest value once it has seen them all."""
 
+    keeps_values = True
+
     def __init__(self, column: str, limit: timedelta, on_error: str | None) -> None:
         self.name = f"fresh({column})"
         self.column = column

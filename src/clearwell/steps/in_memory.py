@@ -179,6 +179,8 @@ class PandasFunction(InMemoryStep):
 class ContextFunction(InMemoryStep):
     """A function of the context alone."""
 
+    keeps_values = True
+
     def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
         return columns
 

@@ -24,6 +24,8 @@ _MATCH = "__clearwell_match"
 class Lookup(LocalStep):
     """A left join that keeps count. What it needs of the other table is held in memory."""
 
+    keeps_values = True
+
     def __init__(
         self, table: str, on: Any, columns: Any, prefix: str, many: bool, on_error: str | None
     ) -> None:

@@ -23,6 +23,8 @@ from clearwell.tables.whole import WholeTable
 class KeyedStep(WholeStep):
     """A step over some of the columns, which changes none."""
 
+    keeps_values = True
+
     def __init__(self, verb: str, columns: Any) -> None:
         self.key = [column_name(each) for each in listed(columns)]
         self.name = f"{verb}({', '.join(self.key)})" if self.key else verb
