@@ -24,7 +24,7 @@ class FunctionStep(Step):
     ) -> None:
         if not callable(function):
             raise PhaserError(f"A step needs a function, not {function!r}. Pass options by name.")
-        functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
+        functools.update_wrapper(self, function, updated=())
         self.function = function
         self.name = name_of(function)
         self.extra_sources = [getattr(each, "name", each) for each in listed(extra_sources)]
