@@ -132,3 +132,20 @@ def test_another_whole_file_still_replaces_the_rows():
     first_run("replace", "id;Net Price\n1;10\n2;n/a\n3;30\n")
     clearwell("run", "orders.py", "--source", write("next.csv", "id;Net Price\n4;40\n5;50\n"))
     assert query("shop.db", "SELECT * FROM orders ORDER BY id") == [(4, 40), (5, 50)]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "n,reject_reason\n1,late\nbad,fraud\n",
+        '{"n":1,"reject_reason":"late"}\n{"n":"bad","reject_reason":"fraud"}\n',
+    ],
+)
+def test_a_corrected_record_comes_back_with_all_its_cells(source):
+    name = write("in.jsonl" if "{" in source else "in.csv", source)
+    run(name, columns=[IntColumn("n")], error_policy="drop_row")
+    clearwell("rejects", "--out", "r.csv")
+    Path("r.csv").write_text(Path("r.csv").read_text("utf-8").replace("bad", "2"), "utf-8")
+    assert run("r.csv", columns=[IntColumn("n")]).table().to_dicts() == [
+        {"n": 2, "reject_reason": "fraud"}
+    ]

@@ -134,7 +134,7 @@ class Run:
         """The rejected records of one source or of all, with their cells as read, unmasked."""
         from clearwell.runs.explain.rejects import rejected_rows
 
-        return json.as_plain_text(without_identity(rejected_rows(self.folder, source)))
+        return without_identity(rejected_rows(self.folder, source))
 
     def profile(self, table: str | None = None) -> Profile:
         """What each column of a table holds; by default, of the last."""

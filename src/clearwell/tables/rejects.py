@@ -14,6 +14,8 @@ REJECT_TEXT = "reject_text"
 BEFORE_CELLS = (REJECT_LINE, REJECT_REASON)
 AFTER_CELLS = (REJECT_SOURCE, REJECT_PHASE, REJECT_TEXT)
 REJECT_COLUMNS = (*BEFORE_CELLS, *AFTER_CELLS)
+SET_APART = {name: f"source:{name}" for name in REJECT_COLUMNS}
+"""What a source's own column of such a name is called among them."""
 
 _TELLING = 2
 

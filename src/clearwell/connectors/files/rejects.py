@@ -12,7 +12,7 @@ from clearwell.connectors.files import writers
 from clearwell.connectors.files.options import Options
 from clearwell.model.source import Batch, Reading
 from clearwell.tables.identity import numbers
-from clearwell.tables.rejects import REJECT_COLUMNS, REJECT_TEXT, is_rejects
+from clearwell.tables.rejects import REJECT_COLUMNS, REJECT_TEXT, SET_APART, is_rejects
 
 OPTIONS = Options(header=True, skip_lines=frozenset(), skip_footer=0)
 """How such a file is read, whatever the options of the file that its rows came from."""
@@ -37,6 +37,7 @@ def corrected(batch: Batch, reading: Reading, *, from_csv: bool) -> Batch:
     reading.partial = f"{batch.origin} is a file of corrected rejects"
     rows = writers.unguarded(batch.rows) if from_csv else batch.rows
     cells = rows.drop(REJECT_COLUMNS, strict=False)
+    cells = cells.rename({apart: name for name, apart in SET_APART.items()}, strict=False)
     empty = pl.repeat(True, rows.height, eager=True)
     for values in cells.get_columns():
         empty &= values.is_null()

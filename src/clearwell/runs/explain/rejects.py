@@ -13,9 +13,10 @@ from clearwell.runs.explain.lineage import ancestry, saved_rows
 from clearwell.runs.explain.sensitive import mask_of
 from clearwell.runs.folder import RunFolder
 from clearwell.runs.manifest import TableRecord
-from clearwell.tables import rejects
+from clearwell.tables import json, rejects
 from clearwell.tables.identity import ID, LINE, SOURCE, identify, numbers
 from clearwell.tables.schema import concat
+from clearwell.tables.values import to_text
 
 _SUBJECT = pl.coalesce("column", pl.when(~pl.col("step").is_in(["read", "columns"])).then("step"))
 REASON = pl.concat_str(_SUBJECT, "message", separator=": ", ignore_nulls=True)
@@ -135,7 +136,9 @@ def _of_source(folder: RunFolder, source: TableRecord, tables: list[TableRecord]
         return found
     wanted = found[rejects.REJECT_LINE].drop_nulls().implode()
     cells = raw.filter(pl.col(LINE).is_in(wanted)).collect(engine="streaming")
-    cells = cells.drop(rejects.REJECT_COLUMNS, strict=False)
+    # JSON's quotes around text would come back as part of the cell.
+    cells = cells.with_columns(to_text(each) for each in cells if each.dtype == json.JSON)
+    cells = cells.rename(rejects.SET_APART, strict=False)
     cells = cells.rename({SOURCE: rejects.REJECT_SOURCE, LINE: rejects.REJECT_LINE})
     origin = [rejects.REJECT_SOURCE, rejects.REJECT_LINE]
     return found.join(cells.drop(ID), on=origin, how="left", maintain_order="left")
