@@ -189,3 +189,17 @@ def test_a_file_that_runs_its_pipeline_itself_is_run_once(project):
     write(project, PIPELINE + "    p.run()\n")
     clearwell("run", project)
     assert loaded() == [10, 30]
+
+
+def test_a_file_is_written_again_from_mended_input():
+    query("out.db", "CREATE TABLE t (n INTEGER CHECK (n > 0))")
+    pipeline = appending()
+    pipeline.target = ["out.csv", cw.Table("sqlite:///other.db", "u"), pipeline.target]
+    write("in.csv", "n\n1\n-2\n")
+    with pytest.raises(cw.RunFailed):
+        pipeline.run(run_id="x")
+    write("in.csv", "n\n1\n2\n")
+    summary = pipeline.run(run_id="x").summary()
+    assert loaded() == [1, 2]
+    assert Path("out.csv").read_text() == "n\n1\n2\n"
+    assert "other.db:u keeps the rows of an earlier attempt" in summary

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import shutil
 
+from clearwell.engine import memory
 from clearwell.engine.flow import read_sources
 from clearwell.engine.request import Request
 from clearwell.engine.state import RunState
@@ -39,6 +40,21 @@ def keep_what_holds(state: RunState) -> None:
             unbroken = False
     for name in set(manifest.tables) - kept:
         folder.discard(name)
+    _review_loads(state)
+
+
+def _review_loads(state: RunState) -> None:
+    """Have a target loaded again, where that is safe, if its table is to be made again."""
+    manifest = state.manifest
+    for load in manifest.loads:
+        if load.status != "done" or state.is_complete(load.table):
+            continue
+        # A tracked source would not give again the rows that the target already has.
+        if load.guarantee == "idempotent" and not memory.is_tracked(state):
+            load.status, load.result = "pending", None
+        elif load.result and not load.result.repeated:
+            note = f"{load.label} keeps the rows of an earlier attempt, and is not loaded again."
+            manifest.notes += [] if note in manifest.notes else [note]
 
 
 def copy_earlier_tables(state: RunState, parent: RunFolder) -> None:
