@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -68,7 +69,8 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
 
 def complain(message: str, prefix: str = "Error: ") -> None:
     """Print to standard error, with no credentials and no control characters."""
-    click.echo(prefix + "\n".join(map(printable, redact(message).split("\n"))), err=True)
+    # `err=True` would write past the stream that keeps lines clear of the progress bar.
+    click.echo(prefix + "\n".join(map(printable, redact(message).split("\n"))), file=sys.stderr)
 
 
 def _cell(value: Any) -> str:
