@@ -196,3 +196,14 @@ def test_a_sensitive_column_under_an_unknown_header_is_masked():
     with pytest.raises(RunFailed, match="no such column") as caught:
         run(source, columns=[TAX])
     assert_clean(everything_shown(caught.value.run))
+
+
+def test_a_copy_is_masked_in_the_events_of_later_steps(any_batch_size):
+    @row_step
+    def quotes_the_copy(row):
+        raise DropRowException(f"{row['label']} and {row['number']} are unknown")
+
+    with pytest.raises(RunFailed) as caught:
+        run(PEOPLE, copies_it, quotes_the_copy, columns=[TAX], error_policy="drop_row")
+    assert "are unknown" in caught.value.run.summary()
+    assert_clean(everything_shown(caught.value.run) + str(caught.value))

@@ -21,6 +21,7 @@ from clearwell.engine.scope import StepScope
 from clearwell.errors import ClearwellError, DataError, PhaserError
 from clearwell.model.step import Columns, LocalStep, RowStep, Step, WholeStep
 from clearwell.model.user_code import explain
+from clearwell.runs.explain.sensitive import follow
 from clearwell.tables.identity import data_columns
 from clearwell.tables.whole import Spool, WholeTable
 
@@ -133,6 +134,8 @@ def _counted(
     output: Rows, scope: StepScope, spent: Rows = (), *, foreseen: bool = True
 ) -> Iterator[pl.DataFrame]:
     for batch in output:
+        state = scope.state
+        follow(state.folder, state.mask, scope.at_hand, batch, first=not scope.counts.rows_out)
         scope.counts.rows_out += batch.height
         yield batch
     scope.close()

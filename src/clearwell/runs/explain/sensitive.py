@@ -59,8 +59,8 @@ def follow(folder: RunFolder, mask: Mask, before: Rows, after: pl.DataFrame, fir
     hidden = [name for name in data_columns(given) if mask.hides(name)]
     if not (new and hidden):
         return
-    known = before.lazy().select(ID, *map(column, hidden))
-    known = known.filter(pl.col(ID).is_in(after[ID].implode())).collect()
+    cells = before.lazy().select(ID, *map(column, hidden))
+    known = cells.filter(pl.col(ID).is_in(after[ID].implode())).collect()
     at = known[[ID]].with_row_index("at").join(after[[ID]].with_row_index("at"), on=ID)
     if found := _carriers(known[at["at"]], after[new][at["at_right"]], mask):
         mask.add(found)
