@@ -34,6 +34,7 @@ from clearwell.errors import (
 )
 from clearwell.model.fingerprint import fingerprints
 from clearwell.model.plan import Plan
+from clearwell.model.untrusted import distrusted, distrusting
 from clearwell.model.user_code import explain
 from clearwell.redaction import redact
 from clearwell.runs.attachments import Attachments
@@ -117,7 +118,8 @@ def _run(
         context.run_id, context.started_at = run_id, folder.manifest.started_at
         context.attachments = Attachments(folder, store.seal, request.partial)
         state = RunState(plan, request, store, folder, context, fingerprints(plan))
-        with _attempt(state):
+        folder.manifest.untrusted = sorted({*folder.manifest.untrusted, *distrusted()})
+        with distrusting(folder.manifest.untrusted), _attempt(state):
             _prepare(state, parent, reread=reread)
             run_and_load(state)
     try:

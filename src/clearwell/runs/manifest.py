@@ -123,6 +123,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     """Whether the caller chose the id."""
     status: Status = "running"
     variables: dict[str, Any] = {}
+    untrusted: list[str] = []
+    """The variables that came by API, which stay so for whoever continues the run."""
     started_at: datetime
     read_at: datetime
     """When the sources were last read, or found unchanged."""
