@@ -128,6 +128,21 @@ def test_lambdas_on_one_line_are_told_apart():
     assert ways(result) == [("columns", "")] * 2
 
 
+def test_one_dict_that_is_filled_and_returned_for_every_row(any_batch_size):
+    shared = {}
+
+    def refill(row):
+        shared["n"] = row["n"]
+        return shared
+
+    class Refill(Transformer):
+        def transform_record(self, record):
+            return refill(record)
+
+    for step in (row_step(refill), Refill()):
+        assert rows(both_ways(NUMBERS, step)) == [{"n": n} for n in range(7)]
+
+
 def test_a_partial_function():
     def above(row, least):
         return row["n"] > least

@@ -30,7 +30,7 @@ class RowFunction(FunctionStep, RowStep):
                 except Exception as error:
                     yield error
                 else:
-                    yield result if type(result) is dict else self._as_row(result)
+                    yield result if result is row else self._as_row(result)
 
         yield outcomes
 
@@ -38,7 +38,8 @@ class RowFunction(FunctionStep, RowStep):
         return Callee(self.function, self.keywords(scope), "row")
 
     def _as_row(self, result: Any) -> Row:
-        if not isinstance(result, Mapping):
+        """A copy of `result`, since the function may fill the same dict for the next row."""
+        if type(result) is not dict and not isinstance(result, Mapping):
             raise self.wrong_result(result, "the row, or raise DropRowException to drop it")
         return dict(result)
 

@@ -144,7 +144,7 @@ class TransformerStep(WorkerStep):
 
     def outcome(self, result: Any) -> Outcome:
         if type(result) is dict:
-            return result
+            return result.copy()  # the method may fill the same dict for the next record
         return list(map(self._record, result)) if type(result) is list else self._record(result)
 
     def _record(self, result: Any) -> Row:
