@@ -290,6 +290,7 @@ def test_show_names_the_fix_function_or_method_that_stays_in_python():
         ("TABLE.setdefault('a', 1)", "changes something other than the row"),
         ("TABLE.clear()", "calls .clear() on a dict"),
         ("mine = SEEN; mine += [1]", "changes a list or set in place"),
+        ("row['r'] = '%d%d' % (row['n'], 1)", "formats with %, where an f-string is covered"),
         ("global TOTAL", "uses `global`"),
         ("print(end='')", "calls print()"),
         ("row['r'] = random.random()", "calls random()"),
@@ -339,7 +340,19 @@ def test_a_function_whose_source_is_gone_or_changed_runs_as_it_was_loaded():
     )
     result = run(NUMBERS[:1], row_step(names["gone"]), row_step(names["stale"]))
     assert rows(result) == [{"n": 1}]
-    assert ways(result) == [("python", "its source is not available")] * 2
+    why = "its source is not available, or has changed since it was loaded"
+    assert ways(result) == [("python", why)] * 2
+
+
+def test_a_decorator_that_keeps_a_step_in_python_is_named_by_its_line():
+    @functools.wraps(shout.function)
+    def wrapper(*args):
+        return shout(*args)
+
+    ((way, why),) = ways(run(NUMBERS[:1], row_step(wrapper)))
+    assert way == "python"
+    assert why.startswith("test_in_a_run.py:")
+    assert why.endswith("`def wrapper(*args):` takes * or ** arguments")
 
 
 def test_decimals_under_another_context():

@@ -125,6 +125,8 @@ class Expressions(Containers, ABC):
             raise not_covered(operator)
         if isinstance(operator, ast.BitOr) and all(map(self.is_dict, operands)):
             return self.copy(*operands)
+        if isinstance(operator, ast.Mod) and isinstance(operands[1], Items):
+            raise Untranslatable("formats with %, where an f-string is covered")
         return self.apply(_OPERATORS[type(operator)], *map(self.frozen, operands))
 
     @contextmanager

@@ -44,9 +44,11 @@ class Statements(Calls):
             raise Untranslatable(f"calls {name}(), which yields, awaits or goes too deep")
         tree = definition(function)
         if tree is None:
-            raise Untranslatable(
-                f"calls {name}()" if self.frames else "its source is not available"
-            )
+            gone = "source is not available, or has changed since it was loaded"
+            if not self.frames:
+                raise Untranslatable(f"its {gone}")
+            why = f", whose {gone}" if is_users(code.co_filename) else ""
+            raise Untranslatable(f"calls {name}(){why}")
         frame = Frame(function)
         body = (
             [ast.copy_location(ast.Return(tree.body), tree.body)]
@@ -56,7 +58,8 @@ class Statements(Calls):
         self.frames.append(frame)
         outer, self.frame = getattr(self, "frame", frame), frame
         try:
-            self._bind(frame, tree.args, arguments, keywords)
+            with self._located(tree):
+                self._bind(frame, tree.args, arguments, keywords)
             with suppress(PathEnded):
                 self.block(body)
                 self.finish(NONE)
@@ -79,8 +82,10 @@ class Statements(Calls):
         keywords: Keywords,
     ) -> None:
         function = frame.function
-        if parameters.vararg or parameters.kwarg or hasattr(function, "__signature__"):
-            raise Untranslatable(f"{function.__name__}() takes * arguments, or is wrapped")
+        if parameters.vararg or parameters.kwarg:
+            raise Untranslatable("takes * or ** arguments")
+        if hasattr(function, "__signature__"):
+            raise Untranslatable("has been given another signature")
         try:
             bound = inspect.signature(function, follow_wrapped=False).bind(*arguments, **keywords)
         except TypeError:
@@ -99,7 +104,7 @@ class Statements(Calls):
                 self.visit(statement)
 
     @contextmanager
-    def _located(self, statement: ast.stmt) -> Iterator[None]:
+    def _located(self, statement: ast.stmt | ast.Lambda) -> Iterator[None]:
         filename = self.frame.function.__code__.co_filename
         try:
             yield
