@@ -143,6 +143,42 @@ def test_one_dict_that_is_filled_and_returned_for_every_row(any_batch_size):
         assert rows(both_ways(NUMBERS, step)) == [{"n": n} for n in range(7)]
 
 
+@pytest.mark.parametrize("as_class", [False, True])
+def test_an_edit_to_an_earlier_row_counts_or_fails_the_run(as_class, monkeypatch):
+    def merging():
+        first = {}
+
+        def merge(row):
+            if first.setdefault("row", row) is not row:
+                first["row"]["n"] += row["n"]
+                raise DropRowException("merged")
+            return row
+
+        class Merge(Transformer):
+            def transform_record(self, record):
+                return merge(record)
+
+        return Merge() if as_class else row_step(merge)
+
+    assert rows(run(NUMBERS, merging())) == [{"n": 21, "word": "a"}]
+    monkeypatch.setattr(cw.settings, "PYTHON_CELLS", 16)
+    with pytest.raises(cw.PhaserError, match="changed 'n' in a row that it had returned"):
+        run(NUMBERS, merging())
+
+
+def test_a_step_may_read_an_earlier_row(monkeypatch):
+    monkeypatch.setattr(cw.settings, "PYTHON_CELLS", 16)
+    seen = []
+
+    @row_step
+    def running(row):
+        row["n"] += seen[-1]["n"] if seen else 0
+        seen.append(row)
+        return row
+
+    assert run(NUMBERS, running).table()["n"].to_list() == [0, 1, 3, 6, 10, 15, 21]
+
+
 def test_a_partial_function():
     def above(row, least):
         return row["n"] > least

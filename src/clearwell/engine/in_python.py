@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -45,11 +46,14 @@ class InPython(LocalStep):
         self.scope = scope
         self.touched = touched
         """The only columns that the step uses, if that is known."""
+        self._kept: list[tuple[Row, Row]] = []
+        """The saved rows that the step still holds, each with what was saved of it."""
 
     @contextmanager
     def open(self, scope: Scope) -> Iterator[Transform]:
         with self.step.open(scope) as mapper:
             yield lambda batch: self.transform(batch, mapper)
+        self._refuse_late_edits()
 
     def transform(self, batch: pl.DataFrame, mapper: RowMapper) -> pl.DataFrame:
         """The step's output for one batch."""
@@ -60,7 +64,30 @@ class InPython(LocalStep):
             done = Pass(batch.slice(start, size), self.scope, self.touched, mapper)
             done.report()
             results.append(done.result())
+            if self.touched is None:  # otherwise the row never leaves the function
+                saved = done.saved()
+                del done
+                self._kept += [(row, row.copy()) for row in _held_elsewhere(saved)]
         return concat(results)
+
+    def _refuse_late_edits(self) -> None:
+        kept, self._kept = self._kept, []
+        for row, saved in kept:
+            if row != saved:
+                same = {key for key in row.keys() & saved.keys() if row[key] is saved[key]}
+                key = next(key for key in saved | row if key not in same)
+                raise PhaserError(
+                    f"Step {self.name} changed {key!r} in a row that it had returned "
+                    "earlier, and that was already saved. To merge a row into an earlier one, use "
+                    "a batch_step. To remember a row, keep dict(row)."
+                )
+
+
+def _held_elsewhere(rows: list[Row]) -> list[Row]:
+    """Those of `rows` to which something other than this list refers."""
+    rows.append({})  # how many references a lone row has depends on the version of Python
+    *counts, alone = map(sys.getrefcount, rows)
+    return [row for row, count in zip(rows, counts, strict=False) if count > alone]
 
 
 class Pass:
@@ -161,6 +188,10 @@ class Pass:
             for at, row in zip(self._unchanged, originals, strict=True):
                 self._rows[at] = row
         return self._rows
+
+    def saved(self) -> list[Row]:
+        """The step's own dicts among the rows that go on."""
+        return [row for row in self._rows if row is not _UNCHANGED]
 
     def result(self) -> pl.DataFrame:
         """The rows that go on, as a frame."""

@@ -80,8 +80,8 @@ class WorkerStep(RowStep, ABC):
             )
 
     @abstractmethod
-    def outcome(self, result: Any) -> Outcome:
-        """What the method's result means."""
+    def outcome(self, result: Any, record: Row) -> Outcome:
+        """What the method's result for `record` means."""
 
     def callee(self, scope: Scope) -> Callee:
         worker = self.worker
@@ -125,7 +125,7 @@ class WorkerStep(RowStep, ABC):
                 at = len(done)
                 done.append(None)
                 try:
-                    done[at] = self.outcome(await call(row))
+                    done[at] = self.outcome(await call(row), row)
                 except Exception as error:
                     done[at] = error
                     halted = halted or strict or isinstance(error, PhaserError | StopNowException)
@@ -142,9 +142,9 @@ class TransformerStep(WorkerStep):
     method = "transform_record"
     gives = "rows"
 
-    def outcome(self, result: Any) -> Outcome:
-        if type(result) is dict:
-            return result.copy()  # the method may fill the same dict for the next record
+    def outcome(self, result: Any, record: Row) -> Outcome:
+        if type(result) is dict:  # the method may fill a dict of its own again for the next record
+            return result if result is record else result.copy()
         return list(map(self._record, result)) if type(result) is list else self._record(result)
 
     def _record(self, result: Any) -> Row:
@@ -166,7 +166,7 @@ class FilterStep(WorkerStep):
     def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
         return columns
 
-    def outcome(self, result: Any) -> Outcome:
+    def outcome(self, result: Any, record: Row) -> Outcome:
         return bool(result)
 
 
