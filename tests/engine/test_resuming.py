@@ -203,3 +203,19 @@ def test_a_file_is_written_again_from_mended_input():
     assert loaded() == [1, 2]
     assert Path("out.csv").read_text() == "n\n1\n2\n"
     assert "other.db:u keeps the rows of an earlier attempt" in summary
+
+
+def test_a_file_of_the_same_name_in_another_folder_is_another_target():
+    class Failing(cw.File):
+        def load(self, load):
+            raise OSError
+
+    write("in.csv", "n\n1\n")
+    pipeline = appending()
+    table = pipeline.target
+    pipeline.target = [write("a/out.csv", ""), Failing("last.csv")]
+    with pytest.raises(cw.RunFailed):
+        pipeline.run(run_id="x")
+    pipeline.target = [write("b/out.csv", ""), table]
+    pipeline.run(run_id="x")
+    assert Path("b/out.csv").read_text() == "n\n1\n"

@@ -64,7 +64,9 @@ def _match_records(state: RunState) -> None:
         record = LoadRecord(
             label=target.label, table=node.table, mode=target.mode, guarantee=target.guarantee
         )
-        if same and (same.label, same.table) == (record.label, record.table):
+        record.paths = [str(path.resolve()) for path in target.local_paths()]
+        identity = (record.label, record.table, record.paths)
+        if same and (same.label, same.table, same.paths) == identity:
             record.status, record.result, record.seconds = same.status, same.result, same.seconds
         records.append(record)
     state.manifest.loads = records

@@ -98,6 +98,8 @@ class LoadRecord(msgspec.Struct, kw_only=True):
     table: str
     mode: str
     guarantee: str
+    paths: list[str] = []
+    """The files that it writes, of which the label has only the name."""
     status: Literal["pending", "started", "done"] = "pending"
     """While it is `started`, only the target knows whether it landed."""
     result: Loaded | None = None
