@@ -92,6 +92,25 @@ def test_mysql_keys_that_a_collation_would_merge_are_refused(mysql):
     assert mysql.rows("shop") == [("a", "X")]
 
 
+@on(*REAL)
+@pytest.mark.parametrize("old", [0, 7])
+def test_keys_that_their_column_would_merge_are_refused(database, old):
+    database.sql("CREATE TABLE shop (k INTEGER, v TEXT)", f"INSERT INTO shop VALUES ({old}, 'x')")
+    error = fail("k,v\n7,a\n8,b\n7.0,c\n", target=Table(database.url, "shop", key="k"))
+    assert "line 2 and in.csv line 4, which have the same key" in str(error)
+    assert database.rows("shop") == [(old, "x")]
+
+
+@on("postgres", "duck")
+def test_two_spellings_of_a_uuid_key_are_refused(database):
+    key, target = str(uuid.UUID(int=0xABC)), Table(database.url, "shop", key="k")
+    database.sql("CREATE TABLE shop (k UUID PRIMARY KEY, v TEXT)")
+    run(f"k,v\n{key},x\n", target=target)
+    assert "same key" in str(fail(f"k,v\n{key},a\n{key.upper()},b\n", target=target))
+    assert "line 3" in str(fail(f"k,v\n{key},a\nnone,b\n", target=target))
+    assert database.sql("SELECT v FROM shop") == [("x",)]
+
+
 def test_a_mysql_table_without_transactions_is_refused(mysql):
     mysql.sql("CREATE TABLE shop (id INT) ENGINE = MyISAM")
     assert "ENGINE = InnoDB" in str(fail("id\n1\n", target=Table(mysql.url, "shop")))

@@ -112,11 +112,11 @@ class Changes:
 
     def has_unusable_key(self, staged: str) -> bool:
         """Whether a staged key is null, or is that of another staged row too."""
-        key = [field.staged for field in self.key]
+        key = [self._value(field) for field in self.key]
         nulls = " OR ".join(f"{name} IS NULL" for name in key)
         return bool(
             self.database.query(
-                f"SELECT 1 FROM {staged} GROUP BY {', '.join(key)} "
+                f"SELECT 1 FROM {staged} AS n GROUP BY {', '.join(key)} "
                 f"HAVING count(*) > 1 OR {nulls} LIMIT 1"
             )
         )

@@ -60,7 +60,9 @@ class _Landing:
         self.database, self.job, self.load, self.receipts = database, job, load, receipts
         self.plan = prepare(database, job, load)
         self.changes = self.plan.changes
-        self.rows = Rows(database, self.changes.fields, load)
+        self.rows = Rows(
+            database, self.changes.fields, load, key=self.changes.key if job.key else ()
+        )
 
     def run(self) -> Loaded:
         database, changes = self.database, self.changes
@@ -220,6 +222,14 @@ class _Landing:
                 raise DataError(
                     f"Other tables refer to {self.database.label} by {', '.join(names)}, which "
                     f"is empty or repeated in the input. Pass key={names} to see where."
+                )
+            # Only the database can tell whether two spellings of a type of its own are one key.
+            own = [field.column.name for field in changes.key if field.column.holds.dtype is None]
+            if self.job.key and own and changes.has_unusable_key(staged[0]):
+                raise DataError(
+                    f"{self.database.label} reads two of the input's values for {', '.join(own)} "
+                    "as the same key. Nothing was loaded. Spell them one way in a step, as in "
+                    "lower case, to see their lines."
                 )
             if self.job.mode == "sync" and (spared := self.load.spared()) is not None:
                 keys = storable(self.database, changes.key, spared)

@@ -33,14 +33,18 @@ class Rows:
         fields: Sequence[Field],
         load: Load,
         batches: Iterable[pl.DataFrame] | None = None,
+        key: Sequence[Field] = (),
     ) -> None:
         self._database = database
         self._fields = fields
         self._load = load
         self._batches = load.batches if batches is None else batches
+        # The engine has told the keys apart as they are, but a column may read two as one.
+        self._key = key if any(_converts(field, load) for field in key) else ()
         self.count = 0
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
+        keys = []
         for batch in self._batches:
             if batch.is_empty():
                 continue
@@ -51,7 +55,13 @@ class Rows:
                     raise self._refusal(batch, field, misfits[0])
                 columns.append(values)
             self.count += batch.height
-            yield pl.DataFrame(columns)
+            fitted = pl.DataFrame(columns)
+            if self._key:
+                own = fitted.select(field.staged for field in self._key)
+                keys.append(own.hstack(batch.select(SOURCE, LINE)))
+            yield fitted
+        if keys:
+            self._refuse_repeats(pl.concat(keys))
 
     @contextmanager
     def complete(self) -> Iterator[Spool]:
@@ -63,6 +73,18 @@ class Rows:
             yield spool
         finally:
             spool.discard()
+
+    def _refuse_repeats(self, keys: pl.DataFrame) -> None:
+        names = [field.staged for field in self._key]
+        repeats = keys.filter(keys.select(names).is_duplicated())
+        if repeats.height:
+            pair = repeats.join(repeats.head(1), on=names, how="semi", maintain_order="left")
+            key = ", ".join(f"{each.column.name!r} ({each.column.type})" for each in self._key)
+            raise DataError(
+                f"{self._database.label} cannot take both {place_of(pair[0])} and "
+                f"{place_of(pair[1])}, which have the same key once it is stored as {key}. "
+                "Nothing was loaded. Mend one of them, or declare the key's type and pass keep=."
+            )
 
     def _refusal(self, batch: pl.DataFrame, field: Field, misfit: Misfit) -> DataError:
         marks, why = misfit
@@ -103,6 +125,11 @@ def storable(database: Database, fields: Sequence[Field], rows: pl.DataFrame) ->
 def place_of(row: pl.DataFrame) -> str:
     """Where the one row of `row` came from."""
     return place(row[SOURCE][0], row[LINE][0])
+
+
+def _converts(field: Field, load: Load) -> bool:
+    given, stored = load.schema[field.source], field.column.holds.dtype
+    return stored is not None and given != stored and not given.is_integer()
 
 
 def _fit(database: Database, field: Field, given: pl.Series) -> tuple[pl.Series, list[Misfit]]:
