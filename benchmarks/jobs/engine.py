@@ -45,9 +45,7 @@ def bench_whole_table_steps(bench: Bench) -> None:
     for step in ("sort_by", "drop_duplicate_rows", "check_unique"):
         command = (*CLEARWELL, "run", PROGRAMS / "whole_table_step.py", "--var", f"file={file}")
         peak = bench.time(*command, env={"STEP": step}, repeat=1).peak_mb
-        bench.under(
-            f"Peak memory of `{step}` on 10 million rows (4 GB in memory)", peak, 1500, "MB"
-        )
+        bench.under(f"Peak memory of `{step}` on 10 million rows", peak, 1500, "MB")
 
 
 def bench_bad_rows(bench: Bench) -> None:
