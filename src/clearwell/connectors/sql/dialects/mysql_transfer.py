@@ -53,7 +53,13 @@ class Connection(pymysql.connections.Connection):  # type: ignore[misc]
 
     def _read_query_result(self, unbuffered: bool = False) -> Any:
         self._awaits_result = True
-        return super()._read_query_result(unbuffered)
+        try:
+            return super()._read_query_result(unbuffered)
+        except AttributeError as error:
+            # Cut off while sending a file, the driver goes on to use the socket that it has closed.
+            if isinstance(error.__context__, pymysql.OperationalError):
+                raise error.__context__ from None
+            raise
 
     def _read_packet(self, *args: Any) -> Any:
         first, self._awaits_result = self._awaits_result, False
