@@ -18,6 +18,8 @@ PIPELINE = """
     import clearwell as cw
     from clearwell.connectors.sql.table import Table
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+
     def reached(point):
         with open("reached.log", "a") as log:
             print(point, file=log)
