@@ -21,7 +21,7 @@ from clearwell import PhaserError, Query, Table
 from clearwell.connectors.profiles import Profile
 from clearwell.connectors.sql import urls
 from clearwell.connectors.sql.connecting import connect
-from clearwell.engine import load
+from clearwell.engine.loading import load
 from clearwell.errors import TargetError
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support.databases import on
 from support.running import events, query, write
 
-import clearwell.engine.cursor
+import clearwell.engine.reading.cursor
 from clearwell import Column, DateColumn, File, Phase, Pipeline, RunFailed, Table
 from clearwell.errors import PhaserError, TargetError
 from clearwell.model.source import Batch, Source
@@ -142,7 +142,7 @@ def test_values_are_ordered_by_what_they_mean(values, cursor):
     ],
 )
 def test_a_cursor_that_cannot_work_is_refused(text, options, advice, monkeypatch):
-    monkeypatch.setattr(clearwell.engine.cursor, "MOST_REMEMBERED", 2)
+    monkeypatch.setattr(clearwell.engine.reading.cursor, "MOST_REMEMBERED", 2)
     with pytest.raises((RunFailed, PhaserError), match=advice):
         load(text, **options)
 

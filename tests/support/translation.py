@@ -9,9 +9,9 @@ from unittest import mock
 import polars as pl
 
 from clearwell import Context, PhaserError, RunFailed
-from clearwell.engine.in_python import InPython
-from clearwell.engine.rows import row_runner
-from clearwell.engine.translation import FAULT, SWITCH
+from clearwell.engine.phases.in_python import InPython
+from clearwell.engine.phases.rows import row_runner
+from clearwell.engine.phases.translation import FAULT, SWITCH
 from clearwell.runs.manifest import StepRecord
 from clearwell.tables.identity import identify, numbers
 from clearwell.tables.schema import concat

@@ -10,7 +10,7 @@ from support.programs import FORMS, HOSTILE, PRELUDE, hostile_frame, on_columns
 from support.translation import compare, define
 
 from clearwell import DropRowException, row_step
-from clearwell.engine import translated
+from clearwell.engine.phases import translated
 from clearwell.tables.values import to_frame
 
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")

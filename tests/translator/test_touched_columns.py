@@ -5,7 +5,7 @@ import pytest
 from support.translation import compare, define, untranslated
 
 from clearwell import row_step
-from clearwell.engine.touched import touched_columns
+from clearwell.engine.phases.touched import touched_columns
 from clearwell.model.step import Callee
 
 FRAME = pl.DataFrame({"a": [1, 2, None], "b": ["x", None, "z"], "c": [[1], [2], [3]], "d": 0.5})

@@ -9,10 +9,10 @@ import polars as pl
 
 from clearwell.engine import verdict
 from clearwell.engine.ahead import ahead
-from clearwell.engine.extract import extract
-from clearwell.engine.phase import run_phase, starts_streaming
+from clearwell.engine.phases.phase import run_phase, starts_streaming
+from clearwell.engine.phases.steps import Rows
+from clearwell.engine.reading.extract import extract
 from clearwell.engine.state import RunState
-from clearwell.engine.steps import Rows
 from clearwell.model.plan import Node, PhaseNode, SourceNode
 
 

@@ -20,7 +20,7 @@ from polars.exceptions import PanicException
 from clearwell.context import Context
 from clearwell.engine import recovery
 from clearwell.engine.flow import read_sources
-from clearwell.engine.load import run_and_load
+from clearwell.engine.loading.load import run_and_load
 from clearwell.engine.request import Request
 from clearwell.engine.state import NothingToDo, RunState
 from clearwell.errors import (

@@ -11,12 +11,12 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from clearwell.engine import keys
-from clearwell.engine.columns import DeclaredColumns
+from clearwell.engine.loading import keys
+from clearwell.engine.phases.columns import DeclaredColumns
+from clearwell.engine.phases.steps import Rows, run_step
+from clearwell.engine.phases.touched import written_columns
 from clearwell.engine.scope import StepScope
 from clearwell.engine.state import RunState
-from clearwell.engine.steps import Rows, run_step
-from clearwell.engine.touched import written_columns
 from clearwell.errors import DataError
 from clearwell.model.plan import TargetNode
 from clearwell.model.scope import Scope

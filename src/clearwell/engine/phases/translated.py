@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from clearwell.engine.in_python import InPython, Pass, descended, identified
-from clearwell.engine.translation import POLARS_FAULTS, fault
+from clearwell.engine.phases.in_python import InPython, Pass, descended, identified
+from clearwell.engine.phases.translation import POLARS_FAULTS, fault
 from clearwell.model.scope import Scope
 from clearwell.model.step import LocalStep, RowMapper, Transform
 from clearwell.tables.pieces import Piece, interleave

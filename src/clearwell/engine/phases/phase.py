@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import polars as pl
 
 from clearwell.engine import verdict
-from clearwell.engine.columns import DeclaredColumns, uses_python
+from clearwell.engine.phases.columns import DeclaredColumns, uses_python
+from clearwell.engine.phases.steps import Rows, run_step
 from clearwell.engine.scope import StepScope
 from clearwell.engine.state import RunState
-from clearwell.engine.steps import Rows, run_step
 from clearwell.model.plan import PhaseNode
 from clearwell.model.step import WholeStep
 from clearwell.runs.checkpoint import CheckpointWriter

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import polars as pl
 
-from clearwell.engine.in_python import InPython
+from clearwell.engine.phases.in_python import InPython
+from clearwell.engine.phases.touched import touched_columns
+from clearwell.engine.phases.translated import Translated
+from clearwell.engine.phases.translation import is_debugging, translate
 from clearwell.engine.scope import StepScope
-from clearwell.engine.touched import touched_columns
-from clearwell.engine.translated import Translated
-from clearwell.engine.translation import is_debugging, translate
 from clearwell.model.step import LocalStep, RowStep
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import polars as pl
 
-from clearwell.engine import keys, verdict
-from clearwell.engine.sparing import spared_keys
+from clearwell.engine import verdict
+from clearwell.engine.loading import keys
+from clearwell.engine.loading.sparing import spared_keys
 from clearwell.engine.state import RunState
 from clearwell.errors import TargetError
 from clearwell.model.plan import TargetNode

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import polars as pl
 
-from clearwell.engine.translation import POLARS_FAULTS, fault, translate
+from clearwell.engine.phases.translation import POLARS_FAULTS, fault, translate
 from clearwell.errors import DataException, PhaserError
 from clearwell.events import Policy
 from clearwell.model.column import Column, OtherConvention

@@ -9,7 +9,7 @@ import msgspec
 import polars as pl
 
 from clearwell.engine import memory
-from clearwell.engine.cursor import Cursor
+from clearwell.engine.reading.cursor import Cursor
 from clearwell.engine.state import NothingToDo, RunState
 from clearwell.model.marks import Mark, Position
 from clearwell.model.plan import SourceNode

@@ -16,7 +16,7 @@ from typing import Any
 import polars as pl
 import xxhash
 
-from clearwell.engine.cursor_values import CursorValues
+from clearwell.engine.reading.cursor_values import CursorValues
 from clearwell.errors import SourceError
 from clearwell.model.marks import Position, Seen
 from clearwell.model.scope import Scope

@@ -16,7 +16,7 @@ from itertools import chain
 import polars as pl
 from polars.exceptions import PanicException
 
-from clearwell.engine.rows import row_runner
+from clearwell.engine.phases.rows import row_runner
 from clearwell.engine.scope import StepScope
 from clearwell.errors import ClearwellError, DataError, PhaserError
 from clearwell.model.step import Columns, LocalStep, RowStep, Step, WholeStep

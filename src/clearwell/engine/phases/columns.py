@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from clearwell.engine import cells
-from clearwell.engine.cells import Trouble
+from clearwell.engine.phases import cells
+from clearwell.engine.phases.cells import Trouble
 from clearwell.engine.scope import StepScope
 from clearwell.errors import suggest
 from clearwell.events import KIND_OF_POLICY

@@ -11,10 +11,11 @@ from functools import partial
 import polars as pl
 import tenacity
 
-from clearwell.engine import keys, memory, unchanged
+from clearwell.engine import memory
 from clearwell.engine.ahead import ahead
-from clearwell.engine.clearance import Clearance, pending_targets, refuse_partial
 from clearwell.engine.flow import drain, flow
+from clearwell.engine.loading import keys, unchanged
+from clearwell.engine.loading.clearance import Clearance, pending_targets, refuse_partial
 from clearwell.engine.state import RunState
 from clearwell.errors import ClearwellError, DataError, TargetError
 from clearwell.model.plan import REJECTS, TargetNode

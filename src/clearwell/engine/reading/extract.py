@@ -11,9 +11,9 @@ import msgspec
 import polars as pl
 import xxhash
 
+from clearwell.engine.reading.tracker import Tracker
 from clearwell.engine.scope import StepScope
 from clearwell.engine.state import NothingToDo, RunState
-from clearwell.engine.tracker import Tracker
 from clearwell.errors import ClearwellError, SourceError, StoreError
 from clearwell.model.plan import SourceNode
 from clearwell.model.scope import findings

@@ -1,0 +1,1 @@
+"""Settles that a target may change, and loads it once."""

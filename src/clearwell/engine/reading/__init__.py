@@ -1,0 +1,1 @@
+"""Reads each source into its checkpoint, from where earlier runs stopped."""
