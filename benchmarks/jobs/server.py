@@ -17,7 +17,7 @@ import msgspec
 
 from benchmarks.harness import CLEARWELL, PROGRAMS, Bench
 from benchmarks.trips import trips_file
-from clearwell.runs.store import Store
+from clearwell.runs.storage.store import Store
 from clearwell.server.database import Database
 from clearwell.server.queue import Queue
 from clearwell.unattended.order import Order

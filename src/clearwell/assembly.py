@@ -18,7 +18,7 @@ from clearwell.model.plan import PhaseNode, Plan, SourceNode, arrange, place_tar
 from clearwell.model.source import Source
 from clearwell.model.target import Target
 from clearwell.runs.run import Run
-from clearwell.runs.store import Store
+from clearwell.runs.storage.store import Store
 
 
 @dataclass(frozen=True)

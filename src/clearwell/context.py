@@ -34,7 +34,7 @@ class Context:
         self.verbose = verbose
         self.run_id: str | None = None
         self.started_at = datetime.now(UTC)
-        self.attachments: Any = None  # the engine sets it: see `runs.attachments`
+        self.attachments: Any = None  # the engine sets it: see `runs.storage.attachments`
         # The engine empties this into the run's events; in a unit test it stays to be read.
         self.reports: list[Report] = []
 

@@ -23,9 +23,9 @@ from clearwell.model.limits import DropLimit
 from clearwell.model.options import listed, named_options, policy
 from clearwell.model.plan import MAIN_SOURCE, PhaseNode
 from clearwell.model.step import Step, name_of
-from clearwell.model.user_code import overrides
+from clearwell.model.user_code.inspection import overrides
 from clearwell.runs.run import Run
-from clearwell.runs.store import Store
+from clearwell.runs.storage.store import Store
 from clearwell.tables.values import Row, to_rows
 
 

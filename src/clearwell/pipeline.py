@@ -27,10 +27,10 @@ from clearwell.model.options import listed, named_options, policy
 from clearwell.model.plan import MAIN_SOURCE
 from clearwell.model.source import Source
 from clearwell.model.target import Target
-from clearwell.model.user_code import is_users, overrides
+from clearwell.model.user_code.inspection import is_users, overrides
 from clearwell.phase import Phase
 from clearwell.runs.run import Run
-from clearwell.runs.store import Store
+from clearwell.runs.storage.store import Store
 from clearwell.tables.values import Row
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from clearwell import PhaserError
 from clearwell.blocks import scaffold
 from clearwell.blocks.graph import read_graph
 from clearwell.blocks.trial import run_block
-from clearwell.runs.store import Store
+from clearwell.runs.storage.store import Store
 
 
 def links():

@@ -11,7 +11,7 @@ from support.running import clearwell, query, write
 
 import clearwell as cw
 from clearwell.errors import StoreError
-from clearwell.runs.store import Store
+from clearwell.runs.storage.store import Store
 
 PIPELINE = """
     import os, signal

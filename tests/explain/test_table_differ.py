@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clearwell import PHASER_ROW_NUM, FormatterBase, IndexedTableDiffer, PhaserError
-from clearwell.tables.diff.marks import op_codes
+from clearwell.tables.diff.edits import op_codes
 
 
 class Lines(FormatterBase):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.files import cells, faults, lines, read, refusal
 
-from clearwell.connectors.files import json_lines
+from clearwell.connectors.files.json import lines as json_lines
 from clearwell.tables.values import to_frame, to_rows
 
 RECORDS = [{"id": 1, "tag": "01"}, {"id": 2, "tag": None}]

@@ -16,7 +16,7 @@ from clearwell import Column, DateColumn, File, Phase, Pipeline, RunFailed, Tabl
 from clearwell.errors import PhaserError, TargetError
 from clearwell.model.source import Batch, Source
 from clearwell.model.tracking import Tracking
-from clearwell.runs.folder import RunFolder
+from clearwell.runs.storage.folder import RunFolder
 from clearwell.tables.values import to_frame
 
 

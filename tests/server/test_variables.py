@@ -8,8 +8,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from clearwell import PhaserError
-from clearwell.model.options import fill
 from clearwell.model.untrusted import distrusting
+from clearwell.model.variables import fill
 from clearwell.server.triggers import check_words
 
 

@@ -11,7 +11,7 @@ from support.running import clearwell, events, query
 
 from clearwell import Extractor, IntColumn, Phase, PhaserError, Pipeline, Run, RunFailed, Table
 from clearwell.errors import StoreError
-from clearwell.runs.store import Store
+from clearwell.runs.storage.store import Store
 
 
 @pytest.fixture

@@ -16,13 +16,13 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from clearwell.connectors.remote import patience
+from clearwell.connectors.remote import retrying
 
 
 @pytest.fixture
 def no_waiting(monkeypatch):
     """Retries follow each other at once, unless the server asks for a wait."""
-    monkeypatch.setattr(patience, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(retrying, "FIRST_WAIT", 0.001)
 
 
 @dataclass

@@ -12,7 +12,7 @@ from clearwell import Context, PhaserError, RunFailed
 from clearwell.engine.phases.in_python import InPython
 from clearwell.engine.phases.rows import row_runner
 from clearwell.engine.phases.translation import FAULT, SWITCH
-from clearwell.runs.manifest import StepRecord
+from clearwell.runs.storage.manifest import StepRecord
 from clearwell.tables.identity import identify, numbers
 from clearwell.tables.schema import concat
 from clearwell.tables.values import to_values

@@ -23,8 +23,8 @@ from clearwell.context import Context
 from clearwell.errors import PhaserError
 from clearwell.model.step import name_of
 from clearwell.model.target import Loaded
-from clearwell.model.user_code import explain
-from clearwell.runs.attachments import Attachments
+from clearwell.model.user_code.inspection import explain
+from clearwell.runs.storage.attachments import Attachments
 
 
 @dataclass

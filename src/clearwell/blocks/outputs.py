@@ -11,7 +11,7 @@ import polars as pl
 import xxhash
 
 from clearwell.errors import PhaserError, StoreError
-from clearwell.runs.attachments import Attachments
+from clearwell.runs.storage.attachments import Attachments
 from clearwell.tables import pandas
 from clearwell.tables.identity import without_identity
 from clearwell.tables.schema import concat

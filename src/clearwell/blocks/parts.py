@@ -17,7 +17,7 @@ from clearwell.model.scope import Scope
 from clearwell.model.source import Batch, Reading, Source
 from clearwell.model.step import Columns, WholeStep, name_of
 from clearwell.model.target import Load, Loaded, Target
-from clearwell.model.user_code import explain, where
+from clearwell.model.user_code.inspection import explain, where
 from clearwell.steps.tracing import by_key, trace
 from clearwell.tables.identity import ID, with_identity, without_identity
 from clearwell.tables.pandas import is_pandas_frame

@@ -24,7 +24,7 @@ from clearwell.model.source import Batch, Reading, Source
 from clearwell.model.target import Load, Loaded, Target
 from clearwell.phase import Phase
 from clearwell.runs.run import Run
-from clearwell.runs.store import Store
+from clearwell.runs.storage.store import Store
 from clearwell.tables import pandas
 from clearwell.tables.identity import without_identity
 

@@ -17,11 +17,11 @@ from clearwell.blocks.parts import Check
 from clearwell.engine.request import Request
 from clearwell.engine.runner import stored_request
 from clearwell.errors import PhaserError, RunFailed
-from clearwell.model.fingerprint import fingerprints
 from clearwell.model.plan import PhaseNode, Plan
-from clearwell.runs.folder import RunFolder
+from clearwell.model.user_code.fingerprint import fingerprints
 from clearwell.runs.run import Run
-from clearwell.runs.store import Store
+from clearwell.runs.storage.folder import RunFolder
+from clearwell.runs.storage.store import Store
 
 _HOME = "trials"
 """Trials have a store of their own, so that none is ever taken for a run of the whole pipeline."""

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from clearwell.runs.explain.rejects import Reason
 from clearwell.runs.explain.why import Event, Stage, Story
-from clearwell.runs.summary import plural, shortened
 from clearwell.tables.diff.compare import CellDiff, Diff, RowDiff
+from clearwell.wording import plural, shortened
 
 _LONGEST_VALUE = 200
 _CELLS_OF_A_ROW = 6

@@ -13,7 +13,7 @@ import msgspec
 
 from clearwell.redaction import redact
 from clearwell.runs.run import Run
-from clearwell.runs.summary import printable
+from clearwell.wording import printable
 
 FAILED = 1
 WRONG_CALL = 2

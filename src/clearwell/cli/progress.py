@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from clearwell.engine.request import Watcher
-from clearwell.runs.summary import printable
+from clearwell.wording import printable
 
 _SECONDS_BETWEEN_LINES = 5
 

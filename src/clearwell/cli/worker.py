@@ -17,7 +17,7 @@ from clearwell.errors import ClearwellError, PhaserError, RunFailed
 from clearwell.model.untrusted import distrusting
 from clearwell.pipeline import Pipeline
 from clearwell.redaction import redact
-from clearwell.runs.store import Store
+from clearwell.runs.storage.store import Store
 from clearwell.unattended.order import Mailbox, Order, Outcome, Progress, Worker
 
 _SECONDS_BETWEEN_REPORTS = 0.25

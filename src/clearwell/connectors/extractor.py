@@ -19,10 +19,10 @@ from clearwell import settings
 from clearwell.connectors.memory import refuse_spent
 from clearwell.connectors.records import records_batch
 from clearwell.errors import PhaserError, SourceError
-from clearwell.model.awaiting import resolved, wait_for
 from clearwell.model.source import Batch, Reading, Source, StaleBookmark
-from clearwell.model.user_code import explain
-from clearwell.model.worker import Worker, own_copy, snapshot, started
+from clearwell.model.user_code.awaiting import resolved, wait_for
+from clearwell.model.user_code.inspection import explain
+from clearwell.model.user_code.worker import Worker, own_copy, snapshot, started
 
 _FEWEST_BETWEEN_SAVES = 1000
 _MOST_SECONDS_BETWEEN_SAVES = 2.0

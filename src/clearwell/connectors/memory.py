@@ -13,7 +13,7 @@ from clearwell import settings
 from clearwell.connectors.records import records_batch
 from clearwell.errors import PhaserError, SourceError
 from clearwell.model.source import Batch, Reading, Source
-from clearwell.model.worker import snapshot
+from clearwell.model.user_code.worker import snapshot
 from clearwell.tables import pandas
 from clearwell.tables.whole import slices, stream
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 import copy
 import shutil
 
-from clearwell.engine import memory
+from clearwell.engine import incremental
 from clearwell.engine.flow import read_sources
 from clearwell.engine.request import Request
 from clearwell.engine.state import RunState
 from clearwell.engine.verdict import has_errors, judge_phase
 from clearwell.errors import DataError, PhaserError, StoreError, suggest
-from clearwell.model.fingerprint import origin
 from clearwell.model.plan import Node, PhaseNode, Plan
-from clearwell.runs.folder import RunFolder
-from clearwell.runs.ledger import variables_key
-from clearwell.runs.manifest import Manifest
-from clearwell.runs.store import Store
+from clearwell.model.user_code.fingerprint import origin
+from clearwell.runs.storage.folder import RunFolder
+from clearwell.runs.storage.ledger import variables_key
+from clearwell.runs.storage.manifest import Manifest
+from clearwell.runs.storage.store import Store
 
 _RUNS_SEARCHED = 50
 
@@ -50,7 +50,7 @@ def _review_loads(state: RunState) -> None:
         if load.status != "done" or state.is_complete(load.table):
             continue
         # A tracked source would not give again the rows that the target already has.
-        if load.guarantee == "idempotent" and not memory.is_tracked(state):
+        if load.guarantee == "idempotent" and not incremental.is_tracked(state):
             load.status, load.result = "pending", None
         elif load.result and not load.result.repeated:
             note = f"{load.label} keeps the rows of an earlier attempt, and is not loaded again."

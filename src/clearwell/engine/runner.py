@@ -32,19 +32,19 @@ from clearwell.errors import (
     SourceError,
     StoreError,
 )
-from clearwell.model.fingerprint import fingerprints
 from clearwell.model.plan import Plan
 from clearwell.model.untrusted import distrusted, distrusting
-from clearwell.model.user_code import explain
+from clearwell.model.user_code.fingerprint import fingerprints
+from clearwell.model.user_code.inspection import explain
 from clearwell.redaction import redact
-from clearwell.runs.attachments import Attachments
 from clearwell.runs.explain.sensitive import mask_manifest
-from clearwell.runs.folder import RunFolder, lock_of
-from clearwell.runs.ledger import variables_key
-from clearwell.runs.manifest import Failure, Manifest
 from clearwell.runs.pruning import prune
 from clearwell.runs.run import Run
-from clearwell.runs.store import Store
+from clearwell.runs.storage.attachments import Attachments
+from clearwell.runs.storage.folder import RunFolder, lock_of
+from clearwell.runs.storage.ledger import variables_key
+from clearwell.runs.storage.manifest import Failure, Manifest
+from clearwell.runs.storage.store import Store
 
 log = logging.getLogger(__name__)
 

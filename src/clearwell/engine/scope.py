@@ -13,8 +13,8 @@ from clearwell.engine.state import RunState
 from clearwell.errors import DataError
 from clearwell.events import KIND_OF_POLICY, Kind, Policy
 from clearwell.model.scope import Scope, findings
-from clearwell.runs.event_log import EventLog
-from clearwell.runs.manifest import StepRecord, TableRecord
+from clearwell.runs.storage.event_log import EventLog
+from clearwell.runs.storage.manifest import StepRecord, TableRecord
 from clearwell.runs.summary import describe_event
 from clearwell.tables.identity import ID, IDENTITY_SCHEMA, LINE, SOURCE, identify, numbers
 from clearwell.tables.whole import Spool, WholeTable

@@ -11,12 +11,12 @@ from clearwell.context import Context
 from clearwell.engine.request import Request
 from clearwell.errors import StoreError
 from clearwell.model.extras import ExtraRecords
-from clearwell.model.fingerprint import fingerprint, origin
 from clearwell.model.plan import Node, Plan
-from clearwell.runs.folder import RunFolder, slug
-from clearwell.runs.manifest import Manifest, TableRecord
+from clearwell.model.user_code.fingerprint import fingerprint, origin
 from clearwell.runs.masking import Mask, sensitive_names
-from clearwell.runs.store import Store
+from clearwell.runs.storage.folder import RunFolder, slug
+from clearwell.runs.storage.manifest import Manifest, TableRecord
+from clearwell.runs.storage.store import Store
 
 log = logging.getLogger(__name__)
 

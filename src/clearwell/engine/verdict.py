@@ -7,8 +7,9 @@ import polars as pl
 from clearwell.engine.state import RunState
 from clearwell.errors import DataError
 from clearwell.model.plan import PhaseNode
-from clearwell.runs.manifest import TableRecord
-from clearwell.runs.summary import describe_event, plural
+from clearwell.runs.storage.manifest import TableRecord
+from clearwell.runs.summary import describe_event
+from clearwell.wording import plural
 
 
 def has_errors(record: TableRecord) -> bool:

@@ -16,7 +16,7 @@ from clearwell.fluent.fields import Dumper, cell_reader, kind_of
 from clearwell.fluent.loaders import spelt_as
 from clearwell.model.scope import Scope
 from clearwell.model.step import Columns, Outcome, RowMapper, RowStep, Step, WholeStep
-from clearwell.model.worker import own_copy
+from clearwell.model.user_code.worker import own_copy
 from clearwell.tables.identity import IDENTITY, data_columns
 from clearwell.tables.values import Row
 from clearwell.tables.whole import WholeTable

@@ -4,21 +4,15 @@ from __future__ import annotations
 
 import functools
 import inspect
-import re
-from collections.abc import Callable, Collection, Mapping
-from datetime import datetime
+from collections.abc import Callable, Collection
 from typing import Any, ParamSpec, TypeVar
 
 from clearwell.errors import PhaserError, suggest
 from clearwell.events import KIND_OF_POLICY, Policy
-from clearwell.model.untrusted import check_placement
-from clearwell.redaction import redact
 
 P = ParamSpec("P")
 R = TypeVar("R")
 Choice = TypeVar("Choice", bound=str)
-
-_PLACEHOLDER = re.compile(r"\{\{([A-Za-z_]\w*)\}\}|\{([A-Za-z_]\w*)(?::(%[^{}]+))?\}")
 
 
 def named_options(function: Callable[P, R]) -> Callable[P, R]:
@@ -71,44 +65,3 @@ def listed(value: Any) -> list[Any]:
         return sorted(value, key=repr)
     several = list | tuple | range | type({}.keys()) | type({}.values())
     return list(value) if isinstance(value, several) else [value]
-
-
-def fill(template: str, variables: Mapping[str, Any], *, place: bool = True) -> str:
-    """A path, URL or name with each `{name}` replaced by that variable.
-
-    `{name:%Y-%m}` formats a date, or the ISO text of one. `{{name}}` gives `{name}`.
-    `place=False` is for a value that will be bound or encoded, and so may hold any text.
-    """
-    filled, position = "", 0
-    for match in _PLACEHOLDER.finditer(template):
-        filled += template[position : match.start()]
-        position = match.end()
-        escaped, name, date_format = match.groups()
-        if escaped:
-            filled += f"{{{escaped}}}"
-            continue
-        if name not in variables:
-            hint = f" {suggest(name, variables)}" if variables else ""
-            raise PhaserError(
-                f"{redact(template)} needs the variable {name!r}: "
-                f"pass --var {name}=... or run(variables=...).{hint}"
-            )
-        value = str(variables[name])
-        if place:
-            check_placement(name, value, filled, template[position:])
-        filled += _as_date(name, value, date_format) if date_format else value
-    return filled + template[position:]
-
-
-def _as_date(name: str, value: str, date_format: str) -> str:
-    try:
-        return datetime.fromisoformat(value).strftime(date_format)
-    except ValueError:
-        raise PhaserError(
-            f"{{{name}:{date_format}}} needs a date such as 2024-01-31, not {value!r}."
-        ) from None
-
-
-def placeholders(template: str) -> dict[str, str]:
-    """Each placeholder in `template`, as it is written, with the name of its variable."""
-    return {match[0]: match[2] for match in _PLACEHOLDER.finditer(template) if match[2]}

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from clearwell.errors import PhaserError, suggest
-from clearwell.model.user_code import explain, where
+from clearwell.model.user_code.inspection import explain, where
 from clearwell.pipeline import Pipeline, intercept_run
 from clearwell.project.modules import search_first
 

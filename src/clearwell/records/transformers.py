@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from clearwell.errors import DataException, PhaserError
-from clearwell.model.awaiting import resolved
 from clearwell.model.options import listed, named_options
+from clearwell.model.user_code.awaiting import resolved
 from clearwell.records.values import Normalization, all_values, query, value_of
 from clearwell.steps.transformer import Transformer, awaitable
 from clearwell.tables.values import Row, value_text

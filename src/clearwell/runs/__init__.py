@@ -1,1 +1,1 @@
-"""What a run leaves behind: its folder, the ledger over the folders, and the ways to read them."""
+"""What a run leaves behind, and the ways to read it."""

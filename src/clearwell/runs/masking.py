@@ -14,7 +14,7 @@ import msgspec
 import polars as pl
 
 from clearwell.model.column import Column
-from clearwell.runs.event_log import UNMASKED
+from clearwell.runs.storage.event_log import UNMASKED
 from clearwell.tables import json
 from clearwell.tables.identity import ID, data_columns
 from clearwell.tables.names import column, fold

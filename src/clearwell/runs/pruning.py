@@ -9,11 +9,11 @@ import filelock
 import polars as pl
 
 from clearwell.errors import StoreError
-from clearwell.runs.attachments import ATTACHMENT
-from clearwell.runs.checkpoint import Checkpoint
 from clearwell.runs.explain.profile import NULLS, null_counts
-from clearwell.runs.folder import RAW_ROWS, RunFolder, lock_of, read_manifest
-from clearwell.runs.store import Store
+from clearwell.runs.storage.attachments import ATTACHMENT
+from clearwell.runs.storage.checkpoint import Checkpoint
+from clearwell.runs.storage.folder import RAW_ROWS, RunFolder, lock_of, read_manifest
+from clearwell.runs.storage.store import Store
 from clearwell.tables.identity import LINE, SOURCE
 
 

@@ -13,9 +13,9 @@ import polars as pl
 from clearwell.context import Context
 from clearwell.events import EVENT_COLUMNS
 from clearwell.runs.explain.lineage import last_table
-from clearwell.runs.folder import RunFolder
-from clearwell.runs.manifest import Manifest
-from clearwell.runs.store import Store
+from clearwell.runs.storage.folder import RunFolder
+from clearwell.runs.storage.manifest import Manifest
+from clearwell.runs.storage.store import Store
 from clearwell.runs.summary import summarize
 from clearwell.tables import json
 from clearwell.tables.identity import without_identity

@@ -8,14 +8,14 @@ from typing import Any
 
 import polars as pl
 
-from clearwell.runs.folder import RunFolder
-from clearwell.runs.manifest import LoadRecord, Manifest, TableRecord
+from clearwell.runs.storage.folder import RunFolder
+from clearwell.runs.storage.manifest import LoadRecord, Manifest, TableRecord
+from clearwell.wording import plural, printable, shortened
 
 WORDS = {"errors": "in error", "fewer": "filtered or merged"}
 """What a fate is called, where that is not its own name."""
 
 _EXAMPLES = 5
-_LONGEST_VALUE = 60
 _WORST_FIRST = ("error", "dropped", "warning")
 
 
@@ -66,23 +66,6 @@ def describe_event(event: dict[str, Any], with_source: bool = True) -> str:
         is_row = event["column"] is None and value.startswith("{")
         parts.append(short if is_row else json.dumps(short, ensure_ascii=False))
     return printable("  ".join([*parts, event["message"]]))
-
-
-def shortened(text: str, length: int = _LONGEST_VALUE) -> str:
-    """`text`, cut with three dots if it is longer than `length`."""
-    return text if len(text) <= length else text[: length - 3] + "..."
-
-
-def printable(text: str) -> str:
-    """`text` with its control characters spelt out, so that a cell cannot drive a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-
-
-def plural(count: int, noun: str) -> str:
-    """Such as `1 row` and `2,000 rows`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def rows_kept(record: TableRecord) -> int:

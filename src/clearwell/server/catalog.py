@@ -13,7 +13,7 @@ from pathlib import Path
 from clearwell.blocks.graph import read_graph
 from clearwell.errors import PhaserError, suggest
 from clearwell.project.discovery import definition_files
-from clearwell.runs.store import Store
+from clearwell.runs.storage.store import Store
 from clearwell.server.apart import call_apart
 from clearwell.server.database import NotFoundError
 from clearwell.server.survey import Survey, survey

@@ -12,9 +12,9 @@ from typing import Any
 
 from clearwell import settings
 from clearwell.redaction import redact
-from clearwell.runs.folder import RunFolder
-from clearwell.runs.ledger import Entry
-from clearwell.runs.store import Store
+from clearwell.runs.storage.folder import RunFolder
+from clearwell.runs.storage.ledger import Entry
+from clearwell.runs.storage.store import Store
 from clearwell.server.catalog import Catalog, store_at
 from clearwell.server.database import ConflictError, NotFoundError
 from clearwell.server.dispatcher import mailbox_of

@@ -9,8 +9,8 @@ import xxhash
 
 from clearwell.engine.runner import stored_request
 from clearwell.model.schedule import Schedule, time_variables
-from clearwell.runs.ledger import variables_key
-from clearwell.runs.store import Store
+from clearwell.runs.storage.ledger import variables_key
+from clearwell.runs.storage.store import Store
 from clearwell.server.catalog import store_at
 from clearwell.server.queue import Queue
 from clearwell.unattended.description import Description

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import msgspec
 
 from clearwell.errors import ClearwellError
-from clearwell.runs.ledger import variables_key
+from clearwell.runs.storage.ledger import variables_key
 from clearwell.server.database import ConflictError, Database
 from clearwell.unattended.order import Order
 

@@ -14,8 +14,8 @@ import msgspec
 from markupsafe import Markup
 
 from clearwell.errors import ClearwellError
-from clearwell.runs.folder import RunFolder
 from clearwell.runs.report import views
+from clearwell.runs.storage.folder import RunFolder
 from clearwell.server.apart import call_apart
 
 MANY_ROWS = 200_000

@@ -10,10 +10,10 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Literal
 
 from clearwell.errors import PhaserError, StopNowException
-from clearwell.model.awaiting import resolved, wait_for
 from clearwell.model.scope import Scope
 from clearwell.model.step import Callee, Columns, Outcome, RowMapper, RowStep
-from clearwell.model.worker import Worker, own_copy, snapshot, started
+from clearwell.model.user_code.awaiting import resolved, wait_for
+from clearwell.model.user_code.worker import Worker, own_copy, snapshot, started
 from clearwell.tables.values import Row
 
 _Call = Callable[[Row], Awaitable[Any]]

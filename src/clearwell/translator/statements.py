@@ -15,8 +15,8 @@ from types import FunctionType
 import polars as pl
 
 from clearwell import errors
-from clearwell.model.syntax import definition
-from clearwell.model.user_code import is_users
+from clearwell.model.user_code.inspection import is_users
+from clearwell.model.user_code.syntax import definition
 from clearwell.translator.calls import Calls, Keywords
 from clearwell.translator.expressions import not_covered
 from clearwell.translator.machine import Exits, PathEnded

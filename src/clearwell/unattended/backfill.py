@@ -16,10 +16,10 @@ from zoneinfo import ZoneInfo
 import xxhash
 
 from clearwell.errors import PhaserError
-from clearwell.model.options import fill
 from clearwell.model.schedule import duration, time_variables
-from clearwell.runs.ledger import variables_key
-from clearwell.runs.store import Store
+from clearwell.model.variables import fill
+from clearwell.runs.storage.ledger import variables_key
+from clearwell.runs.storage.store import Store
 from clearwell.unattended.description import Description
 from clearwell.unattended.order import Order, Outcome
 

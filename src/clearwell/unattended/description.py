@@ -9,7 +9,8 @@ import msgspec
 from clearwell.connectors.places import as_target
 from clearwell.errors import ClearwellError
 from clearwell.model.operation import Operation
-from clearwell.model.options import listed, placeholders
+from clearwell.model.options import listed
+from clearwell.model.variables import placeholders
 from clearwell.pipeline import Pipeline
 from clearwell.redaction import redact
 

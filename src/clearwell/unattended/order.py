@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import filelock
 import msgspec
 
-from clearwell.runs.folder import slug
+from clearwell.runs.storage.folder import slug
 
 Message = TypeVar("Message", bound=msgspec.Struct)
 

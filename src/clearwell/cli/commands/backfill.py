@@ -12,12 +12,12 @@ from clearwell.cli.output import FAILED, complain, json_option, print_json, work
 from clearwell.cli.running import INTERRUPTED, keep_stdout_for, pairs
 from clearwell.project.discovery import find_pipeline, split_reference
 from clearwell.redaction import redact
-from clearwell.runs.summary import plural, printable
 from clearwell.unattended.alerts import Alert, send_alerts
 from clearwell.unattended.backfill import Pool, missing, plan_backfill
 from clearwell.unattended.description import Description, describe
 from clearwell.unattended.order import Order
 from clearwell.unattended.pool import DEFAULT_WORKERS, LocalPool
+from clearwell.wording import plural, printable
 
 
 @click.command("backfill")

@@ -28,7 +28,7 @@ from clearwell.model.plan import MAIN_SOURCE
 from clearwell.model.source import Source
 from clearwell.redaction import redact
 from clearwell.runs.run import Run
-from clearwell.runs.store import Store
+from clearwell.runs.storage.store import Store
 from clearwell.tables.diff.compare import Diff
 
 

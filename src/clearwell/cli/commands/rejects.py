@@ -12,7 +12,7 @@ from clearwell.connectors.files.rejects import write_rejects
 from clearwell.errors import StoreError, suggest
 from clearwell.runs.explain.rejects import rejected_sources
 from clearwell.runs.run import Run
-from clearwell.runs.summary import plural
+from clearwell.wording import plural
 
 
 @click.command("rejects")

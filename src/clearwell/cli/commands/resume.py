@@ -11,8 +11,8 @@ from clearwell.cli.running import keep_stdout_for, run_and_report
 from clearwell.engine.runner import stored_request
 from clearwell.errors import PhaserError, StoreError
 from clearwell.project.discovery import find_pipeline, split_reference
-from clearwell.runs.folder import RunFolder
-from clearwell.runs.store import Store
+from clearwell.runs.storage.folder import RunFolder
+from clearwell.runs.storage.store import Store
 
 
 @click.command("resume")

@@ -15,8 +15,8 @@ from clearwell.cli.output import (
     print_table,
     working_dir_option,
 )
-from clearwell.runs.manifest import Status
-from clearwell.runs.store import Store
+from clearwell.runs.storage.manifest import Status
+from clearwell.runs.storage.store import Store
 
 
 @click.command("runs")

@@ -13,7 +13,8 @@ from clearwell.cli.output import (
     working_dir_option,
 )
 from clearwell.runs.run import Run
-from clearwell.runs.summary import printable, summarize
+from clearwell.runs.summary import summarize
+from clearwell.wording import printable
 
 _COUNTS = ("rows_in", "added", "dropped", "filtered", "errors", "rows_out", "seconds")
 

@@ -15,7 +15,7 @@ import xxhash
 from clearwell.connectors.api import documents
 from clearwell.connectors.api.paging import ByNumber, ByOffset, Page, Paging, Turn
 from clearwell.connectors.remote import http
-from clearwell.connectors.remote.patience import RemoteError, persist
+from clearwell.connectors.remote.retrying import RemoteError, persist
 from clearwell.errors import PlaceError, SourceError
 from clearwell.model.source import Reading
 from clearwell.tables import json

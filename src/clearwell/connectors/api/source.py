@@ -16,9 +16,10 @@ from clearwell.connectors.records import records_batch
 from clearwell.connectors.remote import urls
 from clearwell.connectors.remote.access import Access
 from clearwell.errors import PhaserError
-from clearwell.model.options import fill, named_options
+from clearwell.model.options import named_options
 from clearwell.model.source import Batch, Reading, Source
 from clearwell.model.tracking import Tracking
+from clearwell.model.variables import fill
 from clearwell.tables.names import table_name
 
 _WHOLE_PLACEHOLDER = re.compile(r"\{(\w+)\}")

@@ -16,7 +16,7 @@ from clearwell.connectors.ckan.portal import Portal
 from clearwell.connectors.ckan.receipts import Receipts
 from clearwell.connectors.ckan.resource import ROW_ID, Resource
 from clearwell.connectors.ckan.sending import RowRefused, Sender
-from clearwell.connectors.remote.patience import RemoteError
+from clearwell.connectors.remote.retrying import RemoteError
 from clearwell.errors import DataError, TargetError
 from clearwell.model.marks import advance
 from clearwell.model.target import Load, Loaded

@@ -17,13 +17,14 @@ from clearwell.connectors import profiles
 from clearwell.connectors.lineage import Lineage
 from clearwell.connectors.remote import urls
 from clearwell.connectors.remote.access import Access
-from clearwell.connectors.remote.patience import RemoteError, failing_as
+from clearwell.connectors.remote.retrying import RemoteError, failing_as
 from clearwell.errors import ClearwellError, PhaserError, SourceError, TargetError
 from clearwell.model.column import column_name
-from clearwell.model.options import fill, listed, named_options, one_of
+from clearwell.model.options import listed, named_options, one_of
 from clearwell.model.source import Batch, Reading, Source
 from clearwell.model.target import KEEPS, MODES, Load, Loaded, Target
 from clearwell.model.tracking import Tracking
+from clearwell.model.variables import fill
 from clearwell.redaction import conceal
 from clearwell.tables.names import table_name
 

@@ -12,7 +12,7 @@ import msgspec
 
 from clearwell.connectors.remote import http
 from clearwell.connectors.remote.access import Access
-from clearwell.connectors.remote.patience import RemoteError, persist
+from clearwell.connectors.remote.retrying import RemoteError, persist
 from clearwell.connectors.remote.urls import shown
 from clearwell.tables import json
 

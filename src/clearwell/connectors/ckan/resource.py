@@ -12,7 +12,7 @@ import polars as pl
 
 from clearwell import settings
 from clearwell.connectors.ckan.portal import Portal
-from clearwell.connectors.remote.patience import RemoteError, persist
+from clearwell.connectors.remote.retrying import RemoteError, persist
 
 ROW_ID = "_id"
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from clearwell.connectors.ckan.fields import Field, records
 from clearwell.connectors.ckan.resource import Resource
-from clearwell.connectors.remote.patience import RemoteError, persist
+from clearwell.connectors.remote.retrying import RemoteError, persist
 
 _CHUNK_BYTES = 4 << 20
 _POLL_SECONDS = 0.5

@@ -23,10 +23,11 @@ from clearwell.connectors.files.options import Options
 from clearwell.connectors.files.reading import Reader, checksum
 from clearwell.connectors.lineage import Lineage
 from clearwell.errors import PhaserError, TargetError
-from clearwell.model.options import fill, named_options
+from clearwell.model.options import named_options
 from clearwell.model.source import Batch, Reading, Source
 from clearwell.model.target import Load, Loaded, Target
 from clearwell.model.tracking import Tracking
+from clearwell.model.variables import fill
 from clearwell.tables.identity import without_identity
 from clearwell.tables.names import table_name
 

@@ -13,10 +13,12 @@ import xxhash
 from polars.exceptions import PolarsError
 
 from clearwell import settings
-from clearwell.connectors.files import excel, formats, json, limits, rejects, unpacking
-from clearwell.connectors.files.csv import CsvFile
-from clearwell.connectors.files.csv_pool import Pool
+from clearwell.connectors.files import formats, limits, rejects, unpacking
+from clearwell.connectors.files.csv.pool import Pool
+from clearwell.connectors.files.csv.reading import CsvFile
+from clearwell.connectors.files.excel.reading import read_sheet
 from clearwell.connectors.files.finding import Found
+from clearwell.connectors.files.json.document import read_json
 from clearwell.connectors.files.options import Options
 from clearwell.connectors.files.unpacking import Part
 from clearwell.errors import SourceError
@@ -112,10 +114,10 @@ class Reader:
             self._pool = Pool(file, options)
             return file.batches(own)
         if format == "excel":
-            return excel.read(part.on_disk(own.scratch), part.origin, options, own)
+            return read_sheet(part.on_disk(own.scratch), part.origin, options, own)
         if format == "parquet":
             return _parquet(part.on_disk(own.scratch), part.origin)
-        return json.read(part, format, options, own)
+        return read_json(part, format, options, own)
 
     def _tidy(self, batch: Batch) -> Batch:
         rows = batch.rows

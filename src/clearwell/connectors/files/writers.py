@@ -18,7 +18,8 @@ from typing import IO
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from clearwell.connectors.files import formats, workbook
+from clearwell.connectors.files import formats
+from clearwell.connectors.files.excel.writing import REJECTS_SHEET, write_workbook
 from clearwell.connectors.files.options import Options
 from clearwell.connectors.files.unpacking import codec
 from clearwell.errors import PhaserError, TargetError
@@ -43,8 +44,8 @@ def write(batches: Iterator[pl.DataFrame], path: Path, name: str, options: Optio
         with tempfile.TemporaryDirectory() as folder:
             plain = Path(folder) / "plain" if packing else path
             if format == "excel":
-                sheet = workbook.REJECTS_SHEET if rejects else str(options.sheet or "Sheet1")
-                workbook.write_workbook(batches, plain, name, sheet)
+                sheet = REJECTS_SHEET if rejects else str(options.sheet or "Sheet1")
+                write_workbook(batches, plain, name, sheet)
             else:
                 _write_parquet(batches, first.schema, plain)
             if packing:

@@ -17,7 +17,7 @@ import httpx
 import msgspec
 
 from clearwell.connectors.remote.access import Access
-from clearwell.connectors.remote.patience import LONGEST_WAIT, RemoteError
+from clearwell.connectors.remote.retrying import LONGEST_WAIT, RemoteError
 from clearwell.connectors.remote.urls import is_web, shown
 from clearwell.errors import PhaserError
 

@@ -16,7 +16,7 @@ from botocore.config import Config
 
 from clearwell.connectors.remote import urls
 from clearwell.connectors.remote.access import Access
-from clearwell.connectors.remote.patience import RemoteError
+from clearwell.connectors.remote.retrying import RemoteError
 from clearwell.connectors.remote.transport import Progress, Transport
 from clearwell.errors import PhaserError
 

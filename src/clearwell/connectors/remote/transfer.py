@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from clearwell.connectors.remote import urls
 from clearwell.connectors.remote.access import Access
-from clearwell.connectors.remote.patience import RemoteError, failing_as, persist
+from clearwell.connectors.remote.retrying import RemoteError, failing_as, persist
 from clearwell.connectors.remote.transport import Progress, Transport
 from clearwell.errors import PhaserError, SourceError, TargetError, missing_extra, suggest
 

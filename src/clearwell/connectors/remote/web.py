@@ -12,7 +12,7 @@ import httpx
 
 from clearwell.connectors.remote import http, urls
 from clearwell.connectors.remote.access import Access
-from clearwell.connectors.remote.patience import RemoteError
+from clearwell.connectors.remote.retrying import RemoteError
 from clearwell.connectors.remote.transport import Progress, Transport
 
 _SUFFIX_OF_TYPE = {

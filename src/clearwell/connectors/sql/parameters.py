@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from clearwell.errors import PhaserError
-from clearwell.model.options import fill
+from clearwell.model.variables import fill
 
 _VARIABLE = re.compile(r"(?<!\{)\{[A-Za-z_]\w*(?::%[^{}]*)?\}(?!\})")
 

@@ -12,8 +12,9 @@ from clearwell.connectors.sql.database import Database, Result
 from clearwell.connectors.sql.parameters import as_subquery, with_variables
 from clearwell.connectors.sql.reading import SqlSource
 from clearwell.errors import PhaserError
-from clearwell.model.options import fill, named_options
+from clearwell.model.options import named_options
 from clearwell.model.tracking import Tracking
+from clearwell.model.variables import fill
 from clearwell.redaction import redact
 
 

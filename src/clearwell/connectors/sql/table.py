@@ -14,9 +14,10 @@ from clearwell.connectors.sql.reading import SqlSource
 from clearwell.connectors.sql.receipts import Receipts
 from clearwell.errors import PhaserError, SourceError
 from clearwell.model.column import column_name
-from clearwell.model.options import fill, listed, named_options, one_of
+from clearwell.model.options import listed, named_options, one_of
 from clearwell.model.target import KEEPS, MODES, Load, Loaded, Target
 from clearwell.model.tracking import Tracking
+from clearwell.model.variables import fill
 from clearwell.redaction import redact
 
 

@@ -10,7 +10,7 @@ from clearwell.engine.loading.sparing import spared_keys
 from clearwell.engine.state import RunState
 from clearwell.errors import TargetError
 from clearwell.model.plan import TargetNode
-from clearwell.runs.manifest import TableRecord
+from clearwell.runs.storage.manifest import TableRecord
 
 _RUNS_RECALLED = 100
 

@@ -11,7 +11,7 @@ from functools import partial
 import polars as pl
 import tenacity
 
-from clearwell.engine import memory
+from clearwell.engine import incremental
 from clearwell.engine.ahead import ahead
 from clearwell.engine.flow import drain, flow
 from clearwell.engine.loading import keys, unchanged
@@ -20,9 +20,9 @@ from clearwell.engine.state import RunState
 from clearwell.errors import ClearwellError, DataError, TargetError
 from clearwell.model.plan import REJECTS, TargetNode
 from clearwell.model.target import Load
-from clearwell.model.user_code import explain
+from clearwell.model.user_code.inspection import explain
 from clearwell.redaction import redact
-from clearwell.runs.manifest import LoadRecord
+from clearwell.runs.storage.manifest import LoadRecord
 from clearwell.tables.identity import without_identity
 from clearwell.tables.whole import slices
 
@@ -194,7 +194,7 @@ def _attempt(state: RunState, node: TargetNode, feed: _Feed, clearance: Clearanc
     state.folder.save()
     start = time.perf_counter()
     try:
-        with memory.remembering(state, node):
+        with incremental.remembering(state, node):
             record.result = target.load(load)
     except Exception as error:
         if getattr(error, "untouched", False):

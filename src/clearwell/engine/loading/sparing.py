@@ -21,7 +21,7 @@ from clearwell.errors import DataError
 from clearwell.model.plan import TargetNode
 from clearwell.model.scope import Scope
 from clearwell.model.step import RowStep, Step
-from clearwell.runs.manifest import TableRecord
+from clearwell.runs.storage.manifest import TableRecord
 from clearwell.tables import names
 from clearwell.tables.identity import ID, IDENTITY, LINE, SOURCE, place
 from clearwell.tables.schema import concat

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from clearwell.engine import memory
+from clearwell.engine import incremental
 from clearwell.engine.flow import read_sources
 from clearwell.engine.state import NothingToDo, RunState
 from clearwell.model.marks import Mark, read_marks
@@ -12,7 +12,7 @@ from clearwell.model.target import Loaded
 
 def skip_what_is_loaded(state: RunState) -> None:
     """Mark as done each target that has had all of this input. Raises `NothingToDo` if all have."""
-    if not memory.is_tracked(state):
+    if not incremental.is_tracked(state):
         return
     read_sources(state)
     if state.request.from_phase:  # that is a request to do the work again
@@ -31,9 +31,9 @@ def skip_what_is_loaded(state: RunState) -> None:
 
 
 def _why_skip(state: RunState, node: TargetNode) -> str | None:
-    held = memory.recall(state, node)
+    held = incremental.recall(state, node)
     reasons = [_why_idle(state, source, held.get(source.name)) for source in state.plan.sources]
-    return memory.skipped(list(map(str, reasons))) if all(reasons) else None
+    return incremental.skipped(list(map(str, reasons))) if all(reasons) else None
 
 
 def _why_idle(state: RunState, source: SourceNode, held: Mark | None) -> str | None:
@@ -41,7 +41,7 @@ def _why_idle(state: RunState, source: SourceNode, held: Mark | None) -> str | N
     if record.state is None or (held and held.run_id == state.manifest.run_id):
         return None  # an earlier attempt's own load is for its receipt to report
     if tracking.cursor is None:
-        return memory.why_unchanged(record.label, record.checksum, held)
+        return incremental.why_unchanged(record.label, record.checksum, held)
     reached = read_marks({"": record.state})[""].cursors.get(tracking.scope)
     position = held.cursors.get(tracking.scope) if held else None
     caught_up = reached and position and reached.id == position.id

@@ -14,8 +14,8 @@ from clearwell.engine.phases.translation import POLARS_FAULTS, fault, translate
 from clearwell.errors import DataException, PhaserError
 from clearwell.events import Policy
 from clearwell.model.column import Column, OtherConvention
-from clearwell.model.user_code import explain
-from clearwell.runs.manifest import StepRecord
+from clearwell.model.user_code.inspection import explain
+from clearwell.runs.storage.manifest import StepRecord
 from clearwell.tables.pieces import Chunk, merge
 from clearwell.tables.values import to_series, to_values
 

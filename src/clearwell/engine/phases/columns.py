@@ -17,7 +17,7 @@ from clearwell.model import headers
 from clearwell.model.column import EMPTY, Column, OtherConvention
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import LocalStep, Transform
-from clearwell.runs.manifest import StepRecord
+from clearwell.runs.storage.manifest import StepRecord
 from clearwell.tables import json, names
 from clearwell.tables.identity import IDENTITY, data_columns
 from clearwell.tables.schema import concat

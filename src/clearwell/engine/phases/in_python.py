@@ -24,7 +24,7 @@ from clearwell.model.step import (
     Transform,
     policy_for,
 )
-from clearwell.model.user_code import explain
+from clearwell.model.user_code.inspection import explain
 from clearwell.tables.handover import Handover
 from clearwell.tables.identity import ID, IDENTITY, with_identity
 from clearwell.tables.pieces import rows_at

@@ -15,8 +15,8 @@ from clearwell.engine.scope import StepScope
 from clearwell.engine.state import RunState
 from clearwell.model.plan import PhaseNode
 from clearwell.model.step import WholeStep
-from clearwell.runs.checkpoint import CheckpointWriter
-from clearwell.runs.manifest import TableRecord
+from clearwell.runs.storage.checkpoint import CheckpointWriter
+from clearwell.runs.storage.manifest import TableRecord
 from clearwell.tables.identity import ID, data_columns, identify, numbers
 from clearwell.tables.values import to_frame
 from clearwell.tables.whole import Spool, slices

@@ -20,7 +20,7 @@ from clearwell.engine.phases.rows import row_runner
 from clearwell.engine.scope import StepScope
 from clearwell.errors import ClearwellError, DataError, PhaserError
 from clearwell.model.step import Columns, LocalStep, RowStep, Step, WholeStep
-from clearwell.model.user_code import explain
+from clearwell.model.user_code.inspection import explain
 from clearwell.runs.explain.sensitive import follow
 from clearwell.tables.identity import data_columns
 from clearwell.tables.whole import Spool, WholeTable

@@ -22,9 +22,9 @@ from clearwell.model.marks import Position, Seen
 from clearwell.model.scope import Scope
 from clearwell.model.source import Batch, Reading
 from clearwell.model.tracking import Tracking
-from clearwell.runs.summary import plural
 from clearwell.tables.hashes import row_hashes
 from clearwell.tables.identity import numbers
+from clearwell.wording import plural
 
 MOST_REMEMBERED = 1_000_000
 _HASH_BYTES = 8

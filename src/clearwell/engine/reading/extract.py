@@ -18,10 +18,10 @@ from clearwell.errors import ClearwellError, SourceError, StoreError
 from clearwell.model.plan import SourceNode
 from clearwell.model.scope import findings
 from clearwell.model.source import Batch, Reading, StaleBookmark
-from clearwell.model.user_code import explain
-from clearwell.runs.checkpoint import Checkpoint, CheckpointWriter
-from clearwell.runs.event_log import event_paths
-from clearwell.runs.manifest import TableRecord
+from clearwell.model.user_code.inspection import explain
+from clearwell.runs.storage.checkpoint import Checkpoint, CheckpointWriter
+from clearwell.runs.storage.event_log import event_paths
+from clearwell.runs.storage.manifest import TableRecord
 from clearwell.tables.identity import IDENTITY_SCHEMA, data_columns, identify, numbers
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from clearwell.engine import memory
+from clearwell.engine import incremental
 from clearwell.engine.reading.cursor import Cursor
 from clearwell.engine.state import NothingToDo, RunState
 from clearwell.model.marks import Mark, Position
@@ -24,7 +24,7 @@ class Tracker:
 
     def __init__(self, state: RunState, node: SourceNode, reading: Reading) -> None:
         self._state, self._node, self._reading = state, node, reading
-        self._tracked = memory.is_tracked(state)
+        self._tracked = incremental.is_tracked(state)
         self._cursor: Cursor | None = None
         self._position: Position | None = None
         self._rows = self._sum = 0
@@ -33,8 +33,10 @@ class Tracker:
             self._cursor = Cursor(
                 source.tracking,
                 source.label,
-                memory.starting_point(state, node),
-                repeats_harm=any(each.target.mode != "upsert" for each in memory.followers(state)),
+                incremental.starting_point(state, node),
+                repeats_harm=any(
+                    each.target.mode != "upsert" for each in incremental.followers(state)
+                ),
             )
 
     def read(self) -> Iterator[Batch]:
@@ -71,12 +73,16 @@ class Tracker:
         alone = len(state.plan.sources) == 1 and state.manifest.attempts == 1
         if not (alone and source.tracking.skip_unchanged) or state.request.from_phase:
             return
-        marks = (memory.recall(state, each).get(self._node.name) for each in state.plan.targets)
-        reasons = [memory.why_unchanged(source.label, self._reading.checksum, m) for m in marks]
+        marks = (
+            incremental.recall(state, each).get(self._node.name) for each in state.plan.targets
+        )
+        reasons = [
+            incremental.why_unchanged(source.label, self._reading.checksum, m) for m in marks
+        ]
         if reasons and all(reasons):
             state.manifest.loads.clear()
             state.folder.discard(self._node.name)
-            raise NothingToDo(memory.skipped([str(reasons[0])]))
+            raise NothingToDo(incremental.skipped([str(reasons[0])]))
 
     def finish(self, scope: Scope) -> None:
         """Settle the reading's checksum and its cursor."""

@@ -18,7 +18,7 @@ from clearwell.errors import PhaserError, suggest
 from clearwell.model.column import Column
 from clearwell.model.extras import ExtraRecords
 from clearwell.model.plan import MAIN_SOURCE, REJECTS
-from clearwell.model.user_code import explain
+from clearwell.model.user_code.inspection import explain
 from clearwell.phase import Phase
 from clearwell.pipeline import Pipeline
 from clearwell.project.modules import search_first

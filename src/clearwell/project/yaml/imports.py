@@ -10,7 +10,7 @@ from typing import Any
 import clearwell
 from clearwell import records
 from clearwell.errors import suggest
-from clearwell.model.user_code import explain, is_users
+from clearwell.model.user_code.inspection import explain, is_users
 from clearwell.project.yaml.document import Item
 
 

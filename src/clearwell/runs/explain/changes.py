@@ -10,9 +10,9 @@ from clearwell.errors import StoreError, suggest
 from clearwell.runs.explain.lineage import ancestry, last_table, renumbering
 from clearwell.runs.explain.rejects import REASON
 from clearwell.runs.explain.sensitive import mask_of
-from clearwell.runs.folder import RunFolder
-from clearwell.runs.manifest import TableRecord
 from clearwell.runs.masking import Mask
+from clearwell.runs.storage.folder import RunFolder
+from clearwell.runs.storage.manifest import TableRecord
 from clearwell.tables.diff.compare import Diff, compare
 from clearwell.tables.identity import ID, LINE, SOURCE
 from clearwell.tables.names import fold

@@ -5,9 +5,9 @@ from __future__ import annotations
 import polars as pl
 
 from clearwell.errors import StoreError
-from clearwell.runs.checkpoint import Checkpoint
-from clearwell.runs.folder import RunFolder
-from clearwell.runs.manifest import TableRecord
+from clearwell.runs.storage.checkpoint import Checkpoint
+from clearwell.runs.storage.folder import RunFolder
+from clearwell.runs.storage.manifest import TableRecord
 
 
 def ancestry(folder: RunFolder, name: str) -> list[TableRecord]:

@@ -11,10 +11,10 @@ import polars as pl
 
 from clearwell.runs.explain.lineage import last_table
 from clearwell.runs.explain.sensitive import mask_of
-from clearwell.runs.folder import RunFolder
-from clearwell.runs.ledger import Entry
-from clearwell.runs.manifest import TableRecord
-from clearwell.runs.store import Store
+from clearwell.runs.storage.folder import RunFolder
+from clearwell.runs.storage.ledger import Entry
+from clearwell.runs.storage.manifest import TableRecord
+from clearwell.runs.storage.store import Store
 from clearwell.tables.json import JSON
 from clearwell.tables.names import column
 from clearwell.tables.values import to_text

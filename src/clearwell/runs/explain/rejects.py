@@ -8,11 +8,11 @@ import msgspec
 import polars as pl
 
 from clearwell.events import REJECTED
-from clearwell.runs.event_log import UNMASKED, event_paths, scan_events
 from clearwell.runs.explain.lineage import ancestry, saved_rows
 from clearwell.runs.explain.sensitive import mask_of
-from clearwell.runs.folder import RunFolder
-from clearwell.runs.manifest import TableRecord
+from clearwell.runs.storage.event_log import UNMASKED, event_paths, scan_events
+from clearwell.runs.storage.folder import RunFolder
+from clearwell.runs.storage.manifest import TableRecord
 from clearwell.tables import json, rejects
 from clearwell.tables.identity import ID, LINE, SOURCE, identify, numbers
 from clearwell.tables.schema import concat

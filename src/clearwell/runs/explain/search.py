@@ -11,8 +11,8 @@ from clearwell.errors import StoreError, suggest
 from clearwell.runs.explain.lineage import ancestry, last_table, renumbering, saved_rows
 from clearwell.runs.explain.sensitive import mask_of
 from clearwell.runs.explain.why import Story, Subject, story_of
-from clearwell.runs.folder import RunFolder
-from clearwell.runs.manifest import TableRecord
+from clearwell.runs.storage.folder import RunFolder
+from clearwell.runs.storage.manifest import TableRecord
 from clearwell.tables.diff.sameness import same_cells
 from clearwell.tables.identity import ID, IDENTITY, LINE, SOURCE
 from clearwell.tables.names import column, fold

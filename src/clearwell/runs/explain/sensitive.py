@@ -5,8 +5,8 @@ from __future__ import annotations
 import polars as pl
 
 from clearwell.runs.explain.lineage import saved_rows
-from clearwell.runs.folder import RunFolder
 from clearwell.runs.masking import Mask, Rows
+from clearwell.runs.storage.folder import RunFolder
 from clearwell.tables.identity import ID, LINE, SOURCE, data_columns
 from clearwell.tables.names import column
 from clearwell.tables.values import to_text

@@ -9,9 +9,9 @@ import msgspec
 import polars as pl
 
 from clearwell.runs.explain.lineage import ancestry, renumbering, saved_rows
-from clearwell.runs.folder import RunFolder
-from clearwell.runs.manifest import LoadRecord, TableRecord
 from clearwell.runs.masking import Mask
+from clearwell.runs.storage.folder import RunFolder
+from clearwell.runs.storage.manifest import LoadRecord, TableRecord
 from clearwell.tables.diff.compare import CellDiff, cell_diffs, match_columns
 from clearwell.tables.identity import ID, LINE, SOURCE, data_columns, place
 from clearwell.tables.values import to_text

@@ -8,9 +8,9 @@ from clearwell.runs.explain.changes import phase_diff
 from clearwell.runs.explain.lineage import ancestry, last_table, renumbering
 from clearwell.runs.explain.profile import Movement, Profile, movement, profile
 from clearwell.runs.explain.rejects import Reason, reasons
-from clearwell.runs.folder import RunFolder
 from clearwell.runs.report.flow import stations
 from clearwell.runs.report.rendering import render, stylesheet
+from clearwell.runs.storage.folder import RunFolder
 from clearwell.runs.summary import fates, rows_kept
 from clearwell.tables.diff.compare import Diff
 

@@ -14,9 +14,9 @@ from clearwell.runs.explain import changes, rejects, search
 from clearwell.runs.explain import profile as profiles
 from clearwell.runs.explain.lineage import last_table
 from clearwell.runs.explain.sensitive import mask_of
-from clearwell.runs.folder import RunFolder
 from clearwell.runs.report.flow import stations
 from clearwell.runs.report.rendering import render, stylesheet
+from clearwell.runs.storage.folder import RunFolder
 from clearwell.tables.identity import LINE
 from clearwell.tables.values import to_text
 

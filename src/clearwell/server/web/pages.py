@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
-from clearwell.runs.folder import RunFolder
+from clearwell.runs.storage.folder import RunFolder
 from clearwell.server.events import search_events
 from clearwell.server.history import STATUSES
 from clearwell.server.service import Service

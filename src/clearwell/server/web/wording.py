@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 from markupsafe import Markup
 
 from clearwell.model.schedule import duration_text
-from clearwell.runs.summary import plural
+from clearwell.wording import plural
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 

@@ -9,8 +9,8 @@ import polars as pl
 
 from clearwell.errors import PhaserError, suggest
 from clearwell.tables.diff.compare import ColumnDiff, match_columns
+from clearwell.tables.diff.edits import op_codes
 from clearwell.tables.diff.formats import FormatterBase, HtmlTableFormat
-from clearwell.tables.diff.marks import op_codes
 from clearwell.tables.diff.pairing import KEY, positions
 from clearwell.tables.diff.sameness import same_cells
 from clearwell.tables.identity import PHASER_ROW_NUM

@@ -16,8 +16,8 @@ from clearwell.errors import ClearwellError, TargetError
 from clearwell.model.marks import Mark, Position, advance, read_marks
 from clearwell.model.plan import SourceNode, TargetNode
 from clearwell.model.target import Target
-from clearwell.model.user_code import explain, overrides
-from clearwell.runs.folder import slug
+from clearwell.model.user_code.inspection import explain, overrides
+from clearwell.runs.storage.folder import slug
 
 
 def is_tracked(state: RunState) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import filelock
 import msgspec
 
-from clearwell.runs.manifest import Manifest
+from clearwell.runs.storage.manifest import Manifest
 
 log = logging.getLogger(__name__)
 

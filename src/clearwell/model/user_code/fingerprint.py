@@ -16,7 +16,7 @@ import polars as pl
 import xxhash
 
 from clearwell.model.plan import PhaseNode, Plan, SourceNode
-from clearwell.model.user_code import is_users
+from clearwell.model.user_code.inspection import is_users
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _DEEPEST = 40

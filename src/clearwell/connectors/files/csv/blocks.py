@@ -14,7 +14,7 @@ import polars as pl
 from polars.exceptions import PolarsError
 
 from clearwell.connectors.files import limits, text
-from clearwell.connectors.files.dialect import Dialect
+from clearwell.connectors.files.csv.dialect import Dialect
 from clearwell.model.source import FAULT_SCHEMA, Batch
 from clearwell.tables.identity import numbers
 

@@ -14,11 +14,11 @@ import filelock
 
 from clearwell import settings
 from clearwell.errors import PhaserError, StoreError, suggest
-from clearwell.runs.folder import RunFolder, lock_of, read_manifest, slug
-from clearwell.runs.ledger import Entry, Ledger
-from clearwell.runs.manifest import Manifest
-from clearwell.runs.mirror import MANIFEST, MARKER, mirror_of
-from clearwell.runs.sealed import Seal
+from clearwell.runs.storage.folder import RunFolder, lock_of, read_manifest, slug
+from clearwell.runs.storage.ledger import Entry, Ledger
+from clearwell.runs.storage.manifest import Manifest
+from clearwell.runs.storage.mirror import MANIFEST, MARKER, mirror_of
+from clearwell.runs.storage.sealed import Seal
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ import filelock
 import msgspec
 import xxhash
 
-from clearwell.runs.bucket import Bucket, BucketError
+from clearwell.runs.storage.bucket import Bucket, BucketError
 
 MARKER = "bucket.url"
 """In a store's root, the URL that the store is a copy of."""

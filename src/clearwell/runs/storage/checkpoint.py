@@ -10,7 +10,7 @@ import polars as pl
 import xxhash
 
 from clearwell.errors import StoreError
-from clearwell.runs.manifest import Part, TableRecord
+from clearwell.runs.storage.manifest import Part, TableRecord
 from clearwell.tables.identity import data_columns
 from clearwell.tables.schema import SchemaUnion, conform, type_name
 from clearwell.tables.whole import WholeTable

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 import polars as pl
 
 from clearwell import settings
-from clearwell.connectors.files import dialect, layout, text
-from clearwell.connectors.files.csv import CsvFile
-from clearwell.connectors.files.csv_blocks import empty_rows
+from clearwell.connectors.files import layout, text
+from clearwell.connectors.files.csv import dialect
+from clearwell.connectors.files.csv.blocks import empty_rows
+from clearwell.connectors.files.csv.reading import CsvFile
 from clearwell.connectors.files.options import Options
 from clearwell.connectors.files.unpacking import Part
 from clearwell.model.source import Batch

@@ -12,7 +12,8 @@ import polars as pl
 from msgspec import Raw
 
 from clearwell import settings
-from clearwell.connectors.files import json_lines, limits, text
+from clearwell.connectors.files import limits, text
+from clearwell.connectors.files.json import lines as json_lines
 from clearwell.connectors.files.options import Options
 from clearwell.connectors.files.unpacking import Part
 from clearwell.errors import SourceError, suggest
@@ -28,7 +29,7 @@ _OBJECT = re.compile(rb"\s*\{")
 _LINES = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*\{[^\r\n]*\}[ \t]*[\r\n]+\{")
 
 
-def read(part: Part, format: str, options: Options, reading: Reading) -> Iterator[Batch]:
+def read_json(part: Part, format: str, options: Options, reading: Reading) -> Iterator[Batch]:
     """The records of a document, or of JSON Lines. Either may go under the other's name."""
     if options.format == "jsonl" or (options.records is None and _is_lines(part.head, format)):
         return json_lines.read(text.blocks(part, options.encoding), part.origin, reading)

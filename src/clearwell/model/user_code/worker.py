@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from clearwell.model.awaiting import resolved, wait_for
+from clearwell.model.user_code.awaiting import resolved, wait_for
 
 Copied = TypeVar("Copied")
 

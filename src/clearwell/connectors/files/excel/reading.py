@@ -12,11 +12,12 @@ from typing import Any
 
 import polars as pl
 
-from clearwell.connectors.files import formulas, layout, limits, rejects
+from clearwell.connectors.files import layout, limits, rejects
+from clearwell.connectors.files.excel import formulas
+from clearwell.connectors.files.excel.writing import REJECTS_SHEET
 from clearwell.connectors.files.layout import Record
 from clearwell.connectors.files.options import Options
 from clearwell.connectors.files.unpacking import open_zip
-from clearwell.connectors.files.workbook import REJECTS_SHEET
 from clearwell.errors import SourceError, missing_extra, suggest
 from clearwell.model.source import FAULT_SCHEMA, Batch, Reading
 from clearwell.tables import json
@@ -30,7 +31,7 @@ _ROW = re.compile(rb'row r="([0-9]+)')
 Row = tuple[int, list[Any]]
 
 
-def read(path: Path, origin: str, options: Options, reading: Reading) -> Iterator[Batch]:
+def read_sheet(path: Path, origin: str, options: Options, reading: Reading) -> Iterator[Batch]:
     """The rows of the sheet that is named, or else of the only one that holds a table."""
     try:
         import python_calamine as calamine

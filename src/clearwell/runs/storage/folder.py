@@ -14,10 +14,10 @@ import polars as pl
 import xxhash
 
 from clearwell.errors import StoreError, suggest
-from clearwell.runs.checkpoint import Checkpoint
-from clearwell.runs.event_log import event_paths, scan_events
-from clearwell.runs.manifest import FORMAT, Manifest, TableRecord
-from clearwell.runs.mirror import MANIFEST, mirror_of
+from clearwell.runs.storage.checkpoint import Checkpoint
+from clearwell.runs.storage.event_log import event_paths, scan_events
+from clearwell.runs.storage.manifest import FORMAT, Manifest, TableRecord
+from clearwell.runs.storage.mirror import MANIFEST, mirror_of
 
 RAW_ROWS = "raw-rows.parquet"
 """What is left of a pruned source: the rows that events concern."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from clearwell.runs.folder import RunFolder
-from clearwell.runs.sealed import DIGEST_BYTES, Seal
+from clearwell.runs.storage.folder import RunFolder
+from clearwell.runs.storage.sealed import DIGEST_BYTES, Seal
 
 ATTACHMENT = "attachment.sealed"
 

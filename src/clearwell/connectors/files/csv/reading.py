@@ -8,8 +8,9 @@ from itertools import chain
 
 import polars as pl
 
-from clearwell.connectors.files import dialect, layout, text
-from clearwell.connectors.files.csv_blocks import NEVER_CLOSES, Parser
+from clearwell.connectors.files import layout, text
+from clearwell.connectors.files.csv import dialect
+from clearwell.connectors.files.csv.blocks import NEVER_CLOSES, Parser
 from clearwell.connectors.files.layout import Record
 from clearwell.connectors.files.options import Options
 from clearwell.connectors.files.unpacking import Part

@@ -1,0 +1,1 @@
+"""Reads JSON, as one document or as a record on each line."""
