@@ -19,7 +19,7 @@ from clearwell.server.queue import Queue
 from clearwell.server.triggers import Triggers
 from clearwell.unattended.description import describe
 
-SETS = sorted(path.name for path in (HERE / "stored").iterdir())
+SETS = sorted(path.name for path in (HERE / "stored").iterdir() if path.is_dir())
 ORDERS = [(1, 10), (3, 30), (3, 31), (4, 40)]
 
 
