@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from clearwell import disk
 from clearwell.blocks import listing
 from clearwell.blocks.decorators import KIND_OF_DECORATOR, Kind
 from clearwell.blocks.graph import Graph, joined, project_of, read_graph
@@ -113,15 +113,11 @@ def remove_block(folder: Place, name: str) -> None:
 def _write(graph: Graph, name: str, entry: Entry | None) -> None:
     if entry is not None:
         joined(listing.read(graph.file)[1] | {name: entry})
-    unfinished = graph.file.with_name(f".{graph.file.name}.{os.getpid()}")
     try:
-        unfinished.write_text(listing.with_entry(graph.file, name, entry), "utf-8")
-        unfinished.replace(graph.file)
+        with disk.replacing(graph.file) as unfinished:
+            unfinished.write_text(listing.with_entry(graph.file, name, entry), "utf-8")
     except OSError as error:
         raise PhaserError(f"{graph.file} cannot be written: {error.strerror}.") from None
-    finally:
-        with suppress(OSError):
-            unfinished.unlink()
 
 
 def _create(path: Path, text: str) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 import filelock
 
 from clearwell.errors import ClearwellError, StoreError
-from clearwell.unattended.order import private_folder
+from clearwell.unattended.order import folder_in
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS jobs (
@@ -55,7 +55,7 @@ class Database:
     """One connection, which threads take turns at. A commit has reached the disk."""
 
     def __init__(self, home: Path) -> None:
-        self.folder = private_folder(home, "server")
+        self.folder = folder_in(home, "server")
         self._lock = threading.RLock()
         self._connection = sqlite3.connect(
             self.folder / "state.sqlite", timeout=30, isolation_level=None, check_same_thread=False

@@ -5,12 +5,11 @@ from __future__ import annotations
 import codecs
 import hashlib
 import os
-import shutil
 import threading
 from pathlib import Path
 from typing import NamedTuple
 
-from clearwell import settings
+from clearwell import disk, settings
 from clearwell.errors import ClearwellError, PhaserError
 from clearwell.server.database import ConflictError, NotFoundError
 
@@ -61,18 +60,16 @@ def save(name: str, text: str, version: str) -> str:
         content = codecs.BOM_UTF8 * before.startswith(codecs.BOM_UTF8) + content
         if len(content) > _LARGEST:
             raise PhaserError(f"The editor saves files of up to {_LARGEST:,} bytes.")
-        unfinished = path.with_name(f".{path.name}.{os.getpid()}")
         try:
-            unfinished.write_bytes(content)
-            shutil.copymode(path, unfinished)
-            if _version(_content(path)) != version:  # as late as can be
-                raise ConflictError(f"{name} has changed on disk since you opened it. Not saved.")
-            unfinished.replace(path)
+            with disk.replacing(path) as unfinished:
+                unfinished.write_bytes(content)
+                if _version(_content(path)) != version:  # as late as can be
+                    raise ConflictError(
+                        f"{name} has changed on disk since you opened it. Not saved."
+                    )
         except OSError as error:
             raise ConflictError(f"{name} cannot be written: {error.strerror}.") from None
-        finally:
-            unfinished.unlink(missing_ok=True)
-    return _version(content)
+        return _version(content)
 
 
 def _code_file(name: str | Path) -> Path:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import filelock
 import msgspec
 
+from clearwell import disk
 from clearwell.runs.storage.folder import slug
 
 Message = TypeVar("Message", bound=msgspec.Struct)
@@ -57,9 +58,7 @@ class Mailbox:
 
     def put(self, message: msgspec.Struct) -> None:
         """Write `message`, by rename."""
-        path = self._file(type(message))
-        path.with_suffix(".tmp").write_bytes(msgspec.json.encode(message))
-        path.with_suffix(".tmp").replace(path)
+        disk.write_whole(self._file(type(message)), msgspec.json.encode(message))
 
     def get(self, kind: type[Message]) -> Message | None:
         """The message of this kind, if there is one."""
@@ -72,16 +71,12 @@ class Mailbox:
         return self.path / f"{kind.__name__.lower()}.json"
 
 
-def private_folder(home: Path, name: str) -> Path:
-    """A folder under `home` that only its owner can read, and that git ignores."""
-    folder = home / name
-    if not (folder / ".gitignore").exists():
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        (folder / ".gitignore").write_text("*\n", encoding="ascii")
-    return folder
+def folder_in(home: Path, name: str) -> Path:
+    """A private folder under `home`, which may be the first thing to be put there."""
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return disk.private_folder(home / name)
 
 
 def log_path(home: Path, pipeline: str, run_id: str) -> Path:
     """Where all that a run's attempts print is kept."""
-    return private_folder(home, "logs") / slug(pipeline) / f"{slug(run_id)}.log"
+    return folder_in(home, "logs") / slug(pipeline) / f"{slug(run_id)}.log"

@@ -5,9 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import posixpath
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -16,6 +14,7 @@ from urllib.parse import urlsplit
 import polars as pl
 import xxhash
 
+from clearwell import disk
 from clearwell.connectors import remote
 from clearwell.connectors.files import finding, formats, writers
 from clearwell.connectors.files.finding import Found
@@ -177,21 +176,11 @@ def write_by_rename(
     if load.dry_run:
         return Loaded(inserted=sum(batch.height for batch in load.batches))
     path = path.resolve()
-    # Named after the run, so that a retry takes over what a killed attempt left.
     mark = xxhash.xxh3_64_hexdigest(f"{load.pipeline}/{load.run_id}".encode())
-    unfinished = path.with_name(f".{mark}.{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished.touch()
-        if path.exists():
-            shutil.copymode(path, unfinished)
-        write(batches(), unfinished)
-        with unfinished.open("rb+") as file:
-            os.fsync(file.fileno())
-        unfinished.replace(path)
+        with disk.replacing(path, durable=True, mark=mark) as unfinished:
+            write(batches(), unfinished)
     except OSError as error:
         raise TargetError(f"{path} cannot be written: {error.strerror or error}.") from None
-    finally:
-        with suppress(OSError):
-            unfinished.unlink()
     return result

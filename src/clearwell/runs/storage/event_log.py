@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from clearwell import disk
 from clearwell.tables.identity import ID, LINE, SOURCE
 
 SCHEMA = pl.Schema(
@@ -72,8 +73,6 @@ class EventLog:
         if not self._buffer:
             return
         path = self._folder / f"{self._prefix}-{self._files:06}.parquet"
-        unfinished = path.with_suffix(".tmp")
-        with unfinished.open("wb") as file:
+        with disk.replacing(path) as unfinished, unfinished.open("wb") as file:
             pl.concat(self._buffer).write_parquet(file, compression="lz4")
-        unfinished.replace(path)
         self._buffer, self._buffered, self._files = [], 0, self._files + 1
