@@ -15,6 +15,7 @@ from clearwell.context import Context
 from clearwell.errors import SourceError
 from clearwell.model.tracking import Tracking
 from clearwell.model.variables import WatchedVariables
+from clearwell.tables.verbatim import Verbatim
 
 FAULT_SCHEMA = pl.Schema({"line": pl.Int64(), "value": pl.String(), "message": pl.String()})
 
@@ -38,6 +39,14 @@ class Batch:
     bookmark: Any = None
     """Anything picklable from which the source could go on after this batch. It is saved together
     with the rows so far, and comes back as `Reading.bookmark` if the run is resumed."""
+    parsed_from: Verbatim | None = None
+    """The text behind the rows. It no longer counts once `rows` is another frame than its own."""
+
+    @property
+    def verbatim(self) -> Verbatim | None:
+        """The text that gives exactly `rows`, if there is one."""
+        text = self.parsed_from
+        return text if text and text.rows is self.rows else None
 
     def head(self, count: int) -> Batch:
         """The first `count` rows, with the faults that come before the last of them."""

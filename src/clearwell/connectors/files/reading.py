@@ -145,7 +145,8 @@ class Reader:
         limits.check_columns(
             f"{self._files[0].origin}, with the other files,", len(self._spellings)
         )
-        return rows.rename(dict(zip(rows.columns, names, strict=True)))
+        renames = {old: new for old, new in zip(rows.columns, names, strict=True) if old != new}
+        return rows.rename(renames) if renames else rows
 
     def _report(self) -> None:
         notes = []

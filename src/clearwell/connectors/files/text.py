@@ -14,6 +14,7 @@ from clearwell import settings
 from clearwell.connectors.files import limits
 from clearwell.connectors.files.unpacking import Part
 from clearwell.errors import SourceError
+from clearwell.tables.verbatim import Verbatim
 
 
 def chunks(part: Part, encoding: str) -> Iterator[bytes]:
@@ -45,7 +46,7 @@ def blocks(part: Part, encoding: str) -> Iterator[bytes]:
         yield rest
 
 
-def parse_if(block: bytes, pattern: str, parse: Callable[[], pl.DataFrame]) -> pl.DataFrame | None:
+def parse_if(block: bytes, pattern: str, parse: Callable[[], Verbatim]) -> Verbatim | None:
     """What `parse` gives, if `block` is UTF-8 that matches `pattern`. The two run side by side."""
     with ThreadPoolExecutor(1) as thread, suppress(PolarsError):
         parsing = thread.submit(parse)

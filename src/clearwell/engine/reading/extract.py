@@ -58,7 +58,7 @@ def _read(
             rows = _identified(batch, scope)
             if reading.fixed_schema:
                 state.learn_columns(node.name, data_columns(rows.columns))
-            writer.add(rows)
+            writer.add(rows, batch.verbatim)
             if batch.bookmark is not None:
                 _save_bookmark(state, scope, batch.bookmark)
             state.request.watcher.advanced(record.label, scope.counts.rows_in, share[0])

@@ -26,17 +26,19 @@ def last_table(folder: RunFolder, *, finished: bool = False) -> TableRecord:
     raise StoreError(f"Run {manifest.run_id} {'finished' if finished else 'made'} no table.")
 
 
-def saved_rows(folder: RunFolder, record: TableRecord) -> pl.LazyFrame | None:
-    """Whichever of a table's rows are on disk, even if it was cut short or has been pruned."""
-    if record.pruned:
-        return folder.raw_rows(record.name) if record.kind == "source" else None
-    if not record.parts:
+def saved_rows(
+    folder: RunFolder, record: TableRecord, where: pl.Expr | None = None
+) -> pl.LazyFrame | None:
+    """Whichever of a table's rows are on disk, even if it was cut short or has been pruned.
+
+    `where` is a condition on their identity.
+    """
+    if not record.pruned:
+        return Checkpoint(folder.folder_of(record), record).lazy(where) if record.parts else None
+    if record.kind != "source":
         return None
-    checkpoint = Checkpoint(folder.folder_of(record), record)
-    if record.complete:
-        return checkpoint.lazy()
-    parts = [pl.scan_parquet(path, glob=False) for path in checkpoint.paths]
-    return pl.concat(parts, how="diagonal_relaxed")
+    rows = folder.raw_rows(record.name)
+    return rows if where is None else rows.filter(where)
 
 
 def renumbering(record: TableRecord) -> str | None:

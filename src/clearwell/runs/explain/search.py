@@ -45,12 +45,13 @@ def why(
     return [story_of(folder, subject, mask) for subject in subjects[:limit]]
 
 
-def _origins(folder: RunFolder, record: TableRecord) -> pl.LazyFrame:
+def _origins(folder: RunFolder, record: TableRecord, where: pl.Expr | None = None) -> pl.LazyFrame:
     """The origin of each of a source's records, with those that never became rows."""
     faults = folder.events(record.name).select(
         pl.col("source").alias(SOURCE), pl.col("line").alias(LINE)
     )
-    rows = saved_rows(folder, record)
+    faults = faults if where is None else faults.filter(where)
+    rows = saved_rows(folder, record, where)
     return faults if rows is None else pl.concat([rows.select(SOURCE, LINE), faults])
 
 
@@ -65,8 +66,7 @@ def _on_line(folder: RunFolder, line: int, source: str | None) -> list[Subject]:
     subjects = [
         Subject(record.name, origin, line)
         for record in records
-        for origin in _origins(folder, record)
-        .filter(on_line & in_file)
+        for origin in _origins(folder, record, on_line & in_file)
         .collect()[SOURCE]
         .unique(maintain_order=True)
     ]
@@ -131,8 +131,8 @@ def _subject(
     if line is not None:
         return Subject(chain[0].name, source, line)
     while len(chain) > 1 and not (renumbering(chain[-1]) or chain[-1].renumbered):
-        earlier = saved_rows(folder, chain[-2])
-        if earlier is None or earlier.filter(pl.col(ID) == row).select(ID).collect().is_empty():
+        earlier = saved_rows(folder, chain[-2], pl.col(ID) == row)
+        if earlier is None or earlier.select(ID).collect().is_empty():
             break
         chain.pop()
     return Subject(chain[-1].name, id=row)

@@ -161,10 +161,10 @@ def _events(
 def _rows(
     folder: RunFolder, record: TableRecord, subject: Subject, is_first: bool
 ) -> pl.DataFrame | None:
-    rows = saved_rows(folder, record)
+    rows = saved_rows(folder, record, subject.among_rows())
     if rows is None or (not is_first and _loses(record, subject)):
         return None
-    found = rows.filter(subject.among_rows()).collect(engine="streaming")
+    found = rows.collect(engine="streaming")
     return found if found.height or (record.complete and not record.pruned) else None
 
 

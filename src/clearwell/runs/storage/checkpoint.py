@@ -1,32 +1,49 @@
-"""A table's checkpoint: numbered Parquet files that share one schema."""
+"""A table's checkpoint: numbered parts that share one schema.
+
+A part is a Parquet file. Where a source's rows came from regular text, that text lies beside it,
+and the Parquet file has only their identity, and in its metadata how to parse the text.
+"""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
+import msgspec
 import polars as pl
 import xxhash
 
 from clearwell.errors import StoreError
 from clearwell.runs.storage.manifest import Part, TableRecord
-from clearwell.tables.identity import data_columns
+from clearwell.tables.identity import IDENTITY, IDENTITY_SCHEMA, data_columns
 from clearwell.tables.schema import SchemaUnion, conform, type_name
+from clearwell.tables.verbatim import Notation, Verbatim
 from clearwell.tables.whole import WholeTable
 
+_PART = "__clearwell_part"
+_NOTATION = "clearwell.notation"
 
-def part_path(folder: Path, index: int) -> Path:
-    """Where a checkpoint keeps its part number `index`."""
-    return folder / f"rows-{index:06}.parquet"
+
+def part_paths(folder: Path, index: int, part: Part) -> list[Path]:
+    """The Parquet file of a checkpoint's part number `index`, and then its text, if it has any."""
+    rows = folder / f"rows-{index:06}.parquet"
+    return [rows, rows.with_suffix(".txt")] if part.verbatim else [rows]
 
 
 class Checkpoint(WholeTable):
-    """A finished checkpoint, to be read."""
+    """A checkpoint, to be read. Until it is finished, its parts may differ in their columns."""
 
     def __init__(self, folder: Path, record: TableRecord) -> None:
         self.record = record
-        self.paths = [part_path(folder, index) for index in range(len(record.parts))]
+        self._parts = [_Stored(folder, index, part) for index, part in enumerate(record.parts)]
+
+    @property
+    def paths(self) -> list[Path]:
+        """All its files."""
+        return [path for stored in self._parts for path in stored.paths]
 
     @property
     def height(self) -> int:
@@ -34,26 +51,85 @@ class Checkpoint(WholeTable):
 
     @property
     def schema(self) -> pl.Schema:
-        return pl.scan_parquet(self.paths[0], glob=False).collect_schema()
+        return _scan(self._parts[:1]).collect_schema()
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        for path, part in zip(self.paths, self.record.parts, strict=True):
-            content = _verified(path, part)
-            if content is None:
-                raise StoreError(f"The checkpoint {path} is damaged. Resume the run to rebuild it.")
-            yield pl.read_parquet(content)
+        return map(_Stored.read, self._parts)
 
-    def lazy(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.paths, glob=False, hive_partitioning=False)
+    def lazy(self, where: pl.Expr | None = None) -> pl.LazyFrame:
+        """The rows, or those whose identity meets `where`, which reads only the parts with any."""
+        parts = self._parts if where is None else self._having(where)
+        if self.record.complete:
+            runs = groupby(parts, lambda stored: stored.notation)
+            rows = pl.concat(_scan(list(alike)) for _, alike in runs)
+        else:
+            rows = pl.concat((_scan([stored]) for stored in parts), how="diagonal_relaxed")
+        return rows if where is None else rows.filter(where)
+
+    def _having(self, where: pl.Expr) -> list[_Stored]:
+        if not any(part.verbatim for part in self.record.parts):
+            return self._parts  # Parquet's own statistics do as well
+        identity = pl.scan_parquet(
+            [stored.paths[0] for stored in self._parts],
+            schema=IDENTITY_SCHEMA,
+            extra_columns="ignore",
+            include_file_paths=_PART,
+            glob=False,
+            hive_partitioning=False,
+        )
+        found = identity.filter(where).select(pl.col(_PART).unique()).collect()[_PART]
+        names = {Path(path).name for path in found}
+        return [each for each in self._parts if each.paths[0].name in names] or self._parts[:1]
 
     def intact(self) -> bool:
         """Whether each part is there, and is what was written."""
-        return all(map(_verified, self.paths, self.record.parts))
+        return all(stored.verified() for stored in self._parts)
 
 
-def _verified(path: Path, part: Part) -> bytes | None:
-    content = path.read_bytes() if path.exists() else b""
-    return content if xxhash.xxh3_64_hexdigest(content) == part.checksum else None
+class _Stored:
+    """One part's files."""
+
+    def __init__(self, folder: Path, index: int, part: Part) -> None:
+        self.part = part
+        self.paths = part_paths(folder, index, part)
+
+    @cached_property
+    def notation(self) -> Notation | None:
+        if not self.part.verbatim:
+            return None
+        with self.paths[0].open("rb") as file:
+            described = pl.read_parquet_metadata(file)[_NOTATION]
+        return msgspec.json.decode(described, type=Notation)  # type: ignore[no-any-return]
+
+    def verified(self) -> list[bytes] | None:
+        contents = [path.read_bytes() if path.exists() else b"" for path in self.paths]
+        return contents if _checksum(contents) == self.part.checksum else None
+
+    def read(self) -> pl.DataFrame:
+        contents = self.verified()
+        if contents is None:
+            raise StoreError(
+                f"The checkpoint {self.paths[0]} is damaged. Resume the run to rebuild it."
+            )
+        rows = pl.read_parquet(contents[0])
+        if self.notation is None:
+            return rows
+        cells = self.notation.scan(contents[1]).collect()
+        return pl.DataFrame([*cells.get_columns(), *rows.get_columns()])
+
+
+def _scan(alike: Sequence[_Stored]) -> pl.LazyFrame:
+    rows = pl.scan_parquet([each.paths[0] for each in alike], glob=False, hive_partitioning=False)
+    if (notation := alike[0].notation) is None:
+        return rows
+    return pl.concat([notation.scan([each.paths[1] for each in alike]), rows], how="horizontal")
+
+
+def _checksum(contents: Sequence[bytes]) -> str:
+    digest = xxhash.xxh3_64()
+    for content in contents:
+        digest.update(content)
+    return digest.hexdigest()
 
 
 class CheckpointWriter:
@@ -68,12 +144,12 @@ class CheckpointWriter:
             self._union.add(batch)
             self._schemas.append(batch.schema)
 
-    def add(self, batch: pl.DataFrame) -> None:
-        """Append `batch`."""
+    def add(self, batch: pl.DataFrame, verbatim: Verbatim | None = None) -> None:
+        """Append `batch`. `verbatim` is the text of just its cells, if that is at hand."""
         self._union.add(batch)
         if not batch.is_empty():
             self._schemas.append(batch.schema)
-            self._record.parts.append(self._write(len(self._record.parts), batch))
+            self._record.parts.append(self._write(len(self._record.parts), batch, verbatim))
 
     def finish(self) -> None:
         """Make the parts whole and alike. The manifest that is saved next makes them count."""
@@ -82,12 +158,19 @@ class CheckpointWriter:
             parts.append(self._write(0, pl.DataFrame(schema=schema)))
         for index, written in enumerate(self._schemas):
             if written != schema:
-                batch = pl.read_parquet(part_path(self._folder, index).read_bytes())
-                parts[index] = self._write(index, conform(batch, schema))
+                stored = _Stored(self._folder, index, parts[index])
+                parts[index] = self._write(index, conform(stored.read(), schema))
+                for text in stored.paths[1:]:
+                    text.unlink()
         self._record.columns = {name: type_name(schema[name]) for name in data_columns(schema)}
 
-    def _write(self, index: int, batch: pl.DataFrame) -> Part:
-        buffer = io.BytesIO()
-        batch.write_parquet(buffer, compression="lz4", row_group_size=max(batch.height, 1))
-        part_path(self._folder, index).write_bytes(buffer.getbuffer())
-        return Part(batch.height, xxhash.xxh3_64_hexdigest(buffer.getbuffer()))
+    def _write(self, index: int, batch: pl.DataFrame, verbatim: Verbatim | None = None) -> Part:
+        rows = pl.DataFrame([batch[name] for name in IDENTITY]) if verbatim else batch
+        metadata = verbatim and {_NOTATION: msgspec.json.encode(verbatim.notation).decode()}
+        buffer, size = io.BytesIO(), max(batch.height, 1)
+        rows.write_parquet(buffer, compression="lz4", row_group_size=size, metadata=metadata)
+        contents = [buffer.getvalue(), *([verbatim.text] if verbatim else ())]
+        part = Part(batch.height, _checksum(contents), verbatim is not None)
+        for path, content in zip(part_paths(self._folder, index, part), contents, strict=True):
+            path.write_bytes(content)
+        return part

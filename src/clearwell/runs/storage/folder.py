@@ -72,6 +72,7 @@ class RunFolder:
     def save(self) -> None:
         """Write the manifest, by rename."""
         with self._saving:
+            self.manifest.format = FORMAT  # a run that is resumed may gain newer parts
             unfinished = self.path / f"{MANIFEST}.tmp"
             with unfinished.open("wb") as file:
                 file.write(msgspec.json.format(msgspec.json.encode(self.manifest)))

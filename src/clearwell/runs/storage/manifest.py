@@ -12,7 +12,8 @@ import msgspec
 
 from clearwell.model.target import Loaded
 
-FORMAT = 1
+FORMAT = 2
+"""1 had no verbatim parts."""
 
 Status = Literal["running", "succeeded", "failed", "interrupted"]
 Stage = Literal["definition", "data", "source", "load", "system"]
@@ -47,10 +48,12 @@ class StepRecord(msgspec.Struct, kw_only=True):
 
 
 class Part(msgspec.Struct):
-    """One Parquet file of a checkpoint."""
+    """Some consecutive rows of a checkpoint."""
 
     rows: int
     checksum: str
+    verbatim: bool = False
+    """Whether its cells are kept as the text that they were read from."""
 
 
 class TableRecord(msgspec.Struct, kw_only=True):

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import csv
 import io
+from functools import partial
 
 import polars as pl
 from polars.exceptions import PolarsError
@@ -17,6 +18,7 @@ from clearwell.connectors.files import limits, text
 from clearwell.connectors.files.csv.dialect import Dialect
 from clearwell.model.source import FAULT_SCHEMA, Batch
 from clearwell.tables.identity import numbers
+from clearwell.tables.verbatim import CsvText, Verbatim
 
 NEVER_CLOSES = "has a quote that never closes"
 _QUOTED = '"(?:[^"]|"")*"'
@@ -36,6 +38,7 @@ class Parser:
         self._header = (
             self._delimiter.join(map("c{}".format, range(dialect.width))) + "\n"
         ).encode()
+        self._notation = CsvText(dialect.delimiter, dialect.quotes_by_habit)
         self._open_record = b""  # the start of a record whose quote the last block did not close
         self._multiline: list[str] = []  # the columns that have had line breaks in their cells
         self.line = dialect.head_lines + 1
@@ -49,47 +52,37 @@ class Parser:
         block, self._open_record = self._open_record + block, b""
         if self._dialect.spaced:
             block = self._unspaced(block)
-        rows = self.regular(block)
-        if rows is None and not last and (end := _before_open_quote(block)):
-            rows = self.regular(block[:end])
-            if rows is not None:
+        parsed = self.regular(block)
+        if parsed is None and not last and (end := _before_open_quote(block)):
+            parsed = self.regular(block[:end])
+            if parsed is not None:
                 block, self._open_record = block[:end], block[end:]
-        if rows is None:
+        if parsed is None:
             rows, lines, faults = self._sift(block, last)
         else:
+            rows = parsed.rows
             lines, faults = self._lines_of(rows, block), pl.DataFrame(schema=FAULT_SCHEMA)
         if (empty := empty_rows(rows)) is not None:
             self.empty += int(empty.sum())
             rows, lines = rows.filter(~empty), lines.filter(~empty)
-        return Batch(rows, self._origin, lines, faults)
+        return Batch(rows, self._origin, lines, faults, parsed_from=parsed)
 
-    def regular(self, block: bytes) -> pl.DataFrame | None:
+    def regular(self, block: bytes) -> Verbatim | None:
         """The block's rows, if it holds only full records."""
+        # The header also keeps Polars from taking the first bytes for a compression's signature.
+        parse = partial(Verbatim.parsed, self._header + block, self._notation)
         if b'"' in block:
-            return text.parse_if(block, self._records_pattern(), lambda: self._cells(block))
+            return text.parse_if(block, self._records_pattern(), parse)
         try:
             if b"\r" in block and pl.Series([block]).cast(pl.String).str.contains(_BARE_CR).item():
                 return None
-            rows = self._cells(block)
+            parsed = parse()
         except PolarsError:
             return None
         # A padded row would end in a null, so only then must the cells be counted.
-        if rows[:, -1].has_nulls() and _bytes_in(rows, block) != len(block):
+        if parsed.rows[:, -1].has_nulls() and _bytes_in(parsed.rows, block) != len(block):
             return None
-        return rows
-
-    def _cells(self, block: bytes, *, ragged: bool = False) -> pl.DataFrame:
-        # The header also keeps Polars from taking the first bytes for a compression's signature.
-        rows = pl.read_csv(
-            self._header + block,
-            separator=self._delimiter,
-            infer_schema=False,
-            quote_char='"' if b'"' in block else None,
-            truncate_ragged_lines=ragged,
-        )
-        if self._dialect.quotes_by_habit and b'""' in block:
-            return rows.select(pl.when(pl.all() != "").then(pl.all()).name.keep())
-        return rows
+        return parsed
 
     def _lines_of(self, rows: pl.DataFrame, block: bytes) -> pl.Series:
         lines = numbers(self.line, rows.height)
@@ -146,7 +139,8 @@ class Parser:
         good = records.filter(fits)
         self.padded += int((good["cells"] < reach).sum())
         self.trimmed += int((good["cells"] > self._dialect.width).sum())
-        rows = self._cells((good["text"] + "\n").str.join("").item().encode(), ragged=True)
+        regular = (good["text"] + "\n").str.join("").item().encode()
+        rows = self._notation.scan(self._header + regular, ragged=True).collect()
         return rows, good["line"], pl.concat([ragged, broken]).sort("line")
 
     def _records(self, physical: pl.Series, last: bool) -> tuple[pl.DataFrame, pl.DataFrame]:

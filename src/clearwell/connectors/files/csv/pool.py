@@ -60,12 +60,12 @@ class Pool:
 
     def _parsed(self, parts: list[Part], bodies: list[bytes]) -> Iterator[Batch | Part]:
         counts = [body.count(b"\n") for body in bodies]
-        rows = self._leader.parser.regular(b"".join(bodies))
-        if rows is not None and rows.height == sum(counts) and self._all_data(rows):
+        parsed = self._leader.parser.regular(b"".join(bodies))
+        if parsed and parsed.rows.height == sum(counts) and self._all_data(parsed.rows):
             files = pl.DataFrame({"origin": [part.origin for part in parts], "count": counts})
             places = files.select("origin", line=pl.int_ranges(2, pl.col("count") + 2))
             places = places.explode("line")
-            yield Batch(self._leader.named(rows), places["origin"], places["line"])
+            yield self._leader.batch_of(parsed.rows, places["origin"], places["line"], parsed)
         elif len(parts) < 8:
             yield from parts
         else:

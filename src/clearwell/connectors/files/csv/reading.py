@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import reduce
 from itertools import chain
+from operator import add
 
+import msgspec
 import polars as pl
 
 from clearwell.connectors.files import layout, text
@@ -17,6 +21,7 @@ from clearwell.connectors.files.unpacking import Part
 from clearwell.errors import SourceError
 from clearwell.model.source import FAULT_SCHEMA, Batch, Reading
 from clearwell.tables.identity import LINE
+from clearwell.tables.verbatim import Verbatim
 
 _PHYSICAL_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _ENOUGH_BYTES = 1 << 20  # to settle a dialect, if they make at least
@@ -39,21 +44,20 @@ class CsvFile:
         self._notes = list(self.dialect.layout.notes)
 
     def batches(self, reading: Reading) -> Iterator[Batch]:
-        """The rows. The last few of each block wait for the next, as they may be a footer."""
+        """The rows. A block waits until enough records follow it to show that it has no footer."""
         waiting = layout.foot_records(self._options)
-        held: _Records | None = None
+        held: list[_Records] = []
         block = next(self._blocks, b"")
         while True:
             following = next(self._blocks, None)
-            records = self._data(self.parser.parse(block, last=following is None))
-            records = held + records if held else records
+            held.append(self._data(self.parser.parse(block, last=following is None)))
+            while sum(each.count for each in held[1:]) >= waiting:
+                yield self._batch(held.pop(0))
+            held = [each for each in held[:-1] if each.count] + held[-1:]
             if following is None:
                 break
             block = following
-            ready, held = records.split(waiting)
-            if ready.count:
-                yield self._batch(ready)
-        yield self._batch(self._without_footer(records, waiting, block))
+        yield self._batch(self._without_footer(reduce(add, held), waiting, block))
         reading.skipped += self.parser.empty
         counts = {
             "padded {:,} short": self.parser.padded,
@@ -62,12 +66,21 @@ class CsvFile:
         self._notes += [f"{what.format(n)} row{'s' * (n > 1)}" for what, n in counts.items() if n]
         reading.notes += self._notes
 
-    def named(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The table's own columns, under their names."""
+    def batch_of(
+        self,
+        rows: pl.DataFrame,
+        origin: str | pl.Series,
+        lines: pl.Series,
+        parsed: Verbatim | None,
+    ) -> Batch:
+        """A batch of the table's own columns, under their names. `parsed` gave just these rows."""
         found = self.dialect.layout
         named = rows[:, found.margin : found.reach]
         named.columns = found.names
-        return named
+        if parsed is None or named.width < self.dialect.width:
+            return Batch(named, origin, lines)
+        notation = msgspec.structs.replace(parsed.notation, names=tuple(found.names))
+        return Batch(named, origin, lines, parsed_from=Verbatim(named, parsed.text, notation))
 
     def misfits(self, rows: pl.DataFrame) -> dict[str, pl.Expr]:
         """Conditions under which a parsed row is a fault after all, by message."""
@@ -92,7 +105,7 @@ class CsvFile:
         assert batch.lines is not None
         assert batch.faults is not None
         rows = batch.rows.with_columns(batch.lines.alias(LINE))
-        records = _Records(rows, batch.faults, self.dialect.delimiter)
+        records = _Records(rows, batch.faults, self.dialect.delimiter, batch.verbatim)
         if self._options.skip_lines:
             records = records.without(list(self._options.skip_lines))
         faults = dict(self.dialect.layout.faults)
@@ -102,7 +115,7 @@ class CsvFile:
 
     def _without_footer(self, records: _Records, count: int, last_block: bytes) -> _Records:
         faulted = self.dialect.layout.faults
-        last = [each for each in records.split(count)[1].as_text() if each.line not in faulted]
+        last = [each for each in records.last(count).as_text() if each.line not in faulted]
         footer = layout.footer(last, self.dialect.layout, self._options)
         if last and last_block[-1:] not in b"\r\n":
             self._refuse_if_cut(records, last[-1], footer, last_block)
@@ -141,15 +154,23 @@ class CsvFile:
             )
 
     def _batch(self, records: _Records) -> Batch:
-        return Batch(self.named(records.rows), self._origin, records.rows[LINE], records.faults)
+        batch = self.batch_of(records.rows, self._origin, records.rows[LINE], records.parsed)
+        return replace(batch, faults=records.faults)
 
 
 class _Records:
     """Some consecutive records: the rows, with their lines as a last column, and the faults."""
 
-    def __init__(self, rows: pl.DataFrame, faults: pl.DataFrame, delimiter: str) -> None:
+    def __init__(
+        self,
+        rows: pl.DataFrame,
+        faults: pl.DataFrame,
+        delimiter: str,
+        parsed: Verbatim | None = None,
+    ) -> None:
         self.rows = rows
         self.faults = faults
+        self.parsed = parsed
         self.count = rows.height + faults.height
         self._delimiter = delimiter
 
@@ -159,17 +180,14 @@ class _Records:
     def _of(self, rows: pl.DataFrame, faults: pl.DataFrame) -> _Records:
         return _Records(rows, faults, self._delimiter)
 
-    def split(self, count: int) -> tuple[_Records, _Records]:
-        """All but the last `count`, and those."""
+    def last(self, count: int) -> _Records:
+        """The last `count`."""
         lines = sorted([*self.rows[LINE].tail(count), *self.faults["line"].tail(count)])[-count:]
         rows, faults = (
             int((each < lines[0]).sum()) if lines else 0
             for each in (self.rows[LINE], self.faults["line"])
         )
-        return (
-            self._of(self.rows[:rows], self.faults[:faults]),
-            self._of(self.rows[rows:], self.faults[faults:]),
-        )
+        return self._of(self.rows[rows:], self.faults[faults:])
 
     def without(self, lines: list[int]) -> _Records:
         """The records that start on other lines than these."""

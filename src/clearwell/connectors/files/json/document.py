@@ -139,11 +139,11 @@ def _batches(content: bytes, records: list[Raw], origin: str, reading: Reading) 
     flat = json_lines.FlatRecords()
     for start in range(0, len(records), size):
         texts, at = list(map(bytes, records[start : start + size])), lines[start : start + size]
-        rows = flat.parse(b"\n".join([*texts, b""]))
-        if rows is None or rows.height != len(texts):
+        parsed = flat.parse(b"\n".join([*texts, b""]))
+        if parsed is None or parsed.rows.height != len(texts):
             yield from json_lines.decoded(texts, at, origin)
         else:
-            yield Batch(rows, origin, pl.Series(at, dtype=pl.Int64))
+            yield Batch(parsed.rows, origin, pl.Series(at, dtype=pl.Int64), parsed_from=parsed)
 
 
 def _lines(content: bytes, records: list[Raw]) -> list[int]:

@@ -23,7 +23,9 @@ from clearwell.errors import SourceError
 from clearwell.model.source import Batch, Reading
 from clearwell.tables.identity import IDENTITY, numbers
 from clearwell.tables.names import distinct
+from clearwell.tables.schema import type_name
 from clearwell.tables.values import to_frame
+from clearwell.tables.verbatim import JsonLinesText, Verbatim
 
 _SAMPLE_LINES = 200
 _MOST_KEYS = 300
@@ -45,9 +47,9 @@ def read(blocks: Iterable[bytes], origin: str, reading: Reading) -> Iterator[Bat
     """The records of a file with one on each line."""
     line, flat = 1, FlatRecords()
     for block in blocks:
-        if (rows := flat.parse(block)) is not None:
-            yield Batch(rows, origin, numbers(line, rows.height))
-            line += rows.height
+        if parsed := flat.parse(block):
+            yield Batch(parsed.rows, origin, numbers(line, parsed.rows.height), parsed_from=parsed)
+            line += parsed.rows.height
             continue
         text.decode(block, origin, line)
         texts = block.splitlines()
@@ -89,20 +91,21 @@ class FlatRecords:
     """Parses the blocks in which each line is like the first few."""
 
     def __init__(self) -> None:
-        self._schema: pl.Schema | None = None
+        self._notation: JsonLinesText | None = None
         self._pattern = ""
 
-    def parse(self, block: bytes) -> pl.DataFrame | None:
+    def parse(self, block: bytes) -> Verbatim | None:
         """The block's rows, or None if it takes msgspec."""
-        rows = self._parse(block) if self._schema else None
+        rows = self._parse(block) if self._notation else None
         if rows is None:
-            self._schema = None
+            self._notation = None
             with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
                 rows = self._parse(block) if self._learn(block) else None
         return rows
 
-    def _parse(self, block: bytes) -> pl.DataFrame | None:
-        parse = partial(pl.read_ndjson, block, schema=self._schema)
+    def _parse(self, block: bytes) -> Verbatim | None:
+        assert self._notation
+        parse = partial(Verbatim.parsed, block, self._notation)
         return text.parse_if(block, self._pattern, parse)
 
     def _learn(self, block: bytes) -> bool:
@@ -117,10 +120,8 @@ class FlatRecords:
         schema = to_frame(sorted(records, key=len, reverse=True)).schema
         if not all(dtype in _VALUES for dtype in schema.dtypes()):
             return False
-        self._schema, self._pattern = (
-            pl.Schema({key: schema[key] for key in keys}),
-            _pattern(schema),
-        )
+        self._notation = JsonLinesText(tuple((key, type_name(schema[key])) for key in keys))
+        self._pattern = _pattern(schema)
         return True
 
 
