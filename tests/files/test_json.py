@@ -88,7 +88,7 @@ _FIELDS = {
 def test_the_fast_path_gives_what_python_does(records, escaped):
     records = [{key: each[key] for key in _FIELDS} for each in records]
     block = "".join(json.dumps(each, ensure_ascii=escaped) + "\n" for each in records).encode()
-    rows = json_lines.FlatRecords().parse(block)
+    rows = json_lines.FlatRecords().parse(block).rows
     assert rows.schema == to_frame(records).schema
     assert to_rows(rows) == records
 
