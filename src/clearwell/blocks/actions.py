@@ -19,7 +19,7 @@ from clearwell.blocks.calls import warn
 from clearwell.blocks.conditions import matches
 from clearwell.columns.numbers import FloatColumn
 from clearwell.errors import PhaserError, suggest
-from clearwell.model.options import listed, named_options, one_of
+from clearwell.model.options import listed, named_options, one_of, refuse_unknown
 from clearwell.tables.names import distinct
 
 if TYPE_CHECKING:
@@ -115,9 +115,7 @@ def build_transformer_action(
 ) -> Action:
     """Describe an action on the columns in `arguments`, for `BaseAction` to carry out."""
     kind = one_of("action_type", action_type, list(ActionType))
-    for name in options or ():
-        if name not in (valid := _ACTIONS[kind][1:]):
-            raise PhaserError(f"The action {kind} has no option {name!r}. {suggest(name, valid)}")
+    refuse_unknown(f"The action {kind}", options or (), _ACTIONS[kind][1:])
     return Action(
         kind,
         [arguments] if isinstance(arguments, str) else list(arguments),

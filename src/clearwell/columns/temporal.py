@@ -6,15 +6,16 @@ import re
 from abc import abstractmethod
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from clearwell.columns import calendar
 from clearwell.columns.spelling import FINER_THAN_MICROSECONDS, Spelling, declared
 from clearwell.columns.typed import TypedColumn, reasoned
-from clearwell.errors import PhaserError, suggest
+from clearwell.errors import PhaserError
 from clearwell.model.column import Cast, OtherConvention
+from clearwell.model.options import time_zone
 from clearwell.tables.values import to_text
 
 TEXT = pl.col("text")
@@ -302,8 +303,4 @@ def _zone(column: str, zone: str | tzinfo | None) -> tzinfo | None:
     name = zone if isinstance(zone, str) else getattr(zone, "key", getattr(zone, "zone", None))
     if name is None and isinstance(zone, tzinfo) and isinstance(zone.utcoffset(None), timedelta):
         return zone
-    try:
-        return ZoneInfo(str(name))
-    except (KeyError, ValueError, OSError):
-        hint = suggest(name, sorted(available_timezones()))
-        raise PhaserError(f"Column {column!r}: there is no time zone {zone!r}. {hint}") from None
+    return time_zone(f"Column {column!r}: default_tz", name or zone)

@@ -21,7 +21,7 @@ from clearwell.connectors.records import records_batch
 from clearwell.errors import PhaserError, SourceError
 from clearwell.model.source import Batch, Reading, Source, StaleBookmark
 from clearwell.model.user_code.awaiting import resolved, wait_for
-from clearwell.model.user_code.inspection import explain
+from clearwell.model.user_code.inspection import explain, overrides
 from clearwell.model.user_code.worker import Worker, own_copy, snapshot, started
 
 _FEWEST_BETWEEN_SAVES = 1000
@@ -55,7 +55,9 @@ class ExtractorSource(Source):
     def __init__(self, extractor: Extractor) -> None:
         self._extractor = extractor
         self._read_before = False
-        if _has(extractor, "make_checkpoint") and not _has(extractor, "resume_from_checkpoint"):
+        if overrides(extractor, Extractor, "make_checkpoint") and not overrides(
+            extractor, Extractor, "resume_from_checkpoint"
+        ):
             raise PhaserError(
                 f"{self.label} has make_checkpoint, so it needs resume_from_checkpoint too."
             )
@@ -138,7 +140,7 @@ class _Extraction:
 
     async def batches(self) -> AsyncGenerator[Batch, None]:
         """The batches, some of which carry a bookmark."""
-        can_resume, size = _has(self._extractor, "make_checkpoint"), 0
+        can_resume, size = overrides(self._extractor, Extractor, "make_checkpoint"), 0
         source = self._after(self._resumed) if self._resumed else self._all()
         try:
             async for record in source:
@@ -245,10 +247,6 @@ async def _as_generator(records: Any) -> AsyncGenerator[Any, None]:
     else:
         for record in records:
             yield record
-
-
-def _has(extractor: Extractor, method: str) -> bool:
-    return getattr(type(extractor), method) is not getattr(Extractor, method)
 
 
 def _same(one: bytes, other: bytes) -> bool:

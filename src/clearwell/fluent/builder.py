@@ -11,11 +11,12 @@ from marshmallow import Schema
 from clearwell import pipeline
 from clearwell.connectors.files.file import File
 from clearwell.connectors.places import as_target
-from clearwell.errors import PhaserError, suggest
+from clearwell.errors import PhaserError
 from clearwell.fluent.connectors import FileConnector
 from clearwell.fluent.extractors import SchemaHeaders, TableExtractor
 from clearwell.fluent.loaders import CKANDatastoreLoader
 from clearwell.fluent.steps import DeclaredColumns, SchemaStep, keys_of
+from clearwell.model.options import refuse_unknown
 from clearwell.model.step import Step
 from clearwell.model.target import Target
 from clearwell.phase import Phase
@@ -123,11 +124,8 @@ class Pipeline:
         steps += [SchemaStep(schema)] if schema else []
         steps.append(DeclaredColumns(schema, self._names))
         built = self._pipeline
-        built.source, built.phases, built.target = (
-            source,
-            [Phase(PHASE, steps)],
-            list(self._targets),
-        )
+        built.source, built.phases = source, [Phase(PHASE, steps)]
+        built.target = list(self._targets)
         return built
 
 
@@ -139,8 +137,7 @@ def _made(kind: type[Made], *args: Any, **options: Any) -> Made:
     """An instance. A slip gets the nearest option of the class, or of the place behind it."""
     makers = [*kind.__mro__[:-1], getattr(kind, "place", kind)]
     valid = [name for each in makers for name in inspect.signature(each).parameters]
-    if unknown := next((name for name in options if name not in valid), None):
-        raise PhaserError(f"{kind.__name__} has no option {unknown!r}. {suggest(unknown, valid)}")
+    refuse_unknown(kind.__name__, options, valid)
     try:
         inspect.signature(kind).bind(*args, **options)
     except TypeError as error:

@@ -243,3 +243,8 @@ def column_name(column: str | Column) -> str:
     if not isinstance(column, str):
         raise PhaserError(f"Expected a column or its name, not {column!r}.")
     return column
+
+
+def column_names(columns: Any) -> list[str]:
+    """The names in an option that takes no column, one or several."""
+    return list(map(column_name, listed(columns)))

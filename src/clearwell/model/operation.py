@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from datetime import timedelta
+from functools import partial
 from typing import Any
-from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
 
-from clearwell.errors import PhaserError, suggest
-from clearwell.model.options import listed
+from clearwell.errors import PhaserError
+from clearwell.model.options import listed, time_zone, whole_number
 from clearwell.model.schedule import Schedule, duration, schedule_text
 from clearwell.redaction import redact
 
@@ -49,24 +49,9 @@ class Operation(msgspec.Struct, frozen=True, kw_only=True):
         return Schedule(self.schedule, self.timezone) if self.schedule else None
 
 
-def _timezone(option: str, value: Any) -> str:
-    try:
-        return ZoneInfo(str(value)).key
-    except (KeyError, ValueError, OSError):
-        hint = suggest(value, sorted(available_timezones()))
-        raise PhaserError(f"{option} cannot be {value!r}. {hint}") from None
-
-
 def _flag(option: str, value: Any) -> bool:
     if not isinstance(value, bool):
         raise PhaserError(f"{option} is True or False, not {value!r}.")
-    return value
-
-
-def _count(option: str, value: Any) -> int:
-    least = 0 if option == "retries" else 1
-    if type(value) is not int or value < least:
-        raise PhaserError(f"{option} is a whole number from {least} up, not {value!r}.")
     return value
 
 
@@ -96,12 +81,12 @@ def _addresses(option: str, value: Any) -> tuple[str, ...]:
 
 _CHECKS: dict[str, Any] = {
     "schedule": schedule_text,
-    "timezone": _timezone,
+    "timezone": lambda option, name: time_zone(option, name).key,
     "catch_up": _flag,
-    "retries": _count,
+    "retries": partial(whole_number, least=0),
     "retry_delay": _seconds,
     "timeout": _seconds,
     "after": _names,
-    "max_concurrent": _count,
+    "max_concurrent": whole_number,
     "on_failure": _addresses,
 }

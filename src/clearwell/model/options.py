@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, ParamSpec, TypeVar
+from zoneinfo import ZoneInfo, available_timezones
 
 from clearwell.errors import PhaserError, suggest
 from clearwell.events import KIND_OF_POLICY, Policy
@@ -27,10 +28,21 @@ def named_options(function: Callable[P, R]) -> Callable[P, R]:
                 kind = type(args[0])
                 owner = kind.__name__
                 valid = [name for base in kind.__mro__ for name in _keywords(base.__init__)]  # type: ignore[misc]
-            raise PhaserError(f"{owner} has no option {unknown!r}. {suggest(unknown, valid)}")
+            raise _no_such_option(owner, unknown, valid)
         return function(*args, **kwargs)
 
     return checked
+
+
+def refuse_unknown(owner: str, given: Iterable[str], valid: Collection[str]) -> None:
+    """Raise `PhaserError` for the first of the `given` options that is not `valid`."""
+    for name in given:
+        if name not in valid:
+            raise _no_such_option(owner, name, valid)
+
+
+def _no_such_option(owner: str, name: str, valid: Collection[str]) -> PhaserError:
+    return PhaserError(f"{owner} has no option {name!r}. {suggest(name, valid)}")
 
 
 def _keywords(function: Callable[..., Any]) -> list[str]:
@@ -48,6 +60,22 @@ def one_of(option: str, value: object, choices: Collection[Choice]) -> Choice:
         if value == choice:
             return choice
     raise PhaserError(f"{option} cannot be {value!r}. {suggest(value, choices)}")
+
+
+def whole_number(option: str, value: object, least: int = 1) -> int:
+    """`value`, which must be an integer from `least` up."""
+    if type(value) is not int or value < least:
+        raise PhaserError(f"{option} is a whole number from {least} up, not {value!r}.")
+    return value
+
+
+def time_zone(option: str, name: object) -> ZoneInfo:
+    """The zone of this name."""
+    try:
+        return ZoneInfo(str(name))
+    except (KeyError, ValueError, OSError):
+        hint = suggest(name, sorted(available_timezones()))
+        raise PhaserError(f"{option} cannot be {name!r}. {hint}") from None
 
 
 def policy(value: str | None) -> Policy | None:

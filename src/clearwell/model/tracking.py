@@ -9,12 +9,10 @@ from typing import Any
 
 import xxhash
 
-from clearwell.errors import PhaserError, suggest
+from clearwell.errors import PhaserError
 from clearwell.model.column import Column, column_name
-from clearwell.model.options import listed
+from clearwell.model.options import listed, refuse_unknown
 from clearwell.model.schedule import duration
-
-_CURSOR_OPTIONS = ("column", "per")
 
 
 @dataclass(frozen=True)
@@ -34,11 +32,7 @@ class Tracking:
         """From the three options as a user gave them."""
         per = None
         if isinstance(cursor, Mapping):
-            for name in cursor:
-                if name not in _CURSOR_OPTIONS:
-                    raise PhaserError(
-                        f"cursor has no option {name!r}. {suggest(name, _CURSOR_OPTIONS)}"
-                    )
+            refuse_unknown("cursor", cursor, ("column", "per"))
             per = tuple(listed(cursor["per"])) if "per" in cursor else None
             cursor = cursor.get("column", "")
         if cursor is not None and not column_name(cursor):

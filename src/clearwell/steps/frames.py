@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from clearwell.model.column import column_name
-from clearwell.model.options import listed, named_options
+from clearwell.model.column import column_names
+from clearwell.model.options import named_options
 from clearwell.model.scope import Scope
 from clearwell.model.step import Columns, WholeStep
 from clearwell.steps.function import FunctionStep, decorate
@@ -23,7 +23,7 @@ class FrameFunction(FunctionStep, WholeStep):
 
     def __init__(self, function: Callable[..., Any], key: Any = None, **extras: Any) -> None:
         super().__init__(function, **extras)
-        self.key = [column_name(each) for each in listed(key)]
+        self.key = column_names(key)
         first = next(iter(inspect.signature(function).parameters.values()))
         self.eager = "DataFrame" in str(first.annotation)
 

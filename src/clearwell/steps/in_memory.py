@@ -11,8 +11,8 @@ import polars as pl
 from clearwell.context import Report
 from clearwell.errors import DataError, DataException, PhaserError
 from clearwell.events import KIND_OF_POLICY
-from clearwell.model.column import column_name
-from clearwell.model.options import listed, named_options
+from clearwell.model.column import column_names
+from clearwell.model.options import named_options
 from clearwell.model.scope import Scope
 from clearwell.model.step import Columns, WholeStep
 from clearwell.steps.function import FunctionStep, decorate
@@ -35,7 +35,7 @@ class InMemoryStep(FunctionStep, WholeStep):
     ) -> None:
         super().__init__(function, **extras)
         self.check_size = check_size
-        self.key = [column_name(each) for each in listed(key)]
+        self.key = column_names(key)
 
     def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
         self.require(self.key, columns)

@@ -8,8 +8,8 @@ from typing import Any
 import polars as pl
 
 from clearwell.errors import DataError
-from clearwell.model.column import Column, column_name
-from clearwell.model.options import listed, named_options, policy
+from clearwell.model.column import Column, column_names
+from clearwell.model.options import named_options, policy
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import Columns, Step, WholeStep
 from clearwell.tables import names, sorting
@@ -26,7 +26,7 @@ class KeyedStep(WholeStep):
     keeps_values = True
 
     def __init__(self, verb: str, columns: Any) -> None:
-        self.key = [column_name(each) for each in listed(columns)]
+        self.key = column_names(columns)
         self.name = f"{verb}({', '.join(self.key)})" if self.key else verb
 
     def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:

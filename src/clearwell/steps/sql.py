@@ -14,8 +14,8 @@ import polars as pl
 
 from clearwell import settings
 from clearwell.errors import DataError, PhaserError, missing_extra, suggest
-from clearwell.model.column import column_name
-from clearwell.model.options import listed, named_options
+from clearwell.model.column import column_names
+from clearwell.model.options import named_options
 from clearwell.model.scope import Scope
 from clearwell.model.step import Columns, Step, WholeStep
 from clearwell.steps.tracing import by_key
@@ -148,4 +148,4 @@ def sql(query: str, *, key: Any = None) -> Step:
     run's variable, bound as a parameter. The rows are renumbered, unless `key` names the columns
     to follow them by.
     """
-    return Sql(query, [column_name(each) for each in listed(key)])
+    return Sql(query, column_names(key))

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Literal
 
 from clearwell.errors import PhaserError, StopNowException
+from clearwell.model.options import whole_number
 from clearwell.model.scope import Scope
 from clearwell.model.step import Callee, Columns, Outcome, RowMapper, RowStep
 from clearwell.model.user_code.awaiting import resolved, wait_for
@@ -73,11 +74,7 @@ class WorkerStep(RowStep, ABC):
         self.worker = worker
         self.name = type(worker).__name__
         option = "thread_pool_size" if isinstance(worker, ConcurrentTransformer) else "concurrency"
-        self.lanes = getattr(worker, option)
-        if type(self.lanes) is not int or self.lanes < 1:
-            raise PhaserError(
-                f"{self.name}: {option} is a whole number from 1, not {self.lanes!r}."
-            )
+        self.lanes = whole_number(f"{self.name}: {option}", getattr(worker, option))
 
     @abstractmethod
     def outcome(self, result: Any, record: Row) -> Outcome:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from clearwell.connectors.api.documents import ABSENT, checked_path, find, says_last
 from clearwell.errors import PhaserError, SourceError, suggest
-from clearwell.model.options import one_of
+from clearwell.model.options import one_of, refuse_unknown, whole_number
 
 
 class Page(NamedTuple):
@@ -49,14 +49,12 @@ class Paging:
             raise PhaserError(f"paging needs a style. {suggest('', _STYLES)}")
         style = "link" if style is None else style or "none"
         kind = _STYLES[one_of("paging", style, _STYLES)]
-        valid = [each.name for each in fields(kind)]
+        refuse_unknown(f"{style} paging", given, [each.name for each in fields(kind)])
         for name, value in given.items():
-            if name not in valid:
-                raise PhaserError(f"{style} paging has no option {name!r}. {suggest(name, valid)}")
             if name in ("next", "total", "more"):
                 given[name] = checked_path(name, value)
-            elif name in ("size", "start") and (type(value) is not int or value < (name == "size")):
-                raise PhaserError(f"The {name} of paging is a whole number, not {value!r}.")
+            elif name in ("size", "start"):
+                whole_number(f"The {name} of paging", value, least=1 if name == "size" else 0)
         return kind(**given)
 
     def first(self) -> dict[str, Any]:

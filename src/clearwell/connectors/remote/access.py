@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from clearwell.errors import PhaserError, suggest
+from clearwell.errors import PhaserError
+from clearwell.model.options import refuse_unknown, whole_number
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -40,8 +41,7 @@ class Access:
     def __post_init__(self) -> None:
         if not isinstance(self.timeout, int | float) or self.timeout <= 0:
             raise PhaserError(f"timeout is a number of seconds above 0, not {self.timeout!r}.")
-        if not isinstance(self.retries, int) or self.retries < 0:
-            raise PhaserError(f"retries is a count from 0 up, not {self.retries!r}.")
+        whole_number("retries", self.retries, least=0)
         if self.auth is not None and not (
             isinstance(self.auth, tuple | list)
             and [isinstance(part, str) for part in self.auth] == [True, True]
@@ -60,8 +60,5 @@ class Access:
             return options
         if not isinstance(options, Mapping | None):
             raise PhaserError("access is a dict, such as {'token': ..., 'timeout': 120}.")
-        valid = [each.name for each in fields(cls)]
-        for name in options or ():
-            if name not in valid:
-                raise PhaserError(f"access has no option {name!r}. {suggest(name, valid)}")
+        refuse_unknown("access", options or (), [each.name for each in fields(cls)])
         return cls(**(options or {}))
