@@ -127,6 +127,22 @@ def test_no_number_changes(cells):
         assert value == cell or Decimal(str(value)) == Decimal(cell)
 
 
+USUAL = ["12", "1.5", "2,5", "2024-01-31", "2024-01-31 10:00:00", "25/04/2024", "true", None]
+LATE = ["007", "-01", "+4915112345", "12E3", "5.0", "1,250", "1\n2", "nan", " 3", "NULL", "9" * 17]
+LATE += ["0.1234567890123456789", "2024-02-30", "2024-01-31T10:00:00Z", "04/25/2024", "x", *USUAL]
+
+
+@pytest.mark.parametrize("usual", USUAL)
+def test_a_late_cell_counts_as_much_as_an_early_one(usual, monkeypatch):
+    table = pl.DataFrame({f"c{at}": [usual] * 4 + [late] for at, late in enumerate(LATE)})
+    table = table.cast(pl.String)
+    at_once = run(table, infer_types()).table()
+    monkeypatch.setattr("clearwell.settings.BATCH_CELLS", 16)
+    for cells in table:  # one at a time, as any change of type has them all read again
+        in_batches = run(cells.to_frame(), infer_types()).table().to_series()
+        assert in_batches.equals(at_once[cells.name], check_dtypes=True), cells[-1]
+
+
 def days_ago(*counts):
     return [{"day": None if n is None else str(date.today() - timedelta(n))} for n in counts]
 

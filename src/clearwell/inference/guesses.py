@@ -37,6 +37,11 @@ class Verdict:
     remark: str | None = None
     """What was settled, or why the column stays text."""
 
+    @property
+    def is_provisional(self) -> bool:
+        """A decimal's scale depends on the plain cells too, which a first look passes over."""
+        return self.kind is DecimalColumn
+
 
 def cast(column: Column, cells: pl.Series) -> tuple[pl.Series, pl.Series | None]:
     """`cells` as `column` reads them, and its reasons for those that it cannot."""
@@ -63,6 +68,10 @@ class Guess(ABC):
     @abstractmethod
     def verdict(self) -> Verdict:
         """The type that holds every cell so far."""
+
+    def learns_nothing(self, cells: pl.Expr) -> pl.Expr:
+        """Whether it need not see these cells, given that the column of its verdict reads them."""
+        return pl.lit(False)
 
 
 class Truths(Guess):
@@ -172,12 +181,19 @@ class Numbers(Guess):
             like = " like the others" * pl.Series([other]).str.contains(self.PATTERN).item()
             self.misfit = f"{other!r} is not a number{like}"
 
+    def learns_nothing(self, cells: pl.Expr) -> pl.Expr:
+        # One search of them all is twice as quick. No cell that reads as a number is two lines.
+        cell = "|".join((self._usual(), *NULL_MARKERS))
+        usual = cells.str.join("\n").str.contains(rf"\A(?:(?:{cell})(?:\n|\z))*\z")
+        return usual & (cells.str.len_bytes().max().fill_null(0) <= _FLOAT_DIGITS + 1)
+
     def _is_no_news(self) -> pl.Expr:
+        return TEXT.str.contains(f"^{self._usual()}$") & (TEXT.str.len_bytes() <= _FLOAT_DIGITS + 1)
+
+    def _usual(self) -> str:
+        """Matches the cells that are like those seen, if they are short."""
         (notation, shape), *others = self._shapes.items()
-        if others or not shape.fractional:
-            return TEXT.str.contains(f"^{_SMALL}$")
-        fits = TEXT.str.contains(f"^{_SMALL}(?:[{notation.mark}][0-9]+)?$")
-        return fits & (TEXT.str.len_bytes() <= _FLOAT_DIGITS + 1)
+        return _SMALL if others or not shape.fractional else f"{_SMALL}(?:[{notation.mark}][0-9]+)?"
 
     def verdict(self, *, points_elsewhere: bool = False) -> Verdict:
         """`1.250` alone is in doubt, unless the table's other columns have decimal points."""
@@ -228,6 +244,9 @@ class Times(Guess):
             self._verdicts.remove(verdict)
             self._columns.remove(column)
             self.misfit = None if self._verdicts else misfit
+
+    def learns_nothing(self, cells: pl.Expr) -> pl.Expr:
+        return pl.lit(len(self._verdicts) == 1)
 
     def verdict(self) -> Verdict:
         first, *others = self._verdicts

@@ -9,9 +9,9 @@ from typing import Any
 import polars as pl
 
 from clearwell.columns.spelling import declared
-from clearwell.errors import DataError
+from clearwell.inference.forecast import Forecast, columns_for, typed_rows
 from clearwell.inference.guesses import Verdict
-from clearwell.inference.survey import Hints, survey
+from clearwell.inference.survey import Hints, Survey
 from clearwell.model.column import Column, column_name
 from clearwell.model.options import listed, named_options, one_of
 from clearwell.model.scope import Scope
@@ -20,7 +20,6 @@ from clearwell.tables.identity import data_columns
 from clearwell.tables.json import JSON
 from clearwell.tables.names import column
 from clearwell.tables.schema import type_name
-from clearwell.tables.values import to_text
 from clearwell.tables.whole import WholeTable
 
 _MOST_NOTES = 8
@@ -28,38 +27,48 @@ _MOST_NAMES = 6
 
 
 class InferTypes(WholeStep):
-    """Reads the table once to settle the types, and once more to cast."""
+    """Casts the table as it surveys it, and reads it again only if a type had to change."""
 
     name = "infer_types"
     keeps_values = True
+    previews = True
 
     def __init__(self, exclude: list[str], hints: Hints) -> None:
         self.exclude = exclude
         self.hints = hints
+        self._forecast: Forecast | None = None
 
     def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
         self.require(self.exclude, columns)
         return columns
 
+    def for_schema(self, schema: pl.Schema) -> Step:
+        return InferTypes(self.exclude, self.hints)  # the forecast is one run's own
+
+    def preview(self, batch: pl.DataFrame, scope: Scope) -> None:
+        if self._forecast is None:
+            schema, settled = batch.schema, {*self.exclude, *scope.declared}
+            names = [
+                name
+                for name in data_columns(schema)
+                if schema[name] in (pl.String, JSON) and name not in settled
+            ]
+            self._forecast = Forecast(Survey(names, self.hints), scope.spool())
+        self._forecast.add(batch)
+
     def apply(self, table: WholeTable, scope: Scope) -> Iterator[pl.DataFrame]:
-        schema = table.schema
-        settled = {*self.exclude, *scope.declared}
-        names = [
-            name
-            for name in data_columns(schema)
-            if schema[name] in (pl.String, JSON) and name not in settled
-        ]
-        verdicts = survey(table, names, self.hints)
-        columns = {
-            name: verdict.kind("cells", **verdict.options)
-            for name, verdict in verdicts.items()
-            if verdict.kind is not Column
-        }
-        # Numbers mixed with words, but with nothing nested, are better off as text than as JSON.
-        mixed = [name for name in verdicts if schema[name] == JSON and name not in columns]
-        _learn_zones(table, columns)
-        for batch in table:
-            yield _cast(batch, columns).with_columns(to_text(batch[name]) for name in mixed)
+        if self._forecast is None:
+            for batch in table:
+                self.preview(batch, scope)
+        assert self._forecast is not None
+        verdicts = self._forecast.survey.settle(table)
+        if (typed := self._forecast.typed) is not None:
+            columns = self._forecast.columns
+            yield from typed
+        else:
+            columns = columns_for(verdicts, {})
+            _learn_zones(table, columns)
+            yield from (typed_rows(batch, verdicts, columns, {}) for batch in table)
         for note in _notes(verdicts, columns):
             scope.note(note)
 
@@ -70,25 +79,7 @@ def _learn_zones(table: WholeTable, columns: dict[str, Column]) -> None:
         if not typed.settled:
             cells = table.lazy().select(typed.tidy(column(name), table.schema[name]))
             first = cells.drop_nulls().head(1).collect()
-            _cast(first, {name: typed})
-
-
-def _cast(batch: pl.DataFrame, columns: dict[str, Column]) -> pl.DataFrame:
-    quick = batch.select(
-        typed.quick(column(name), batch[name].alias("text")).alias(name)
-        for name, typed in columns.items()
-    )
-    done = []
-    for name, typed in columns.items():
-        values, reasons = typed.finish(batch[name].alias("text"), quick[name].alias("text"))
-        if reasons is not None and reasons.null_count() < len(reasons):
-            at = reasons.is_not_null().arg_true()[0]
-            raise DataError(
-                f"infer_types: {to_text(batch[name])[at]!r} in column {name!r} {reasons[at]}. "
-                "Declare the column, or list it in exclude=."
-            )
-        done.append(values.alias(name))
-    return batch.with_columns(done)
+            typed_rows(first, {}, {name: typed}, {})
 
 
 def _notes(verdicts: dict[str, Verdict], columns: dict[str, Column]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -13,6 +13,7 @@ from clearwell.columns.spelling import spelling
 from clearwell.inference.guesses import Guess, Numbers, Times, Truths, Verdict, present
 from clearwell.model.column import Column
 from clearwell.tables.json import JSON
+from clearwell.tables.names import column
 
 _SAMPLE = 200
 _MARKER = r"^(?i:[-.*?_\u2013\u2014]+|#?n\.?/?a\.?|nan|null|none|nil|missing|unknown|\\N)$"
@@ -111,36 +112,64 @@ class _Tally:
         return verdict
 
 
+class Survey:
+    """Some text or JSON columns of one table, as far as they have been seen."""
+
+    def __init__(self, names: Sequence[str], hints: Hints) -> None:
+        self.names = names
+        self._hints = hints
+        self._tallies = {name: _Tally(hints) for name in names}
+
+    def see(self, batch: pl.DataFrame, already_read: Collection[str] = ()) -> None:
+        """Take in the next rows. The cells of the columns `already_read` fit their verdicts."""
+        tests = [
+            guess.learns_nothing(column(name)).alias(name)
+            for name in already_read
+            if batch[name].dtype == pl.String and (guess := self._tallies[name].guess)
+        ]
+        cleared = {each.name for each in batch.select(tests) if each.item()} if tests else ()
+        _show(batch, {name: each for name, each in self._tallies.items() if name not in cleared})
+
+    def verdicts(self) -> dict[str, Verdict]:
+        """The verdict so far on each column, apart from those that are nested."""
+        points = self._has_only_points()
+        return {
+            name: tally.verdict(points_elsewhere=points)
+            for name, tally in self._tallies.items()
+            if not tally.is_nested
+        }
+
+    def settle(self, table: Iterable[pl.DataFrame]) -> dict[str, Verdict]:
+        """The last word, once all of `table` has been seen. It may be read again."""
+        verdicts, points = self.verdicts(), self._has_only_points()
+        again = {
+            name: _Tally(self._hints, Numbers(self._hints.decimal, thorough=True))
+            for name, verdict in verdicts.items()
+            if verdict.is_provisional
+        }
+        for batch in table if again else ():
+            _show(batch, again)
+        return verdicts | {
+            name: each.verdict(points_elsewhere=points) for name, each in again.items()
+        }
+
+    def _has_only_points(self) -> bool:
+        guesses = (each.guess for each in self._tallies.values())
+        return {each.proven_mark for each in guesses if isinstance(each, Numbers)} - {None} == {"."}
+
+
 def survey(table: Iterable[pl.DataFrame], names: Sequence[str], hints: Hints) -> dict[str, Verdict]:
     """The verdict on each of these text or JSON columns, apart from those that are nested.
 
     `table` may be read twice.
     """
-    tallies = {name: _Tally(hints) for name in names}
-    _show(table, tallies)
-    marks = {each.guess.proven_mark for each in tallies.values() if isinstance(each.guess, Numbers)}
-    points = marks - {None} == {"."}
-    verdicts = {
-        name: tally.verdict(points_elsewhere=points)
-        for name, tally in tallies.items()
-        if not tally.is_nested
-    }
-    # A decimal's scale depends on the plain cells too, which the first look passed over.
-    again = {
-        name: _Tally(hints, Numbers(hints.decimal, thorough=True))
-        for name, verdict in verdicts.items()
-        if verdict.kind is DecimalColumn
-    }
-    _show(table, again)
-    return verdicts | {name: each.verdict(points_elsewhere=points) for name, each in again.items()}
+    seen = Survey(names, hints)
+    for batch in table:
+        seen.see(batch)
+    return seen.settle(table)
 
 
-def _show(table: Iterable[pl.DataFrame], tallies: dict[str, _Tally]) -> None:
-    if not tallies:
-        return
-    with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
-        for batch in table:
-            names = [name for name, tally in tallies.items() if tally.wants(batch[name])]
-            if not names:
-                return
+def _show(batch: pl.DataFrame, tallies: dict[str, _Tally]) -> None:
+    if names := [name for name, tally in tallies.items() if tally.wants(batch[name])]:
+        with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
             list(threads.map(_Tally.see, map(tallies.get, names), map(batch.get_column, names)))

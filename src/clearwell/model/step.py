@@ -119,6 +119,12 @@ class LocalStep(Step, ABC):
 class WholeStep(Step, ABC):
     """Takes the whole table, and gives one."""
 
+    previews = False
+    """Whether to `preview` the batches of a table that is still being made."""
+
+    def preview(self, batch: pl.DataFrame, scope: Scope) -> None:  # noqa: B027
+        """Take a first look at the next batch. Either all come here before `apply`, or none."""
+
     @abstractmethod
     def apply(self, table: WholeTable, scope: Scope) -> Iterable[pl.DataFrame]:
         """The new table as batches. The step tells `scope` of each row that it takes or adds."""

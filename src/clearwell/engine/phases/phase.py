@@ -28,7 +28,10 @@ def starts_streaming(phase: PhaseNode) -> bool:
     """Whether the phase can begin on its input's first batch."""
     if phase.columns:
         return not any(map(uses_python, phase.columns))
-    return not any(step.runs_python or isinstance(step, WholeStep) for step in phase.steps[:1])
+    return not any(
+        step.runs_python or (isinstance(step, WholeStep) and not step.previews)
+        for step in phase.steps[:1]
+    )
 
 
 def run_phase(state: RunState, phase: PhaseNode, rows: Rows) -> Iterator[pl.DataFrame]:
@@ -51,7 +54,8 @@ def run_phase(state: RunState, phase: PhaseNode, rows: Rows) -> Iterator[pl.Data
                 DeclaredColumns(list(map(copy.copy, phase.columns)), scope), rows, scope
             )
         for step in phase.steps:
-            rows = run_step(step, rows, scope_for(step.name))
+            saved_as = None if scopes else phase.input
+            rows = run_step(step, rows, scope_for(step.name), saved_as)
         for batch in _as_saved(phase, rows):
             state.learn_columns(phase.name, data_columns(batch.columns))
             writer.add(batch)

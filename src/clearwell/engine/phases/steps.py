@@ -29,8 +29,11 @@ Rows = Iterable[pl.DataFrame]
 """At least one batch, and all of one schema. It may be a `WholeTable`."""
 
 
-def run_step(step: Step, rows: Rows, scope: StepScope) -> Rows:
-    """The step's output. Whatever cannot stream is done before this returns."""
+def run_step(step: Step, rows: Rows, scope: StepScope, saved_as: str | None = None) -> Rows:
+    """The step's output. Whatever cannot stream is done before this returns.
+
+    `saved_as` names the table whose checkpoint will have just these rows, once they have all come.
+    """
     schema, rows = _peek(rows, scope)
     empty = isinstance(rows, WholeTable) and not rows.height
     needs_no_rows = isinstance(step, WholeStep) and (step.runs_python or step.extra_sources)
@@ -48,6 +51,8 @@ def run_step(step: Step, rows: Rows, scope: StepScope) -> Rows:
     if isinstance(step, RowStep):
         step = row_runner(step, schema, scope)
     if isinstance(step, WholeStep):
+        if step.previews and not isinstance(rows, WholeTable):
+            rows = _previewed(step, rows, scope, saved_as)
         rows = _hold(rows, scope)
         output = _run_whole(step, rows, scope)
     else:
@@ -85,6 +90,17 @@ def _hold(rows: Rows, scope: StepScope) -> WholeTable:
     for batch in rows:
         spool.add(batch)
     return spool
+
+
+def _previewed(step: WholeStep, rows: Rows, scope: StepScope, saved_as: str | None) -> WholeTable:
+    spool = Spool(scope.scratch)
+    for batch in rows:
+        scope.at_hand = batch
+        with scope.timed(), _blamed_on(step, scope):
+            step.preview(batch, scope)
+        if saved_as is None:
+            spool.add(batch)
+    return spool if saved_as is None else scope.state.folder.checkpoint(saved_as)
 
 
 def _pass(rows: Rows, scope: StepScope) -> Iterator[pl.DataFrame]:

@@ -1,0 +1,120 @@
+"""Casts a table while it is being surveyed, in the hope that its first cells tell its types."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import polars as pl
+
+from clearwell.errors import DataError
+from clearwell.inference.guesses import Verdict
+from clearwell.inference.survey import Survey
+from clearwell.model.column import Cast, Column, OtherConvention
+from clearwell.tables.json import JSON
+from clearwell.tables.names import column
+from clearwell.tables.values import to_text
+from clearwell.tables.whole import Spool
+
+
+class Forecast:
+    """One pass that shows `survey` every cell that could change its mind, and types the rows.
+
+    A cast that succeeds is most of the proof that a type fits, so the two share their work.
+    """
+
+    def __init__(self, survey: Survey, spool: Spool) -> None:
+        self.survey = survey
+        self._spool = spool
+        self._relied_on: dict[str, tuple[type[Column], dict[str, Any]] | None] = {}
+        self.columns: dict[str, Column] = {}
+        self._holds = True
+
+    @property
+    def typed(self) -> Spool | None:
+        """The typed rows, unless a later cell changed the verdict on an earlier one."""
+        return self._spool if self._holds else None
+
+    def add(self, batch: pl.DataFrame) -> None:
+        """Take in the next batch."""
+        if not self._holds:
+            self.survey.see(batch)
+            return
+        casts = _attempt(batch, self.columns)
+        done = {name: cast.values for name, cast in casts.items() if not _misfit(cast)}
+        self.survey.see(batch, already_read=done)
+        verdicts = self.survey.verdicts()
+        if not self._stands_by(verdicts, batch):
+            self._holds = False
+            self._spool.discard()
+            return
+        self.columns = columns_for(verdicts, self.columns)
+        self._spool.add(typed_rows(batch, verdicts, self.columns, done))
+
+    def _stands_by(self, verdicts: Mapping[str, Verdict], batch: pl.DataFrame) -> bool:
+        """Whether each column is read as it has been since its first value."""
+        for name in self.survey.names:
+            if name in self._relied_on or batch[name].null_count() < batch.height:
+                verdict = verdicts.get(name)
+                reading = verdict and (verdict.kind, verdict.options)
+                if self._relied_on.setdefault(name, reading) != reading:
+                    return False
+        return not any(each.is_provisional for each in verdicts.values())
+
+
+def columns_for(verdicts: Mapping[str, Verdict], known: Mapping[str, Column]) -> dict[str, Column]:
+    """A typed column for each verdict that gives a type. Those that are `known` are kept."""
+    return {
+        name: known.get(name) or verdict.kind("cells", **verdict.options)
+        for name, verdict in verdicts.items()
+        if verdict.kind is not Column
+    }
+
+
+def typed_rows(
+    batch: pl.DataFrame,
+    verdicts: Mapping[str, Verdict],
+    columns: Mapping[str, Column],
+    done: Mapping[str, pl.Series],
+) -> pl.DataFrame:
+    """`batch` with its `columns` cast, of which some are `done` already."""
+    typed = dict(done)
+    left = {name: each for name, each in columns.items() if name not in done}
+    for name, cast in _attempt(batch, left, or_raise=True).items():
+        if (at := _misfit(cast)) is not None:
+            raise DataError(
+                f"infer_types: {to_text(batch[name])[at[0]]!r} in column {name!r} {at[1]}. "
+                "Declare the column, or list it in exclude=."
+            )
+        typed[name] = cast.values
+    # Numbers mixed with words, but with nothing nested, are better off as text than as JSON.
+    mixed = (name for name in verdicts if name not in columns and batch[name].dtype == JSON)
+    typed |= {name: to_text(batch[name]) for name in mixed}
+    return pl.DataFrame([typed.get(each.name, each).alias(each.name) for each in batch])
+
+
+def _attempt(
+    batch: pl.DataFrame, columns: Mapping[str, Column], *, or_raise: bool = False
+) -> dict[str, Cast]:
+    """The cast of each column, apart from any that meets another convention."""
+    passed_over = () if or_raise else (OtherConvention,)
+    # Polars would take a name such as `*` for a pattern.
+    cells = {name: batch[name].alias("text") for name in columns}
+    first_pass = {}
+    for name, typed in columns.items():
+        with suppress(*passed_over):
+            first_pass[name] = typed.quick(column(name), cells[name]).alias(name)
+    casts = {}
+    for quick in batch.select(first_pass.values()):
+        with suppress(*passed_over):
+            casts[quick.name] = columns[quick.name].finish(cells[quick.name], quick.alias("text"))
+    return casts
+
+
+def _misfit(cast: Cast) -> tuple[int, str] | None:
+    """The place of the first cell that could not be cast, and why."""
+    if cast.reasons is None or cast.reasons.null_count() == len(cast.reasons):
+        return None
+    at = cast.reasons.is_not_null().arg_true()[0]
+    return at, cast.reasons[at]
