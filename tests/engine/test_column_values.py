@@ -99,6 +99,11 @@ def test_good_cells_are_read_and_bad_ones_reported(column, good, bad):
         (cw.FloatColumn("x"), ["1", "2523,00"], 'decimal=","'),
         (cw.FloatColumn("x"), ["1", "1,250"], "reads two ways"),
         (cw.IntColumn("x"), ["1", "12.426"], 'decimal=","'),
+        (
+            cw.IntColumn("x"),
+            ["1", "1.000", "25.000"],
+            "decimal=\",\" to IntColumn('x') if the point",
+        ),
         (cw.DateColumn("x"), ["2024-01-01", "25/04/2024"], 'Add date_format="%d/%m/%Y" to'),
         (cw.DateTimeColumn("x"), ["2024-01-01 10:00", "2024-01-01 10:00Z"], "default_tz"),
     ],
@@ -107,6 +112,19 @@ def test_another_convention_stops_the_run_under_any_policy(column, cells, advice
     failure = fail(source(cells), columns=[column], error_policy="drop_row")
     assert advice in str(failure)
     assert events(failure.run, "line", "value") == [(2, cells[1])]
+
+
+@pytest.mark.parametrize("proof", ["5.0", "0.000", "1234.000", "1,234"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_another_cell_can_show_that_a_point_marks_decimals(proof, order):
+    result = run(source(["1.000", *["7"] * 5, proof][::order]), columns=[cw.IntColumn("x")])
+    assert result.table()["x"].to_list()[::order][0] == 1
+
+
+def test_true_numbers_have_no_convention():
+    columns = [cw.IntColumn("x", on_error="drop_row")]
+    result = run(source([Decimal("1.000"), Decimal("12.426")]), columns=columns)
+    assert result.table()["x"].to_list() == [1]
 
 
 def test_a_rejected_row_reports_every_column_at_its_physical_line():

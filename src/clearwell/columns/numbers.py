@@ -41,7 +41,7 @@ class NumberColumn(TypedColumn):
 
     def parse(self, text: pl.Series, origin: pl.DataType) -> Cast:
         plain = text.to_frame("text").select(self.notation.plain(TEXT))["text"]
-        if self.decimal is None:
+        if self.decimal is None and not origin.is_numeric():
             self._watch_convention(text, plain)
         if plain.null_count() == len(plain):
             reasons = pl.repeat(self.not_a_number, len(plain), eager=True)
@@ -92,11 +92,15 @@ class NumberColumn(TypedColumn):
         if not self.doubtful(grouped).all():
             self._commas_group, self.doubt = True, None
         elif self.doubt is None and len(grouped):
-            self.doubt = OtherConvention(
-                grouped[0],
-                f'reads two ways. Add decimal="." {option} if the comma groups thousands, '
-                'or decimal="," if it marks decimals',
-            )
+            self.doubt = self._reads_two_ways(grouped[0], "comma")
+
+    def _reads_two_ways(self, cell: str, mark: str) -> OtherConvention:
+        if_grouping, otherwise = ".," if mark == "comma" else ",."
+        return OtherConvention(
+            cell,
+            f'reads two ways. Add decimal="{if_grouping}" to {type(self).__name__}({self.name!r}) '
+            f'if the {mark} groups thousands, or decimal="{otherwise}" if it marks decimals',
+        )
 
     def _reason(self, *cases: tuple[pl.Expr, str]) -> pl.Expr:
         reason = pl.when(TEXT.is_null()).then(pl.lit(self.not_a_number))
@@ -116,8 +120,9 @@ class IntColumn(NumberColumn):
 
     def parse_common(self, text: pl.Expr, sample: list[str]) -> pl.Expr:
         # pandas and spreadsheets write integers as 5.0 or 5.00.
-        if zeros := re.search(rf"[{self.notation.mark}]0{{1,2}}$", sample[0]):
-            text = text.str.strip_suffix(zeros[0])
+        if zeros := re.fullmatch(rf"[-+]?[0-9]+([{self.notation.mark}]0{{1,2}})", sample[0]):
+            text = text.str.strip_suffix(zeros[1])
+            self._commas_group, self.doubt = True, None
         if self.is_grouped(sample):
             text = self.notation.plain(text)
         return text.cast(pl.Int64, strict=False)
@@ -138,8 +143,21 @@ class IntColumn(NumberColumn):
         return reasoned(plain, value, reason)
 
     def parse_one(self, text: str) -> int | None:
+        if not self._commas_group and "." in text:
+            return None
         whole = re.fullmatch(r"([-+]?[0-9]{1,18})(?:\.0*)?", self.plain_one(text) or "")
         return int(whole[1]) if whole else None
+
+    def _watch_convention(self, text: pl.Series, plain: pl.Series) -> None:
+        """`1.000` is 1 or 1000, until a cell such as `5.0` or `1,234` shows which."""
+        super()._watch_convention(text, plain)
+        if self._commas_group:
+            return
+        pointed = text.filter(plain.is_not_null() & text.str.contains(".", literal=True))
+        if not pointed.str.contains(POINT.other.one_group).all():
+            self._commas_group, self.doubt = True, None
+        elif self.doubt is None and len(pointed):
+            self.doubt = self._reads_two_ways(pointed[0], "point")
 
     def doubtful(self, text: pl.Series) -> pl.Series:
         # 12,426 with a decimal comma would not be an integer, so its comma groups.
