@@ -149,3 +149,13 @@ def test_a_corrected_record_comes_back_with_all_its_cells(source):
     assert run("r.csv", columns=[IntColumn("n")]).table().to_dicts() == [
         {"n": 2, "reject_reason": "fraud"}
     ]
+
+
+def test_rejects_saved_in_another_encoding_get_advice_that_works():
+    run("n,name\n1,Al\nbad,Zoë\n", columns=[IntColumn("n")], error_policy="drop_row")
+    clearwell("rejects", "--out", "r.csv")
+    Path("r.csv").write_text(Path("r.csv").read_text("utf-8-sig"), "cp1252")
+    message = str(fail("r.csv"))
+    assert "r.csv line 2 is not UTF-8" in message
+    assert 'Save it again as "CSV UTF-8"' in message
+    assert "encoding=" not in message

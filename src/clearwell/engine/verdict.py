@@ -46,7 +46,7 @@ def refuse_errors(state: RunState, records: list[TableRecord]) -> None:
         raise DataError(f"{faulty[0].name!r} has an error: {first}")
     raise DataError(
         f"{plural(rows, 'row')} in error in {faulty[0].label or faulty[0].name!r}. "
-        f"The first: {first}\n"
+        f"The first: {first}{'.' * (first[-1] not in '.?!')}\n"
         'Mend the input, or set such rows aside with error_policy="drop_row" '
         "or a column's on_error."
     )

@@ -92,9 +92,13 @@ class Reader:
                 yield self._tidy(each)
 
     def _table(self, part: Part) -> Iterator[Batch]:
-        options = self._options
         if rejects.starts_rejects(part.head):
-            options = rejects.OPTIONS
+            with rejects.in_utf8():
+                yield from self._table_with(part, rejects.OPTIONS)
+        else:
+            yield from self._table_with(part, self._options)
+
+    def _table_with(self, part: Part, options: Options) -> Iterator[Batch]:
         format = formats.of(part.origin, part.name, part.head, options.format)
         self._reading.fixed_schema = not self._several and not format.startswith("json")
         own = copy.copy(self._reading)

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from clearwell.connectors.files import writers
+from clearwell.connectors.files.advice import advised
 from clearwell.connectors.files.options import Options
+from clearwell.errors import SourceError
 from clearwell.model.source import Batch, Reading
 from clearwell.tables.identity import numbers
 from clearwell.tables.rejects import REJECT_COLUMNS, REJECT_TEXT, SET_APART, is_rejects
@@ -23,6 +27,20 @@ _NO_CELLS = f"has no cells: fill them in from {REJECT_TEXT}, or delete the row"
 def write_rejects(rows: pl.DataFrame, path: Path) -> None:
     """Write `rows` in the format of the path's ending, so that no cell becomes a formula."""
     writers.write(iter([rows]), path, path.name, Options())
+
+
+@contextmanager
+def in_utf8() -> Iterator[None]:
+    """A pipeline's `encoding` is that of its source, so it is no help with a file of rejects."""
+    try:
+        yield
+    except SourceError as error:
+        if "encoding" not in advised(str(error)):
+            raise
+        raise SourceError(
+            f"{str(error).partition('. Say')[0]}, which a file of rejects must stay. "
+            'Save it again as "CSV UTF-8", or write the rejects to an .xlsx file and correct that.'
+        ) from None
 
 
 def starts_rejects(head: bytes) -> bool:
