@@ -99,6 +99,37 @@ def test_a_file_in_doubt_is_refused_with_its_cause(content, advice):
     assert advice in refusal(content)
 
 
+@pytest.mark.parametrize(
+    "notice",
+    [
+        "Service Unavailable",
+        "Forbidden\n",
+        "error code: 1020",
+        "503 Service Temporarily Unavailable\nnginx\n",
+        "Sorry, we are down for maintenance.\n\nPlease come back at 10, or call us.\n",
+        "We are upgrading our systems.\nPlease try again later.\n",
+        "Der Dienst ist zur Zeit nicht erreichbar",
+    ],
+)
+def test_a_notice_is_not_a_table(notice):
+    assert f"is a notice, not a table: '{notice[:9]}" in refusal(notice)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "email\n",
+        "Order No.\n",
+        "first name, last name, date of birth\n",
+        "error\nNot found\nAccess denied\n",
+        "code,text\n404,Not found\n",
+        "Pages not found\n\npath,n\n/a,1\n",
+    ],
+)
+def test_a_small_table_is_not_a_notice(content):
+    assert read(content).table().width
+
+
 def test_no_option_lets_a_cut_file_through():
     assert "cut short" in refusal(CLEAN + "4,D", pad_rows=True)
     assert "cut short" in refusal(CLEAN + "4,D", skip_footer=1)

@@ -1,10 +1,14 @@
 import json
+from decimal import Decimal
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.files import cells, faults, lines, read, refusal
+from support.files import cells, faults, lines, read, refusal, values
+from support.running import run, write
 
+from clearwell import flatten_all, infer_types, row_step
+from clearwell.connectors.files import limits
 from clearwell.connectors.files.json import lines as json_lines
 from clearwell.tables.values import to_frame, to_rows
 
@@ -98,3 +102,79 @@ def test_the_fast_path_declines_a_misfit(odd):
     assert (
         json_lines.FlatRecords().parse(b'{"a": 1}\n' * 300 + f'{{"a": {odd}}}\n'.encode()) is None
     )
+
+
+LONG = "1234567890123456.789"
+
+
+@pytest.mark.parametrize("name", ["in.json", "in.jsonl"])
+@pytest.mark.parametrize("before", [1, 300])
+def test_no_number_is_rounded(name, before, any_batch_size):
+    records = [*['{"x": 2.5}'] * before, f'{{"x": {LONG}}}', '{"x": 0.30000000000000004}']
+    content = "\n".join([*records, ""]) if name == "in.jsonl" else f"[{','.join(records)}]"
+    result = run(write(name, content), infer_types())
+    assert result.table()["x"].tail(3).to_list() == [
+        Decimal("2.5"),
+        Decimal(LONG),
+        Decimal("0.30000000000000004"),
+    ]
+
+
+def test_a_long_number_keeps_its_digits_when_nested_and_is_a_float_to_python():
+    @row_step
+    def halve(row):
+        return row | {"half": row["a"]["x"] / 2}
+
+    source = write("in.json", f'[{{"a": {{"x": {LONG}, "y": 1e400}}}}]')
+    assert run(source, halve).table().rows() == [(f'{{"x":{LONG},"y":1e400}}', float(LONG) / 2)]
+    assert run(source, flatten_all).table()[0, 0] == Decimal(LONG)
+
+
+@pytest.mark.parametrize("name", ["in.json", "in.jsonl", "in.csv"])
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"error": "Too busy"},
+        {"errors": [{"message": "Too busy"}]},
+        {"message": "Too busy"},
+        {"status": 503, "title": "Too busy"},
+        {"success": False, "message": "Too busy", "data": []},
+    ],
+)
+def test_an_error_is_not_a_record(document, name):
+    message = refusal(json.dumps(document), name)
+    assert "an error in place of records" in message
+    assert "Too busy" in message
+
+
+def test_a_record_may_speak_of_errors():
+    assert cells(read('{"job": 1, "error": "x"}\n', "in.jsonl"))[1:] == [(1, "x")]
+    assert cells(read('{"error": "x"}', "in.json", records="."))[1:] == [("x",)]
+    assert cells(read(json.dumps({"error": None, "data": RECORDS}), "in.json")) == TABLE
+    assert "'x'" in refusal('{"error": "x", "data": []}', "in.json", records="data")
+
+
+@pytest.mark.parametrize("sign", [{"count": 9}, {"has_more": True}, {"total": 9, "limit": 2}])
+def test_one_page_of_an_answer_is_not_taken_for_all_of_it(sign):
+    document = json.dumps({**sign, "results": RECORDS})
+    assert 'pass records="results" to take just these' in refusal(document, "in.json")
+    assert cells(read(document, "in.json", records="results")) == TABLE
+    assert cells(read(json.dumps({"total": 9, "results": RECORDS}), "in.json")) == TABLE
+
+
+def test_a_large_document_is_streamed(monkeypatch, any_batch_size):
+    monkeypatch.setattr(limits, "JSON_IN_MEMORY_BYTES", 40)
+    records = json.dumps([{"a": {"b": [1, "é"]}, "n": 10**20}, *RECORDS * 2], indent=1)
+    wrapped = f'{{"meta": {{"tags": [[], [1]]}}, "page": {{"data": {records}}}, "count": 5}}'
+    assert "has only 5" in refusal(wrapped.replace(": 5}", ": 6}"), "in.json")
+    assert "cut short" in refusal(records[:-9], "in.json")
+    assert "not valid JSON" in refusal(wrapped.replace("null", "nil"), "in.json")
+    assert "not UTF-8" in refusal(records.replace("01", "é").encode("cp1252"), "in.json")
+    assert "which is the limit" in refusal(wrapped, "in.json", records=".")
+    for content in (records, wrapped):
+        result = read(content, "in.json")
+        assert values(result)[0] == {"a": {"b": [1, "é"]}, "n": 10**20, "id": None, "tag": None}
+        assert lines(result) == [1, 2, 3, 4, 5]
+    long = read(f'[{{"x": {LONG}}}, {{"x": {LONG}}}]', "in.json")
+    assert cells(long)[1:] == [(Decimal(LONG),)] * 2
+    assert cells(read(LINES * 2, "in.json")) == TABLE + TABLE[1:]

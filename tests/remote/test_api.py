@@ -150,7 +150,9 @@ def test_a_first_page_is_not_taken_for_the_whole(web, server, paging, advice):
     [
         ([RECORDS], FROM_ONE, "page 2 repeats the page before it"),
         ([{"data": RECORDS}, {"error": "quota spent"}], FROM_ONE, "quota spent"),
-        ([{"data": RECORDS}, {"message": "later"}], FROM_ONE, "no records at 'data'"),
+        ([{"data": RECORDS}, {"note": "later"}], FROM_ONE, "no records at 'data'"),
+        ([RECORDS, {"message": "Slow down"}], FROM_ONE, "Slow down"),
+        ([{"data": RECORDS, "errors": [{"message": "timed out"}]}], None, "timed out"),
         ([RECORDS, Reply(status=404)], FROM_ONE, "404"),
         ([RECORDS, "<html><title>Down</title>"], FROM_ONE, "web page ('Down')"),
         ([RECORDS, '[{"id": 8}, {"i'], FROM_ONE, "cut short"),

@@ -19,6 +19,7 @@ def read(content, name="in.csv", policy=None, **options):
 
 def refusal(content, name="in.csv", **options):
     """The message of a reading that must fail even where bad rows may be dropped."""
+    Path("out.parquet").unlink(missing_ok=True)
     with pytest.raises(RunFailed) as caught:
         read(content, name, "drop_row", **options)
     assert not Path("out.parquet").exists()

@@ -35,7 +35,7 @@ class JsonColumn(TypedColumn):
         return Cast(frame["value"], frame["reason"])
 
     def parse_one(self, text: str) -> Any:
-        return msgspec.json.decode(text) if _is_json(text) else None
+        return json.loads(text) if _is_json(text) else None
 
     def finish(self, raw: pl.Series, quick: pl.Series) -> Cast:
         if raw.dtype in (pl.String, json.JSON):
@@ -48,7 +48,7 @@ class JsonColumn(TypedColumn):
 
 def _is_json(text: str) -> bool:
     try:
-        msgspec.json.decode(text)
+        json.loads(text)
     except (msgspec.DecodeError, RecursionError):
         return False
     return True

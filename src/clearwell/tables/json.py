@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import msgspec
@@ -10,8 +11,30 @@ import polars as pl
 JSON = pl.Extension("arrow.json", pl.String)
 """Text that holds one JSON value in each cell. JSON's own `null` is stored as a null."""
 
+_NOT_DIGITS = re.compile(r"[eE].*|[-.]")
+
+
+class LongNumber(float):
+    """A JSON number with more digits than a float holds. It is written back with all of them."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def _number(text: str) -> float:
+    value = float(text)
+    if (len(text) <= 16 and 1e-300 < abs(value) < 1e300) or (shortest := repr(value)) == text:
+        return value
+    given, held = (_NOT_DIGITS.sub("", each).strip("0") for each in (text, shortest))
+    return value if given == held else LongNumber(text)
+
 
 def _builtin(value: Any) -> Any:
+    if type(value) is LongNumber:
+        return msgspec.Raw(value.text)
     if hasattr(value, "tolist"):  # NumPy's scalars and arrays
         return value.tolist()
     for kind in (str, int, float):  # their subclasses, such as an HTML parser's strings
@@ -23,6 +46,9 @@ def _builtin(value: Any) -> Any:
 
 
 _encoder = msgspec.json.Encoder(enc_hook=_builtin, decimal_format="number")
+
+loads = msgspec.json.Decoder(float_hook=_number).decode
+"""The value of some JSON, in which no number is rounded. Raises `msgspec.DecodeError`."""
 
 
 def dumps(value: Any) -> str:
@@ -39,7 +65,7 @@ def encode(name: str, values: list[Any]) -> pl.Series:
 def decode(values: pl.Series) -> list[Any]:
     """The Python values of a JSON column."""
     array = values.ext.storage().fill_null("null").str.join(",").item()
-    return msgspec.json.decode(f"[{array}]", type=list)
+    return loads(f"[{array}]")  # type: ignore[no-any-return]
 
 
 def as_plain_text(rows: pl.DataFrame) -> pl.DataFrame:

@@ -11,7 +11,7 @@ import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from itertools import chain, repeat
 from operator import itemgetter, setitem
 from pathlib import PurePath
@@ -23,7 +23,7 @@ import polars as pl
 from clearwell.errors import PhaserError
 from clearwell.tables import json
 from clearwell.tables.identity import data_columns, frame_of
-from clearwell.tables.json import JSON
+from clearwell.tables.json import JSON, LongNumber
 
 Row = dict[str, Any]
 
@@ -38,7 +38,7 @@ _PLAIN_TYPES: dict[type, pl.DataType] = {
     timedelta: pl.Duration("us"),
     bytes: pl.Binary(),
 }
-_KNOWN_TYPES = {*_PLAIN_TYPES, int, Decimal, datetime, time, dict, list}
+_KNOWN_TYPES = {*_PLAIN_TYPES, int, Decimal, datetime, time, dict, list, LongNumber}
 
 
 def to_values(values: pl.Series) -> list[Any]:
@@ -108,6 +108,16 @@ def to_text(values: pl.Series) -> pl.Series:
     return values.cast(pl.String)
 
 
+def fits_float(text: pl.Expr) -> pl.Expr:
+    """Whether a float gives back the digits of these numbers, which have no grouping."""
+
+    def digits(number: pl.Expr) -> pl.Expr:
+        return number.str.replace_all("[eE].*|[^0-9]", "").str.strip_chars("0")
+
+    held = text.cast(pl.Float64, strict=False).cast(pl.String)
+    return ((held == text) | (digits(held) == digits(text))).fill_null(False)
+
+
 def joined_text(rows: pl.DataFrame, names: Sequence[str]) -> pl.Series | None:
     """The cells of these columns as one text for each row, such as a key for an event."""
     texts = [to_text(rows[name]) for name in names]
@@ -143,6 +153,13 @@ def _typed(name: str, values: list[Any], kinds: set[type]) -> pl.Series | None:
         return pl.Series(name, values, pl.Float64) if exact else None
     if kinds <= {int, Decimal}:
         return _decimals(name, values)
+    if LongNumber in kinds and kinds <= {int, float, LongNumber}:
+        try:
+            return _decimals(
+                name, [None if each is None else Decimal(repr(each)) for each in values]
+            )
+        except InvalidOperation:  # an exponent of 19 digits
+            return None
     if kinds == {datetime}:
         return _datetimes(name, values)
     if kinds == {time} and not any(value and value.tzinfo for value in values):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from clearwell.connectors import notices
 from clearwell.errors import PhaserError, SourceError
 from clearwell.tables.values import value_text
 
@@ -19,6 +20,7 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 PAGE_COUNT = re.compile(r"(.*\.)?((total|num|nb)?_?pages|last_?page|page_?count)", re.IGNORECASE)
+_PAGING = re.compile("next|page|limit|offset|skip|start", re.IGNORECASE)
 _USUAL_KEYS = ("data", "features", "items", "records", "result", "results", "rows", "value")
 _DEPTH = 3
 
@@ -82,8 +84,10 @@ def likely_path(document: Any, place: str) -> str:
 def records_in(document: Any, path: str, place: str) -> list[Any]:
     """The page's records. Their absence is never taken for the end, as it may be a failure."""
     found = None if document in (None, {}) else find(document, path)
-    if found is ABSENT or not found:
+    if found is ABSENT or not found or (found is document and notices.is_bare(document)):
         _refuse_complaint(document, place)
+    elif found is not document and _has_gaps(document) and not path.startswith("errors"):
+        raise SourceError(f"{place} gave errors beside its records: {notices.in_json(document)}")
     if isinstance(found, list | None):
         return found or []
     if isinstance(found, dict):
@@ -109,6 +113,18 @@ def sign_of_more(document: Any, count: int) -> str | None:
     return None
 
 
+def falls_short(document: Any, count: int) -> str | None:
+    """As `sign_of_more`, for a file, in which a key such as `next` may mean anything."""
+    for path, value in _members(document):
+        if value is True and _MORE.search(path.rpartition(".")[2]):
+            return path
+        if _TOTAL.fullmatch(path) and type(value) is int and value > count:
+            paged = any(_PAGING.search(each) for each, _ in _members(document))
+            if paged or path.lower().rpartition(".")[2] != "total":  # which may be a sum of money
+                return path
+    return None
+
+
 def says_last(document: Any) -> bool:
     """Whether the page says, in one of the usual ways, that none follows it."""
     names = ("next", "next_page", "nextPage", "has_more", "hasMore")
@@ -124,7 +140,11 @@ def _members(document: Any, depth: int = _DEPTH) -> Iterator[tuple[str, Any]]:
 
 
 def _refuse_complaint(document: Any, place: str) -> None:
-    for key in ("error", "errors") if isinstance(document, dict) else ():
-        if document.get(key):
-            words = str(value_text(document[key]))[:300]
-            raise SourceError(f"{place} gave an error in place of records: {words}")
+    if words := notices.in_json(document):
+        raise SourceError(f"{place} gave an error in place of records: {words}")
+
+
+def _has_gaps(document: Any) -> bool:
+    """GraphQL answers with what it could get, and lists what it could not."""
+    errors = document.get("errors") if isinstance(document, dict) and "data" in document else None
+    return isinstance(errors, list) and any(isinstance(e, dict) and "message" in e for e in errors)

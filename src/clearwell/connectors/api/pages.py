@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import httpx
-import msgspec
 import xxhash
 
 from clearwell.connectors.api import documents
@@ -102,7 +101,7 @@ class Walk:
             if self._path != ".":
                 self._reading.notes.append(f"took the records under {self._path!r}")
         records = documents.records_in(document, self._path, place)
-        content = xxhash.xxh3_64_intdigest(msgspec.json.encode(records))
+        content = xxhash.xxh3_64_intdigest(json.dumps(records).encode())
         if records and content == self._last_content:
             raise SourceError(
                 f"{place} repeats the page before it. Check the name of the paging's param. If "

@@ -7,6 +7,8 @@ from clearwell.errors import SourceError
 RECORD_BYTES = 64 << 20
 COLUMNS = 16_384
 JSON_DEPTH = 100
+JSON_IN_MEMORY_BYTES = 64 << 20
+"""A larger document is streamed, and must have its records in an array."""
 EXPANSION = 500
 """How many times its own size a file may unpack to, once it is past `FREE_EXPANSION_BYTES`."""
 FREE_EXPANSION_BYTES = 256 << 20
@@ -21,6 +23,11 @@ def check_columns(origin: str, count: int) -> None:
             f"{origin} has {count:,} columns, and the limit is {COLUMNS:,}. "
             "Check that it is the right file, with a line break after each row."
         )
+
+
+def too_deep(origin: str) -> SourceError:
+    """The error for a JSON document that is nested past the limit."""
+    return SourceError(f"{origin} is nested more than {JSON_DEPTH} deep, which is the limit.")
 
 
 def check_expansion(origin: str, packed: int, unpacked: int) -> None:

@@ -30,8 +30,13 @@ def chunks(part: Part, encoding: str) -> Iterator[bytes]:
 
 def blocks(part: Part, encoding: str) -> Iterator[bytes]:
     """Blocks that end with a line break. Only the last may lack one."""
+    return in_lines(chunks(part, encoding), part.origin)
+
+
+def in_lines(pieces: Iterator[bytes], origin: str) -> Iterator[bytes]:
+    """As `blocks`, from text that is UTF-8 already."""
     rest = b""
-    for chunk in chunks(part, encoding):
+    for chunk in pieces:
         end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
         if end:
             yield b"".join((rest, memoryview(chunk)[:end]))
@@ -39,7 +44,7 @@ def blocks(part: Part, encoding: str) -> Iterator[bytes]:
         rest += chunk[end:]
         if len(rest) > limits.RECORD_BYTES:
             raise SourceError(
-                f"{part.origin} has a line of more than {limits.RECORD_BYTES >> 20} MB, "
+                f"{origin} has a line of more than {limits.RECORD_BYTES >> 20} MB, "
                 "which is the limit. Check that it is the right file."
             )
     if rest not in (b"", b"\x1a"):  # with which DOS programs end a file

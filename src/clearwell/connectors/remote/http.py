@@ -14,12 +14,12 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
-import msgspec
 
 from clearwell.connectors.remote.access import Access
 from clearwell.connectors.remote.retrying import LONGEST_WAIT, RemoteError
 from clearwell.connectors.remote.urls import is_web, shown
 from clearwell.errors import PhaserError
+from clearwell.tables.json import loads
 
 _REDIRECTS = 20
 _TURNED_AWAY = (408, 425, 429, 503)
@@ -124,7 +124,7 @@ class Client:
         refuse_web_page(place, bytes(content[:OPENING_BYTES]))
         try:
             text = content.decode(response.charset_encoding or "utf-8")
-            return msgspec.json.decode(text.removeprefix("\ufeff")), response
+            return loads(text.removeprefix("\ufeff")), response
         except (ValueError, LookupError, RecursionError) as error:
             cut = "truncated" in str(error) or "unexpected end" in str(error)
             opening = content[:80].decode(errors="replace")

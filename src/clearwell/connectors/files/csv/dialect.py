@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from clearwell.connectors import notices
 from clearwell.connectors.files import layout, limits
 from clearwell.connectors.files.layout import Layout, Record
 from clearwell.connectors.files.options import Options
@@ -39,6 +40,12 @@ def settle(origin: str, lines: Sequence[str], options: Options) -> Dialect:
     csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
     if lines and '"' not in lines[0]:  # before a vast header is split
         limits.check_columns(origin, max(map(lines[0].count, _DELIMITERS)) + 1)
+    if options.header is None and (notice := notices.in_text(lines)):
+        raise SourceError(
+            f"{origin} is a notice, not a table: {notice!r}. Its server may be down, so fetch it "
+            "again. If it is a table after all, set header=1.",
+            transient=True,
+        )
     declared = _DECLARATION.fullmatch(lines[0]) if lines else None
     if declared:
         lines = ["\n", *lines[1:]]

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import re
+import tempfile
+from codecs import BOM_UTF8
 from collections.abc import Iterator
-from itertools import pairwise
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain, pairwise
 from typing import Any
 
 import msgspec
@@ -12,16 +16,22 @@ import polars as pl
 from msgspec import Raw
 
 from clearwell import settings
+from clearwell.connectors import notices
+from clearwell.connectors.api import documents
 from clearwell.connectors.files import limits, text
 from clearwell.connectors.files.json import lines as json_lines
+from clearwell.connectors.files.json import streaming
 from clearwell.connectors.files.options import Options
 from clearwell.connectors.files.unpacking import Part
 from clearwell.errors import SourceError, suggest
 from clearwell.model.source import Batch, Reading
+from clearwell.tables import json
 
 _WHOLE = "."
 _USUAL_KEYS = {"data", "features", "records", "results", "result", "rows", "value", "items"}
 _SEARCH_DEPTH = 3
+_SMALL_BYTES = 10_000
+_NOTHING = re.compile(rb"\s*(?:null|\[\s*\]|\{\s*\})\s*")
 _RECORDS = re.compile(rb"\s*\[\s*[{\]]")
 _ARRAY = re.compile(rb"\s*\[")
 _OBJECT = re.compile(rb"\s*\{")
@@ -31,46 +41,155 @@ _LINES = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*\{[^\r\n]*\}[ \t]*[\r\n]+\{")
 
 def read_json(part: Part, format: str, options: Options, reading: Reading) -> Iterator[Batch]:
     """The records of a document, or of JSON Lines. Either may go under the other's name."""
+    origin = part.origin
     if options.format == "jsonl" or (options.records is None and _is_lines(part.head, format)):
-        return json_lines.read(text.blocks(part, options.encoding), part.origin, reading)
-    content = b"".join(text.chunks(part, options.encoding))
-    if options.records is None and _LINES.match(content):
-        return json_lines.read([content], part.origin, reading)
-    if not content.isascii():
-        text.decode(content, part.origin, 1)
-    return _batches(content, _records(content, part.origin, options, reading), part.origin, reading)
+        if options.format is None and part.is_small:
+            _refuse_lone_error(part.head, origin)
+        return json_lines.read(text.blocks(part, options.encoding), origin, reading)
+    chunks, start = text.chunks(part, options.encoding), bytearray()
+    for chunk in chunks:
+        start += chunk
+        if len(start) > limits.JSON_IN_MEMORY_BYTES:
+            break
+    content = bytes(start)
+    whole = chain(iter([content]), chunks)
+    if options.records is None and _LINES.match(content):  # its first line is longer than the head
+        return json_lines.read(text.in_lines(whole, origin), origin, reading)
+    if len(content) > limits.JSON_IN_MEMORY_BYTES:
+        return _streamed(whole, origin, options, reading)
+    return _in_memory(content, origin, options, reading)
 
 
 def _is_lines(head: bytes, format: str) -> bool:
     if format == "jsonl":
-        return not _RECORDS.match(head.removeprefix(b"\xef\xbb\xbf"))
+        return not _RECORDS.match(head.removeprefix(BOM_UTF8))
     return _LINES.match(head) is not None
 
 
-def _records(content: bytes, origin: str, options: Options, reading: Reading) -> list[Raw]:
-    node = _decode(content, Raw, origin)
-    path = options.records
-    if path is None and _OBJECT.match(node):
-        path = _likely_path(node, origin)
+def _in_memory(content: bytes, origin: str, options: Options, reading: Reading) -> Iterator[Batch]:
+    if not content.isascii():
+        text.decode(content, origin, 1)
+    found = _find(_decode(content, origin), origin, options, reading)
+    records = _items(found.node) if _ARRAY.match(found.node) else [found.node]
+    found.check_count(len(records), origin)
+    lines = _lines(content, records)
+    if any(line == following for line, following in pairwise(lines)):
+        lines = list(range(1, len(records) + 1))
+        reading.notes.append("its records share lines, so line numbers count records")
+    size = max(1, settings.BATCH_BYTES * len(records) // len(content))
+    flat = json_lines.FlatRecords()
+    for at in range(0, len(records), size):
+        texts = list(map(bytes, records[at : at + size]))
+        yield from _batches(texts, lines[at : at + size], origin, flat)
+
+
+def _streamed(
+    chunks: Iterator[bytes], origin: str, options: Options, reading: Reading
+) -> Iterator[Batch]:
+    with tempfile.TemporaryFile(dir=reading.scratch) as file:
+        file.writelines(chunks)
+        file.seek(0)
+        is_array = _ARRAY.match(file.read(1 << 10)) and options.records in (None, _WHOLE)
+        outline = b"[]" if is_array else streaming.outline(file, origin)
+        found = _find(Raw(outline), origin, options, reading)
+        if not _ARRAY.match(found.node) or found.in_array:
+            raise SourceError(
+                f"{origin} is over {limits.JSON_IN_MEMORY_BYTES >> 20} MB, which is the limit for "
+                "JSON whose records are not in one array, named by keys alone. Say where that "
+                "array is, with records=, or have the file made as JSON Lines."
+            )
+        flat, count = json_lines.FlatRecords(), 0
+        for texts in streaming.records(file, found.keys, origin):
+            yield from _batches(texts, list(range(count + 1, count + len(texts) + 1)), origin, flat)
+            count += len(texts)
+    found.check_count(count, origin)
+    reading.notes.append("it was too large to hold, so line numbers count records")
+
+
+def _batches(
+    texts: list[bytes], lines: list[int], origin: str, flat: json_lines.FlatRecords
+) -> Iterator[Batch]:
+    parsed = flat.parse(b"\n".join([*texts, b""]))
+    if parsed is None or parsed.rows.height != len(texts):
+        yield from json_lines.decoded(texts, lines, origin)
+    else:
+        yield Batch(parsed.rows, origin, pl.Series(lines, dtype=pl.Int64), parsed_from=parsed)
+
+
+@dataclass
+class _Found:
+    """The array of records in a document, or its one record."""
+
+    node: Raw
+    keys: list[str] = field(default_factory=list)
+    in_array: bool = False
+    """Whether one of the keys is an index."""
+    wrapping: Any = None
+    """What the document says beside its records, unless the user has said what to take."""
+
+    def check_count(self, count: int, origin: str) -> None:
+        """Refuse one page of a longer answer."""
+        if sign := documents.falls_short(self.wrapping, count):
+            raise SourceError(
+                f"{origin} has only {count:,} of its records, going by its {sign!r}. Read all its "
+                f'pages with Api, or pass records="{".".join(self.keys)}" to take just these.'
+            )
+
+
+def _find(document: Raw, origin: str, options: Options, reading: Reading) -> _Found:
+    found, path = _Found(document), options.records
+    wrapping = _wrapping(document, _SEARCH_DEPTH)
+    if path is None and _OBJECT.match(document):
+        _refuse_error(wrapping, origin, f'pass records="{_WHOLE}" if that is the data')
+        path = _likely_path(document, origin)
         if path != _WHOLE:
+            found.wrapping = wrapping
             reading.notes.append(f"took the records under {path!r}")
     keys = (path or "").removeprefix("$").strip(".")
     while keys:
-        members = _members(node)
+        members = _members(found.node)
         key = keys if keys in members else keys.partition(".")[0]
         if key not in members:
+            _refuse_error(wrapping, origin)
             raise SourceError(
                 f"{origin} has no {key!r} for records={path!r}. {suggest(key, members)}"
             )
-        node, keys = members[key], keys[len(key) + 1 :]
-    if _ARRAY.match(node):
-        return msgspec.json.decode(node, type=list[Raw])
-    if _OBJECT.match(node):
-        return [node]
+        found.in_array |= _ARRAY.match(found.node) is not None
+        found.node, keys = members[key], keys[len(key) + 1 :]
+        found.keys.append(key)
+    if _NOTHING.fullmatch(found.node):
+        _refuse_error(wrapping, origin)
+    if _ARRAY.match(found.node) or _OBJECT.match(found.node):
+        return found
     where = f" at {path!r}" if path else ""
     raise SourceError(
-        f"{origin} has no records{where}, but {bytes(node)[:40].decode(errors='ignore')}."
+        f"{origin} has no records{where}, but {bytes(found.node)[:40].decode(errors='ignore')}."
     )
+
+
+def _wrapping(node: Raw, depth: int) -> Any:
+    """The value of `node`, without its large parts."""
+    if len(node) <= _SMALL_BYTES:
+        with suppress(msgspec.DecodeError, RecursionError):
+            return json.loads(node)
+    if depth and _OBJECT.match(node):
+        return {key: _wrapping(each, depth - 1) for key, each in _members(node).items()}
+    return None
+
+
+def _refuse_lone_error(content: bytes, origin: str) -> None:
+    document = _wrapping(Raw(content.removeprefix(BOM_UTF8)), 0)
+    if notices.is_bare(document):
+        _refuse_error(document, origin, 'pass format="jsonl" if that is the data')
+
+
+def _refuse_error(document: Any, origin: str, otherwise: str | None = None) -> None:
+    if words := notices.in_json(document):
+        raise SourceError(
+            f"{origin} holds an error in place of records: {words!r}. "
+            f"Fetch it again{f', or {otherwise}' if otherwise else ''}.",
+            transient=True,
+        )
 
 
 def _likely_path(document: Raw, origin: str) -> str:
@@ -102,24 +221,24 @@ def _arrays_of_records(node: Raw, depth: int) -> Iterator[str]:
 
 def _members(node: Raw) -> dict[str, Raw]:
     if _ARRAY.match(node):
-        return {str(at): each for at, each in enumerate(msgspec.json.decode(node, type=list[Raw]))}
+        return {str(at): each for at, each in enumerate(_items(node))}
     return msgspec.json.decode(node, type=dict[str, Raw]) if _OBJECT.match(node) else {}
 
 
-def _decode(content: bytes, type: Any, origin: str) -> Any:
+def _items(array: Raw) -> list[Raw]:
+    return msgspec.json.decode(array, type=list[Raw])
+
+
+def _decode(content: bytes, origin: str) -> Raw:
     if not content or content.isspace():
         raise SourceError(f"{origin} is empty. A JSON file with no records holds [].")
     try:
-        return msgspec.json.decode(content, type=type)
+        return msgspec.json.decode(content, type=Raw)
     except RecursionError:
-        raise SourceError(
-            f"{origin} is nested more than {limits.JSON_DEPTH} deep, which is the limit."
-        ) from None
+        raise limits.too_deep(origin) from None
     except msgspec.DecodeError as error:
         if "truncated" in str(error):
-            raise SourceError(
-                f"{origin} is cut short: its JSON ends too soon. Fetch it again."
-            ) from None
+            raise streaming.cut_short(origin) from None
         byte = re.search(r"byte (\d+)", str(error))
         at = int(byte[1]) if byte else 0
         near = content[max(at - 20, 0) : at + 20].decode(errors="ignore")
@@ -128,22 +247,6 @@ def _decode(content: bytes, type: Any, origin: str) -> Any:
             f"{json_lines.problem(error)}, near {near!r}. Mend it there, or pass "
             'format="jsonl" if each line is a record.'
         ) from None
-
-
-def _batches(content: bytes, records: list[Raw], origin: str, reading: Reading) -> Iterator[Batch]:
-    lines = _lines(content, records)
-    if any(line == following for line, following in pairwise(lines)):
-        lines = list(range(1, len(records) + 1))
-        reading.notes.append("its records share lines, so line numbers count records")
-    size = max(1, settings.BATCH_BYTES * len(records) // len(content))
-    flat = json_lines.FlatRecords()
-    for start in range(0, len(records), size):
-        texts, at = list(map(bytes, records[start : start + size])), lines[start : start + size]
-        parsed = flat.parse(b"\n".join([*texts, b""]))
-        if parsed is None or parsed.rows.height != len(texts):
-            yield from json_lines.decoded(texts, at, origin)
-        else:
-            yield Batch(parsed.rows, origin, pl.Series(at, dtype=pl.Int64), parsed_from=parsed)
 
 
 def _lines(content: bytes, records: list[Raw]) -> list[int]:

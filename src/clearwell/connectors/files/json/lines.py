@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -22,19 +22,22 @@ from clearwell.connectors.records import Fault, records_batch
 from clearwell.errors import SourceError
 from clearwell.model.source import Batch, Reading
 from clearwell.tables.identity import IDENTITY, numbers
+from clearwell.tables.json import loads
 from clearwell.tables.names import distinct
 from clearwell.tables.schema import type_name
-from clearwell.tables.values import to_frame
+from clearwell.tables.values import fits_float, to_frame
 from clearwell.tables.verbatim import JsonLinesText, Verbatim
 
 _SAMPLE_LINES = 200
 _MOST_KEYS = 300
 _WHOLE = "-?(?:0|[1-9][0-9]{{0,{}}})"
+_EXPONENT = "(?:[eE][-+]?[0-9]{1,2})?"
+_ANY_FLOAT = _WHOLE.format(14) + r"(?:\.[0-9]{1,30})?" + _EXPONENT
 _VALUES = {
     pl.Null: "null",
     pl.Boolean: "true|false",
     pl.Int64: _WHOLE.format(17),
-    pl.Float64: _WHOLE.format(14) + r"(?:\.[0-9]{1,30})?(?:[eE][-+]?[0-9]{1,2})?",
+    pl.Float64: _WHOLE.format(7) + r"(?:\.[0-9]{1,7})?" + _EXPONENT,  # any such fits a float
     # Surrogates only in pairs, and no escaped NUL.
     pl.String: r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u(?i:00[1-9a-f][0-9a-f]|0[1-9a-f][0-9a-f]{2}|'
     r'[1-9a-cef][0-9a-f]{3}|d[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}))*"',
@@ -73,7 +76,7 @@ def decoded(texts: list[bytes], lines: list[int], origin: str) -> Iterator[Batch
             try:
                 if len(each) > 2 * limits.JSON_DEPTH and _too_deep(each):
                     raise RecursionError
-                records.append(msgspec.json.decode(each))
+                records.append(loads(each))
                 kept.append(line)
             except RecursionError:
                 faults.append((line, each.decode(), _TOO_DEEP))
@@ -93,6 +96,8 @@ class FlatRecords:
     def __init__(self) -> None:
         self._notation: JsonLinesText | None = None
         self._pattern = ""
+        self._long_floats = False
+        """Whether the pattern lets in numbers that a float may round, which takes a second look."""
 
     def parse(self, block: bytes) -> Verbatim | None:
         """The block's rows, or None if it takes msgspec."""
@@ -106,7 +111,8 @@ class FlatRecords:
     def _parse(self, block: bytes) -> Verbatim | None:
         assert self._notation
         parse = partial(Verbatim.parsed, block, self._notation)
-        return text.parse_if(block, self._pattern, parse)
+        parsed = text.parse_if(block, self._pattern, parse)
+        return None if parsed and self._long_floats and _would_round(block) else parsed
 
     def _learn(self, block: bytes) -> bool:
         sample = block[: 1 << 18].split(b"\n", _SAMPLE_LINES)[:-1]
@@ -121,7 +127,9 @@ class FlatRecords:
         if not all(dtype in _VALUES for dtype in schema.dtypes()):
             return False
         self._notation = JsonLinesText(tuple((key, type_name(schema[key])) for key in keys))
-        self._pattern = _pattern(schema)
+        self._long_floats = pl.Float64 in schema.dtypes() and _has_long_numbers(block)
+        floats = {pl.Float64: _ANY_FLOAT} if self._long_floats else {}
+        self._pattern = _pattern(schema, _VALUES | floats)
         return True
 
 
@@ -129,10 +137,24 @@ def _is_flat(record: Any) -> bool:
     return type(record) is dict and not any(type(each) in (dict, list) for each in record.values())
 
 
-def _pattern(schema: pl.Schema) -> str:
+def _has_long_numbers(block: bytes) -> bool:
+    content = pl.Series([block]).cast(pl.String, strict=False)
+    return bool(content.str.contains(r": ?-?(?:[0-9]{9}|[0-9]+\.[0-9]{8})").item())
+
+
+def _would_round(block: bytes) -> bool:
+    long = (
+        pl.Series("text", [block]).cast(pl.String).str.extract_all(r": ?-?[0-9.]{17,}" + _EXPONENT)
+    )
+    numbers = long[0].str.strip_chars_start(": ").to_frame("text")
+    fractions = numbers.filter(pl.col("text").str.contains(".", literal=True))
+    return not fractions.select(fits_float(pl.col("text")).all()).item()
+
+
+def _pattern(schema: pl.Schema, values: Mapping[Any, str]) -> str:
     """Matches lines with these keys in this order, where any but the first may be absent."""
     first, *others = (
-        f"(?:{_spellings(key)}): ?(?:null|{_VALUES[dtype.base_type()]})"
+        f"(?:{_spellings(key)}): ?(?:null|{values[dtype.base_type()]})"
         for key, dtype in schema.items()
     )
     record = rf"\{{{first}{''.join(f'(?:, ?{each})?' for each in others)}\}}"
