@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -27,7 +26,7 @@ from clearwell.model.options import listed, named_options, policy
 from clearwell.model.plan import MAIN_SOURCE
 from clearwell.model.source import Source
 from clearwell.model.target import Target
-from clearwell.model.user_code.inspection import is_users, overrides
+from clearwell.model.user_code.inspection import defining_file, overrides
 from clearwell.phase import Phase
 from clearwell.runs.run import Run
 from clearwell.runs.storage.store import Store
@@ -111,7 +110,7 @@ class Pipeline:
         self._given = self.source
         self._sources = _named_sources(self.source)
         Operation.of(self)
-        self.file = _defining_file()
+        self.file = defining_file()
         """The file that `clearwell resume` finds the pipeline in."""
 
     def __repr__(self) -> str:
@@ -287,14 +286,3 @@ def _named_sources(source: Any) -> dict[str, Source]:
         source if isinstance(source, Mapping) else {} if source is None else {MAIN_SOURCE: source}
     )
     return {name: as_source(each, name) for name, each in named.items()}
-
-
-def _defining_file() -> str | None:
-    """The user's file in which the pipeline is being made."""
-    frame = inspect.currentframe()
-    while frame is not None:
-        file = frame.f_globals.get("__file__")
-        if frame.f_code.co_name == "<module>" and file and is_users(file):
-            return os.path.abspath(str(file))
-        frame = frame.f_back
-    return None

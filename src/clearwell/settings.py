@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 DEFAULT_HOME = Path(".clearwell")
@@ -24,6 +26,19 @@ KEEP_RUNS = 5
 """How many successful runs of a pipeline keep their checkpoints."""
 
 
+_above_home = [Path()]
+
+
+@contextmanager
+def home_under(folder: Path) -> Iterator[None]:
+    """While inside, `DEFAULT_HOME` is in `folder`, and not in the current one."""
+    _above_home.append(folder)
+    try:
+        yield
+    finally:
+        _above_home.pop()
+
+
 def bucket_url(working_dir: str | os.PathLike[str] | None = None) -> str | None:
     """The `s3://` URL of the run store, if that is where it is."""
     given = os.fspath(working_dir or os.environ.get("CLEARWELL_HOME") or "")
@@ -32,9 +47,10 @@ def bucket_url(working_dir: str | os.PathLike[str] | None = None) -> str | None:
 
 def home(working_dir: str | os.PathLike[str] | None = None) -> Path:
     """The folder that holds runs and default outputs."""
+    default = _above_home[-1] / DEFAULT_HOME
     if url := bucket_url(working_dir):  # runs work in a local copy of the bucket
-        return DEFAULT_HOME.absolute() / f"s3-{zlib.crc32(url.encode()):08x}"
-    return Path(working_dir or os.environ.get("CLEARWELL_HOME") or DEFAULT_HOME).absolute()
+        return default.absolute() / f"s3-{zlib.crc32(url.encode()):08x}"
+    return Path(working_dir or os.environ.get("CLEARWELL_HOME") or default).absolute()
 
 
 def batch_rows(width: int, cells: int | None = None) -> int:

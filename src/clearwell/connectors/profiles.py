@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from clearwell.errors import PhaserError, suggest
 from clearwell.redaction import conceal
@@ -21,20 +23,54 @@ _MARK = re.compile("\ue000(\\d+)\ue001")
 _SECRET = re.compile("PASS|SECRET|TOKEN|PWD|API_KEY")
 
 
+class Supplier(Protocol):
+    """A keeper of connections, such as Airflow, that has the profiles that no file has."""
+
+    @property
+    def replaces(self) -> Collection[str]:
+        """The profiles that are its own even if a file has them."""
+
+    def settings(self, name: str) -> dict[str, str]:
+        """A profile's settings. Raises `PhaserError` if it has none of that name."""
+
+    def describe(self, name: str) -> str:
+        """What a message calls the profile."""
+
+
+# Of the whole process, since a run opens profiles on other threads too.
+_suppliers: list[Supplier] = []
+
+
+@contextmanager
+def supplied_by(supplier: Supplier) -> Iterator[None]:
+    """While inside, `supplier` is asked for profiles too."""
+    _suppliers.append(supplier)
+    try:
+        yield
+    finally:
+        _suppliers.pop()
+
+
 class Profile:
     """One profile's settings, all as text. An `env_var` is looked up only when it is used."""
 
     def __init__(self, name: str = "default", path: str | os.PathLike[str] | None = None) -> None:
         """Read the profile from `path`, or else from the file that `find_file` finds."""
         self.name = name
+        if _suppliers and (name in _suppliers[-1].replaces or not _is_written(name, path)):
+            self.path, self._title = Path.cwd() / FILE, _suppliers[-1].describe(name)
+            self._settings = _suppliers[-1].settings(name)
+            self._references: list[re.Match[str]] = []
+            return
         self.path = Path(path) if path else find_file()
+        self._title = f"profile {name!r} of {self.path}"
         profiles, self._references = _parse(self.path)
         if name not in profiles:
             raise PhaserError(f"{self.path} has no profile {name!r}. {suggest(name, profiles)}")
         self._settings = profiles[name]
 
     def __repr__(self) -> str:
-        return f"profile {self.name!r} of {self.path}"
+        return self._title
 
     def keys(self) -> list[str]:
         """The names of the settings that are written in the profile."""
@@ -109,6 +145,14 @@ def find_file() -> Path:
         f"A profile needs {FILE}, which is not in {here} or above it. "
         "Write it, or set CLEARWELL_IO_CONFIG to its path."
     )
+
+
+def _is_written(name: str, path: str | os.PathLike[str] | None) -> bool:
+    try:
+        file = Path(path or find_file())
+    except PhaserError:
+        return False
+    return file.exists() and name in _parse(file)[0]
 
 
 def _parse(path: Path) -> tuple[dict[str, dict[str, str]], list[re.Match[str]]]:

@@ -74,7 +74,7 @@ class Schedule:
     timezone: str = "UTC"
 
     def __str__(self) -> str:
-        return f"every {self.text}" if self._interval else self.text
+        return f"every {self.text}" if self.interval else self.text
 
     @property
     def zone(self) -> ZoneInfo:
@@ -82,18 +82,19 @@ class Schedule:
         return ZoneInfo(self.timezone)
 
     @property
-    def _interval(self) -> timedelta | None:
+    def interval(self) -> timedelta | None:
+        """The time between slots, unless cron gives them."""
         return duration("schedule", self.text) if _DURATION.fullmatch(self.text) else None
 
     def after(self, moment: datetime) -> datetime:
         """The first slot later than `moment`."""
-        if interval := self._interval:
+        if interval := self.interval:
             return self._nth(interval, self._count(interval, moment) + 1)
         return self._by_cron(moment, forward=True)
 
     def latest(self, moment: datetime) -> datetime:
         """The last slot that is not later than `moment`."""
-        if interval := self._interval:
+        if interval := self.interval:
             return self._nth(interval, self._count(interval, moment))
         just_after = moment.astimezone(UTC).replace(microsecond=0) + timedelta(seconds=1)
         return self._by_cron(just_after, forward=False)

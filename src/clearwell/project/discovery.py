@@ -124,7 +124,7 @@ def _pipelines_in_module(path: Path) -> dict[str, Pipeline]:
     token = intercept_run.set(hold_back)
     try:
         module = _import(path)
-        members = {name: _built(each) for name, each in vars(module).items()}
+        members = {name: built(each) for name, each in vars(module).items()}
         found = {name: each for name, each in members.items() if isinstance(each, Pipeline)}
         made = {type(each) for each in (*found.values(), *started)}
         for name, each in members.items():
@@ -148,7 +148,7 @@ def _pipelines_in_module(path: Path) -> dict[str, Pipeline]:
     }
 
 
-def _built(member: Any) -> Any:
+def built(member: Any) -> Any:
     """The pipeline that a builder, such as the fluent one, stands for."""
     return member.as_pipeline() if hasattr(type(member), "as_pipeline") else member
 

@@ -23,6 +23,7 @@ from clearwell.runs.storage.store import Store
 from clearwell.unattended.description import Description
 from clearwell.unattended.order import Order, Outcome
 
+PART = "it is one part of a backfill"
 MOST_PARTS = 10_000
 _TOO_MANY = f"A backfill has at most {MOST_PARTS:,} runs. Do it in several, or in longer intervals."
 
@@ -95,8 +96,7 @@ def plan_backfill(
         for combination in itertools.product(*axes)
     ]
     _refuse_overwriting(pipeline, parts)
-    partial = "it is one part of a backfill"
-    return [Order(run_id=_run_id(part, label), variables=part, partial=partial) for part in parts]
+    return [Order(run_id=_run_id(part, label), variables=part, partial=PART) for part in parts]
 
 
 def missing(pipeline: Description, orders: Sequence[Order]) -> list[Order]:

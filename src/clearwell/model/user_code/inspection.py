@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import linecache
+import os
 import re
 import sysconfig
 import traceback
@@ -28,6 +29,17 @@ def is_users(filename: str) -> bool:
     if filename.startswith("<frozen") or "site-packages" in path.parts:
         return False
     return not any(path.is_relative_to(library) for library in _LIBRARIES)
+
+
+def defining_file() -> str | None:
+    """The user's file whose top level is being run, and has led to this call."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        file = frame.f_globals.get("__file__")
+        if frame.f_code.co_name == "<module>" and file and is_users(file):
+            return os.path.abspath(str(file))
+        frame = frame.f_back
+    return None
 
 
 def explain(error: BaseException) -> str:

@@ -1,0 +1,125 @@
+"""Airflow's connections as profiles."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from airflow.sdk import Connection
+from airflow.sdk.exceptions import AirflowNotFoundException
+
+from clearwell.connectors.profiles import FILE
+from clearwell.connectors.sql.urls import KINDS
+from clearwell.errors import PhaserError
+from clearwell.redaction import conceal
+
+log = logging.getLogger(__name__)
+
+_PORTALS = ("ckan", "http", "https")
+_OTHER_LOGINS = ("iam", "private_key_content")
+# Extras that steer Airflow's hooks, and mean nothing to a driver.
+_OF_HOOKS = {
+    *("aws_conn_id", "azure_conn_id", "charset", "client", "cluster-identifier", "cursor"),
+    *("redshift", "redshift-serverless", "sqlalchemy_query", "sqlalchemy_scheme"),
+    *("workgroup-name", *_OTHER_LOGINS),
+}
+
+
+class Connections:
+    """Supplies profiles to one task. Their secrets are held in memory only."""
+
+    def __init__(self, ids: Mapping[str, str]) -> None:
+        self._ids = ids
+        self._fetched: dict[str, dict[str, str]] = {}
+
+    @property
+    def replaces(self) -> Collection[str]:
+        return self._ids.keys()
+
+    def describe(self, name: str) -> str:
+        return f"the Airflow connection {self._ids.get(name, name)!r}"
+
+    def settings(self, name: str) -> dict[str, str]:
+        if name not in self._fetched:
+            title = self.describe(name)
+            try:
+                connection = Connection.get(self._ids.get(name, name))
+            except AirflowNotFoundException:
+                either = "" if name in self._ids else f", or put the profile in {FILE}"
+                raise PhaserError(
+                    f"Profile {name!r} needs {title}, which is not defined. Add it{either}."
+                ) from None
+            conceal(connection.password)
+            self._fetched[name] = _settings(connection, title)
+            log.info("Profile %r is %s.", name, title)
+        return self._fetched[name]
+
+
+def _settings(connection: Any, title: str) -> dict[str, str]:
+    conn_type = str(connection.conn_type)
+    kind = "ckan" if conn_type in _PORTALS else KINDS.get(conn_type)
+    settings: dict[str, Any]
+    match kind:
+        case None:
+            raise PhaserError(
+                f"No source or target can use {title}, whose type is {conn_type!r}. "
+                f"Choose from {', '.join([*KINDS, *_PORTALS])}."
+            )
+        case "ckan":
+            settings = {"url": _portal_url(connection), "api_key": connection.password}
+        case "sqlite" | "duckdb":
+            settings = {"database": connection.host or connection.schema}
+        case _:
+            settings = _server(kind, connection, _extras(connection, title))
+    return {
+        f"{kind}_{name}".upper(): str(value)
+        for name, value in settings.items()
+        if value not in (None, "")
+    }
+
+
+def _extras(connection: Any, title: str) -> dict[str, Any]:
+    prefix = f"extra__{connection.conn_type}__"  # as older versions of Airflow's forms saved them
+    extras = {name.removeprefix(prefix): value for name, value in connection.extra_dejson.items()}
+    if login := next((name for name in _OTHER_LOGINS if extras.get(name)), None):
+        raise PhaserError(
+            f"Clearwell cannot log in with {login!r}, which {title} has among its extras. "
+            "Give it a password, or for Snowflake a private_key_file."
+        )
+    return {name: value for name, value in extras.items() if name not in _OF_HOOKS}
+
+
+def _server(kind: str, connection: Any, extras: dict[str, Any]) -> dict[str, Any]:
+    settings = {
+        "host": connection.host,
+        "port": connection.port,
+        "user": connection.login,
+        "password": connection.password,
+        # Airflow's field `schema` holds the database, except for Snowflake.
+        "schema" if kind == "snowflake" else "database": connection.schema,
+    }
+    if kind == "mysql" and (files := extras.pop("ssl", None)):
+        files = json.loads(files) if isinstance(files, str) else files
+        named = files.items() if isinstance(files, dict) else ()
+        extras |= {f"ssl_{name}": value for name, value in named}
+        extras.setdefault("ssl_mode", "verify_ca" if "ssl_ca" in extras else "required")
+    if kind == "snowflake":
+        parts = [extras.pop(name, None) for name in ("account", "region")]
+        # As in Airflow's own hook, only the extras can name another host than the account's.
+        settings |= {"account": ".".join(filter(None, parts)), "host": None, "port": None}
+        if extras.get("private_key_file"):
+            settings["private_key_passphrase"] = settings.pop("password")
+    return settings | extras
+
+
+def _portal_url(connection: Any) -> str | None:
+    if not (host := connection.host):
+        return None
+    # A URI's scheme becomes the type, and its path the field `schema`.
+    given = connection.schema in ("http", "https")
+    scheme = connection.schema if given else "http" if connection.conn_type == "http" else "https"
+    port = f":{connection.port}" if connection.port else ""
+    path = "" if given or not connection.schema else f"/{connection.schema}"
+    return f"{host if '://' in host else f'{scheme}://{host}'}{port}{path}"

@@ -1,0 +1,132 @@
+"""pipeline_dag: a DAG with one task for each pipeline."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import DAG
+
+from clearwell.airflow.operator import ClearwellOperator
+from clearwell.errors import PhaserError, suggest
+
+if TYPE_CHECKING:
+    from clearwell.model.operation import Operation
+    from clearwell.model.schedule import Schedule
+    from clearwell.pipeline import Pipeline
+
+
+def pipeline_dag(
+    dag_id: str,
+    pipelines: Any,
+    *,
+    variables: Mapping[str, Any] | None = None,
+    connections: Mapping[str, str] | None = None,
+    **options: Any,
+) -> Any:
+    """A DAG with the pipelines' schedule, retries, time-outs, limits and `after=` order.
+
+    Each of `pipelines` is a pipeline, or `FILE[:NAME]` from the DAG file's folder. A file with no
+    name stands for all of its pipelines. `variables` and `connections` go to every task, and
+    `options` to the DAG, where they outrank what the pipelines say.
+    """
+    # Only now, so that a DAG file that uses just the operator does not import Polars.
+    from clearwell.airflow.times import timetable
+    from clearwell.model.operation import Operation
+
+    given = _by_name(pipelines)
+    operations = {name: Operation.of(pipeline) for name, (pipeline, _) in given.items()}
+    timezone = None
+    if "schedule" not in options and (schedule := _common_schedule(dag_id, operations)):
+        timezone = schedule.timezone
+        options = {"schedule": timetable(schedule), **_pace(operations, options), **options}
+    with DAG(dag_id, **{"schedule": None, **options}) as dag:
+        tasks = {
+            name: ClearwellOperator(
+                task_id=re.sub(r"[^\w.-]+", "_", name),
+                pipeline=reference,
+                variables=variables and dict(variables),
+                connections=connections,
+                **_task_options(pipeline, operations[name], timezone, dag.default_args),
+            )
+            for name, (pipeline, reference) in given.items()
+        }
+    for name, operation in operations.items():
+        for upstream in operation.after:
+            if upstream not in tasks:
+                raise PhaserError(
+                    f"Pipeline {name!r} runs after {upstream!r}, which DAG {dag_id!r} lacks. "
+                    f"Add it to the list. {suggest(upstream, tasks.keys() - {name})}"
+                )
+            tasks[upstream] >> tasks[name]
+    return dag
+
+
+def _by_name(pipelines: Any) -> dict[str, tuple[Pipeline, Any]]:
+    """Each pipeline, with what its task is given to find it by."""
+    from clearwell.model.options import listed
+
+    found: dict[str, tuple[Pipeline, Any]] = {}
+    for pipeline, reference in (pair for each in listed(pipelines) for pair in _opened(each)):
+        if pipeline.name in found:
+            raise PhaserError(f"Two pipelines are called {pipeline.name!r}. Rename one.")
+        found[pipeline.name] = pipeline, reference
+    if not found:
+        raise PhaserError("pipeline_dag has no pipelines. Give it some, or files that define some.")
+    return found
+
+
+def _opened(given: Any) -> Iterator[tuple[Pipeline, Any]]:
+    from clearwell.airflow.locating import as_pipeline, reference_in
+    from clearwell.model.user_code.inspection import defining_file
+    from clearwell.project.discovery import find_pipeline, pipelines_in
+
+    if not (reference := reference_in(given, Path(defining_file() or "dag").absolute().parent)):
+        yield (pipeline := as_pipeline(given)), pipeline
+        return
+    path, name = reference
+    distinct = {} if name else {id(each): each for each in pipelines_in(path).values()}
+    for pipeline in distinct.values() or [find_pipeline(path, name)]:
+        yield pipeline, f"{path}:{name or pipeline.name}"
+
+
+def _common_schedule(dag_id: str, operations: dict[str, Operation]) -> Schedule | None:
+    schedules = {each.slots: name for name, each in operations.items() if each.slots}
+    if len(schedules) > 1:
+        listing = ", ".join(f"{name} ({each}, {each.timezone})" for each, name in schedules.items())
+        raise PhaserError(
+            f"DAG {dag_id!r} can have one schedule, and its pipelines have several: {listing}. "
+            "Make a DAG for each, or choose one with schedule=."
+        )
+    return next(iter(schedules), None)
+
+
+def _pace(operations: dict[str, Operation], options: dict[str, Any]) -> dict[str, Any]:
+    """Whether missed slots are run, and how many go at once: as on the server, one by default."""
+    scheduled = [each for each in operations.values() if each.schedule]
+    catch_up = options.get("catchup", any(each.catch_up for each in scheduled))
+    start = options.get("start_date") or (options.get("default_args") or {}).get("start_date")
+    if catch_up and not start:
+        raise PhaserError("To catch up, a DAG needs a first day. Give pipeline_dag a start_date=.")
+    at_once = min(each.max_concurrent or 1 for each in scheduled)
+    return {"catchup": catch_up, "max_active_runs": at_once}
+
+
+def _task_options(
+    pipeline: Pipeline, operation: Operation, timezone: str | None, defaults: Mapping[str, Any]
+) -> dict[str, Any]:
+    """What the pipeline sets itself. The rest is left to the DAG's `default_args`."""
+    own_delay = pipeline.retry_delay is not None or (
+        operation.retries and "retry_delay" not in defaults
+    )
+    options = {
+        "retries": operation.retries or None,
+        "retry_delay": timedelta(seconds=operation.retry_delay) if own_delay else None,
+        "execution_timeout": operation.timeout and timedelta(seconds=operation.timeout),
+        "max_active_tis_per_dag": operation.max_concurrent,
+        "timezone": None if pipeline.timezone else timezone,
+    }
+    return {name: value for name, value in options.items() if value is not None}

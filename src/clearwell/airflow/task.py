@@ -1,0 +1,191 @@
+"""One try of a task: the run that it makes, and what Airflow is told of it."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack, chdir
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk.exceptions import AirflowFailException, AirflowTaskTimeout
+
+from clearwell import settings
+from clearwell.airflow import ids
+from clearwell.airflow.connections import Connections
+from clearwell.airflow.locating import as_pipeline, reference_in
+from clearwell.airflow.operator import ClearwellOperator
+from clearwell.airflow.times import run_times
+from clearwell.connectors.profiles import supplied_by
+from clearwell.errors import ClearwellError, PhaserError, RunFailed
+from clearwell.model.operation import Operation
+from clearwell.model.options import listed
+from clearwell.model.untrusted import distrusting
+from clearwell.pipeline import Pipeline
+from clearwell.project.discovery import find_pipeline
+from clearwell.redaction import redact
+from clearwell.runs.run import Run
+from clearwell.runs.storage.store import Store
+from clearwell.unattended.alerts import Alert, send_alerts
+from clearwell.unattended.backfill import PART
+
+_SEND_AGAIN = "See what it holds, then clear the task to send the rows again."
+
+
+class Task:
+    """Runs an operator's pipeline, with what Airflow's context says of the try."""
+
+    def __init__(self, operator: ClearwellOperator, context: Any) -> None:
+        self._operator, self._context, self._log = operator, context, operator.log
+        self._pipeline: Pipeline | None = None
+        self._run_id: str | None = None
+        self._variables: dict[str, Any] = {}
+
+    def run(self) -> dict[str, Any]:
+        """The run's summary. A failure that no retry can mend is an `AirflowFailException`."""
+        with ExitStack() as surroundings:
+            try:
+                return self._report(self._run(surroundings))
+            except KeyboardInterrupt:
+                raise ClearwellError("The run was stopped. A retry goes on with it.") from None
+            except AirflowTaskTimeout:
+                self._alert("The run was stopped at its time-out.", final=False)
+                raise
+            except ClearwellError as error:
+                # Without its cause, whose traceback would go to the log unredacted.
+                raise self._failure(error) from None
+
+    def _run(self, surroundings: ExitStack) -> Run:
+        operator, context = self._operator, self._context
+        # A DAG's folder may be read-only, or be made anew for each version.
+        airflow_home = Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser().absolute()
+        surroundings.enter_context(settings.home_under(airflow_home))
+        surroundings.enter_context(supplied_by(Connections(operator.connections)))
+        pipeline, definition = self._open(surroundings)
+        self._pipeline = pipeline
+        params = {name: value for name, value in context["params"].items() if value is not None}
+        own = {} if operator.variables is None else operator.variables
+        if not isinstance(own, Mapping):
+            raise PhaserError(f"variables is a dict of names and values, not {redact(repr(own))}.")
+        self._variables = {**run_times(context, pipeline.timezone), **params, **own}
+        append_id = ids.append_id(context, self._given(pipeline, params, own))
+        self._run_id = ids.run_id(context, append_id, self._variables)
+        self._log.info("Run %s, kept in %s", self._run_id, settings.home(pipeline.working_dir))
+        self._refuse_blind_resend(pipeline, self._run_id)
+        with distrusting(self._from_trigger() - own.keys()):
+            return pipeline.run(
+                self._variables,
+                self._run_id,
+                append_id=append_id,
+                definition=definition,
+                partial=PART if context["dag_run"].run_type == "backfill" else None,
+                resend=operator.resend,
+            )
+
+    def _open(self, surroundings: ExitStack) -> tuple[Pipeline, str | None]:
+        """Enter the pipeline's folder. Gives a copy of it, and its place for `clearwell resume`."""
+        operator, dags = self._operator, Path(self._context["dag"].fileloc).absolute().parent
+
+        def enter(file: str | Path | None) -> None:
+            beside = Path(file).parent if file else dags
+            folder = dags / Path(operator.cwd).expanduser() if operator.cwd else beside
+            if not folder.is_dir():
+                raise PhaserError(f"There is no folder {folder}. Paths start from {dags}.")
+            surroundings.enter_context(chdir(folder))
+
+        if reference := reference_in(operator.pipeline, dags):
+            path, name = reference
+            enter(path)
+            pipeline, definition = find_pipeline(path, name), str(path) + (f":{name}" * bool(name))
+        else:
+            pipeline = copy.copy(as_pipeline(operator.pipeline))
+            enter(pipeline.file)
+            definition = f"{pipeline.file}:{pipeline.name}" if pipeline.file else ""
+        pipeline.working_dir = operator.working_dir or pipeline.working_dir
+        pipeline.timezone = operator.timezone or pipeline.timezone
+        Operation.of(pipeline)
+        return pipeline, definition or None
+
+    def _given(self, pipeline: Pipeline, params: dict[str, Any], own: Any) -> list[Any]:
+        """All that can set one instance of a mapped task apart from the others."""
+        operator, which = self._operator, self._operator.pipeline
+        if not isinstance(which, str | os.PathLike):
+            sources = pipeline.definition().sources.values()
+            which = [getattr(source, "address", source.label) for source in sources]
+        # The DAG's own params are left out, so that to edit one makes no new task of an old one.
+        declared = operator.declared_params
+        params = {name: value for name, value in params.items() if value != declared.get(name)}
+        return [which, params, own, operator.connections, operator.cwd]
+
+    def _from_trigger(self) -> set[str]:
+        """The params that whoever triggered the DAG has set. Its form sends the defaults too."""
+        conf, declared = self._context["dag_run"].conf or {}, self._operator.declared_params
+        return {name for name, value in conf.items() if value != declared.get(name)}
+
+    def _refuse_blind_resend(self, pipeline: Pipeline, run_id: str) -> None:
+        """Only a run's folder can tell whether a target without receipts was reached."""
+        if self._operator.resend or not ids.is_retry(self._context):
+            return
+        unsure = [
+            each.label
+            for each in pipeline.definition().targets
+            if each.guarantee == "at least once"
+        ]
+        if unsure and not Store(pipeline.working_dir).get(pipeline.name, run_id):
+            raise PhaserError(
+                f"An earlier try may have reached {unsure[0]}, which keeps no receipt, and its run "
+                f"is not on this worker. {_SEND_AGAIN} For such retries to work, set "
+                "CLEARWELL_HOME to a place that the workers share."
+            )
+
+    def _report(self, run: Run) -> dict[str, Any]:
+        """Log what became of the run, and give the same as plain values."""
+        manifest, summary = run.manifest, redact(run.summary())
+        for line in summary.splitlines():
+            self._log.info("%s", line)
+        if run.already_done:
+            self._log.info("An earlier try had finished this run, so nothing was done.")
+        for load in manifest.loads:
+            if load.mode == "append" and load.result and load.result.repeated:
+                self._log.warning(
+                    "The append to %s was skipped: this task has landed it before, in this DAG run.",
+                    load.label,
+                )
+        return {
+            "pipeline": manifest.pipeline,
+            "run_id": run.id,
+            "status": run.status,
+            "read": manifest.rows_read,
+            **{count: manifest.total(count) for count in ("dropped", "errors", "warnings")},
+            "loads": [
+                {"target": load.label, "mode": load.mode, "skipped": result.repeated}
+                | {
+                    count: 0 if result.repeated else getattr(result, count)
+                    for count in ("inserted", "updated", "unchanged", "deleted")
+                }
+                for load in manifest.loads
+                if (result := load.result) and load.status == "done"
+            ],
+            "summary": summary,
+        }
+
+    def _failure(self, error: ClearwellError) -> Exception:
+        message, retry = redact(str(error)), not isinstance(error, PhaserError)
+        if isinstance(error, RunFailed):
+            summary, manifest = self._report(error.run), error.run.manifest
+            if self._operator.do_xcom_push:
+                self._context["ti"].xcom_push("return_value", summary | {"error": message})
+            retry = manifest.failure.retryable or self._operator.retry_all
+            for load in () if self._operator.resend else manifest.loads:
+                if load.guarantee == "at least once" and load.status == "started":
+                    message += f"\nRows may have reached {load.label}. {_SEND_AGAIN}"
+                    retry = False
+        self._alert(message, final=not retry)
+        return ClearwellError(message) if retry else AirflowFailException(message)
+
+    def _alert(self, message: str, *, final: bool) -> None:
+        instance = self._context["ti"]
+        if self._pipeline and (final or instance.try_number > instance.max_tries):
+            alert = Alert.of(self._pipeline.name, self._run_id, message, self._variables)
+            send_alerts(listed(self._pipeline.on_failure), alert)
