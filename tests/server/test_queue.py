@@ -11,6 +11,7 @@ from support.serving import loaded, pipeline, reads, serving, until
 
 from clearwell.server import queue
 from clearwell.server.database import Database
+from clearwell.server.errors import QueueFullError
 from clearwell.unattended.order import Order
 
 
@@ -170,9 +171,9 @@ def test_a_full_queue_takes_no_more_but_still_knows_what_it_has(monkeypatch):
     monkeypatch.setattr(queue, "MOST_QUEUED", 2)
     jobs = queue.Queue(Database(Path("home")))
     first = jobs.add("p", Order(run_id="1"), "api")
-    with pytest.raises(queue.QueueFullError):
+    with pytest.raises(QueueFullError):
         jobs.renew("p", [Order(run_id="2"), Order(run_id="3")], "backfill")
     jobs.add("p", Order(run_id="2"), "api")
-    with pytest.raises(queue.QueueFullError):
+    with pytest.raises(QueueFullError):
         jobs.add("p", Order(run_id="3"), "api")
     assert jobs.add("p", Order(run_id="1"), "api") == first

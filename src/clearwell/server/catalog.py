@@ -15,7 +15,7 @@ from clearwell.errors import PhaserError, suggest
 from clearwell.project.discovery import definition_files
 from clearwell.runs.storage.store import Store
 from clearwell.server.apart import call_apart
-from clearwell.server.database import NotFoundError
+from clearwell.server.errors import NotFoundError
 from clearwell.server.survey import Survey, survey
 from clearwell.unattended.description import Description
 from clearwell.unattended.pool import DEFAULT_WORKERS

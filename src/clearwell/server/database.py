@@ -11,7 +11,6 @@ from typing import Any
 
 import filelock
 
-from clearwell.errors import ClearwellError, StoreError
 from clearwell.unattended.order import folder_in
 
 _SCHEMA = """
@@ -41,14 +40,6 @@ CREATE TABLE IF NOT EXISTS arrivals (
     waiting INTEGER NOT NULL, PRIMARY KEY (pipeline, upstream, run_id)
 );
 """
-
-
-class NotFoundError(StoreError):
-    """There is no such pipeline, run, trigger or file."""
-
-
-class ConflictError(ClearwellError):
-    """The request is sound, but not in the present state of things."""
 
 
 class Database:

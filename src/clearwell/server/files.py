@@ -10,16 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clearwell import disk, settings
-from clearwell.errors import ClearwellError, PhaserError
-from clearwell.server.database import ConflictError, NotFoundError
+from clearwell.errors import PhaserError
+from clearwell.server.errors import ConflictError, ForbiddenError, NotFoundError
 
 _SUFFIXES = (".py", ".sql", ".yaml", ".yml")
 _LARGEST = 500_000
 _saving = threading.Lock()
-
-
-class ForbiddenError(ClearwellError):
-    """The server does not do this for anyone."""
 
 
 class Text(NamedTuple):

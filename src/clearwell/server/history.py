@@ -16,8 +16,8 @@ from clearwell.runs.storage.folder import RunFolder
 from clearwell.runs.storage.ledger import Entry
 from clearwell.runs.storage.store import Store
 from clearwell.server.catalog import Catalog, store_at
-from clearwell.server.database import ConflictError, NotFoundError
 from clearwell.server.dispatcher import mailbox_of
+from clearwell.server.errors import ConflictError, NotFoundError
 from clearwell.server.logs import tail
 from clearwell.server.queue import Job, Queue
 from clearwell.unattended.order import Progress, log_path

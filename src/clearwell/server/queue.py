@@ -10,19 +10,15 @@ from typing import Any, Literal
 
 import msgspec
 
-from clearwell.errors import ClearwellError
 from clearwell.runs.storage.ledger import variables_key
-from clearwell.server.database import ConflictError, Database
+from clearwell.server.database import Database
+from clearwell.server.errors import ConflictError, QueueFullError
 from clearwell.unattended.order import Order
 
 MOST_QUEUED = 10_000
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Cause = Literal["schedule", "after", "api", "backfill", "manual"]
-
-
-class QueueFullError(ClearwellError):
-    """No more runs can wait."""
 
 
 class Job(msgspec.Struct, kw_only=True):

@@ -13,7 +13,8 @@ from clearwell import settings
 from clearwell.errors import PhaserError
 from clearwell.server import tokens
 from clearwell.server.catalog import Catalog
-from clearwell.server.database import ConflictError, Database
+from clearwell.server.database import Database
+from clearwell.server.errors import ConflictError
 from clearwell.server.history import History, Record
 from clearwell.server.queue import Queue
 from clearwell.server.scheduler import Scheduler

@@ -12,7 +12,8 @@ import msgspec
 
 from clearwell.errors import PhaserError
 from clearwell.server import tokens
-from clearwell.server.database import Database, NotFoundError
+from clearwell.server.database import Database
+from clearwell.server.errors import NotFoundError
 
 DEFAULT_PORT = 6789
 _DEEPEST = 20

@@ -29,20 +29,25 @@ def stylesheet() -> Markup:
     return Markup(_environment().get_template("views.css").render())
 
 
-@functools.cache
-def _environment() -> jinja2.Environment:
+def templates_of(package: str) -> jinja2.Environment:
+    """A package's templates. They escape all values, and can spell counts and times."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
+        loader=jinja2.PackageLoader(package),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
+    environment.filters |= {"number": "{:,}".format, "plural": plural, "seconds": _seconds}
+    return environment
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = templates_of(__package__)
     environment.filters |= {
-        "number": "{:,}".format,
-        "plural": plural,
         "share": _share,
-        "seconds": _seconds,
         "short": _short,
         "pieces": _pieces,
         "telling_columns": _telling_columns,
@@ -63,9 +68,11 @@ def _share(part: float, whole: float = 1) -> str:
 
 
 def _seconds(seconds: float) -> str:
+    """Such as `40 ms`, `2.5 s` or `3 min 20 s`."""
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
-    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes:,} min {rest} s" if minutes else f"{seconds:.1f} s"
 
 
 def _pieces(cell: CellDiff) -> list[tuple[str, str]]:

@@ -19,9 +19,7 @@ from starlette.types import ASGIApp, Scope
 import clearwell
 from clearwell.errors import ClearwellError, PhaserError, StoreError, missing_extra
 from clearwell.runs.report import views
-from clearwell.server.database import ConflictError
-from clearwell.server.files import ForbiddenError
-from clearwell.server.queue import QueueFullError
+from clearwell.server.errors import ConflictError, ForbiddenError, QueueFullError
 from clearwell.server.service import Service
 from clearwell.server.web import api, editor, pages
 from clearwell.server.web.guard import Guard, Login

@@ -14,7 +14,7 @@ from clearwell.connectors import profiles
 from clearwell.errors import ClearwellError, PhaserError
 from clearwell.server import files
 from clearwell.server.apart import call_apart
-from clearwell.server.database import ConflictError, NotFoundError
+from clearwell.server.errors import ConflictError, NotFoundError
 from clearwell.server.survey import boxes_of
 from clearwell.server.trial import Tried, try_block
 from clearwell.server.web.diagram import lay_out

@@ -5,25 +5,19 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated, Any
 
-import jinja2
 from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 
 import clearwell
+from clearwell.model.schedule import duration_text
 from clearwell.redaction import redact
-from clearwell.server.files import ForbiddenError
+from clearwell.runs.report.rendering import templates_of
+from clearwell.server.errors import ForbiddenError
 from clearwell.server.service import Service
 from clearwell.server.web import wording
 
-_templates = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_templates.filters |= wording.FILTERS
+_templates = templates_of(__package__)
+_templates.filters |= {"when": wording.when, "duration": duration_text}
 _templates.globals |= {"link": wording.link, "version": clearwell.__version__}
 
 

@@ -1,17 +1,12 @@
-"""How pages spell times, counts and links."""
+"""How pages spell moments and links."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
 from datetime import datetime
-from typing import Any
 from urllib.parse import quote, urlencode
 
 from markupsafe import Markup
-
-from clearwell.model.schedule import duration_text
-from clearwell.wording import plural
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
@@ -32,20 +27,3 @@ def when(moment: datetime | float) -> Markup:
     text = f"in {length}" if ahead > 0 else f"{length} ago" if ahead <= -60 else "just now"
     exact = f"{datetime.fromtimestamp(stamp).astimezone():%Y-%m-%d %H:%M:%S %Z}"
     return Markup('<time title="{}">{}</time>').format(exact, text)
-
-
-def took(seconds: float) -> str:
-    """Such as `40 ms`, `2.5 s` or `3 min 20 s`."""
-    if seconds < 1:
-        return f"{seconds * 1000:.0f} ms"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes:,} min {rest} s" if minutes else f"{seconds:.1f} s"
-
-
-FILTERS: dict[str, Callable[..., Any]] = {
-    "when": when,
-    "took": took,
-    "duration": duration_text,
-    "number": "{:,}".format,
-    "plural": plural,
-}

@@ -1,0 +1,21 @@
+"""Why the server refuses a request. Each has an HTTP status of its own."""
+
+from __future__ import annotations
+
+from clearwell.errors import ClearwellError, StoreError
+
+
+class NotFoundError(StoreError):
+    """There is no such pipeline, run, trigger or file."""
+
+
+class ConflictError(ClearwellError):
+    """The request is sound, but not in the present state of things."""
+
+
+class ForbiddenError(ClearwellError):
+    """The server does not do this for anyone."""
+
+
+class QueueFullError(ClearwellError):
+    """No more runs can wait."""
