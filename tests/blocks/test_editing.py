@@ -32,7 +32,7 @@ def test_edits_keep_the_rest_of_the_file(listing):
     scaffold.set_upstream("job", "save", ["load"])
     scaffold.remove_block("job", "same")
     assert links() == {"load": [], "save": ["load"]}
-    assert read_graph("job").options == {"retries": 2}
+    assert read_graph("job").options.plain() == {"retries": 2}
     assert all(
         note in Path("job/blocks.yaml").read_text() for note in ("# first", "# why", "# last")
     )

@@ -32,7 +32,7 @@ def test_a_glob_matches_as_on_a_disk(server, pattern, expected):
         server.put(f"in/{name}", f"in/{name}")
     fetched = remote.download(server.url(pattern), Path("."), access_to(server))
     assert [each.path.read_text() for each in fetched] == expected
-    assert remote.expand(server.url(pattern), access_to(server)) == list(map(server.url, expected))
+    assert [each.url for each in fetched] == [remote.shown(server.url(each)) for each in expected]
 
 
 def test_progress_rises_to_the_whole(server, web):

@@ -57,7 +57,7 @@ def build(graph: Graph, blocks: Sequence[Block]) -> Pipeline:
             # A source is read only when something takes it as its input.
             if (checks := _checks(code)) or block.name not in first_inputs:
                 phases.append(Phase(tests_phase(block.name), checks, input=block.name))
-    options = pipeline_options(graph.written_options)
+    options = pipeline_options(graph.options)
     options["name"] = graph.name
     try:
         pipeline = Pipeline(source=sources, phases=phases, target=targets, **options)

@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Any
 
 from clearwell.blocks import listing
 from clearwell.blocks.decorators import KIND_OF_DECORATOR, Kind
@@ -42,13 +41,9 @@ class Graph:
     name: str
     folder: Path
     file: Path
-    written_options: Item
+    options: Item
+    """Those for `Pipeline`, as they are written."""
     blocks: Mapping[str, Block]
-
-    @property
-    def options(self) -> dict[str, Any]:
-        """The options for `Pipeline`, as plain data that nothing has checked."""
-        return dict(self.written_options.plain())
 
     def leading_to(self, name: str) -> list[Block]:
         """A block and all that it depends on, in order."""

@@ -101,10 +101,7 @@ def _append_id(store: Store, parent: Manifest) -> str:
 def leave_parent(state: RunState) -> None:
     """A `--from` run that reads its sources again shares its appends only if it finds the same."""
     manifest, plan = state.manifest, state.plan
-    input_of = {phase.name: phase.input for phase in plan.phases}
-    main = plan.last_table
-    while main in input_of:
-        main = str(input_of[main])
+    main = plan.root_of(plan.last_table)
     if state.is_complete(main):
         return
     parent = state.store.get(plan.name, str(manifest.parent))

@@ -15,7 +15,7 @@ from clearwell.errors import PhaserError
 from clearwell.fluent.connectors import FileConnector
 from clearwell.fluent.extractors import SchemaHeaders, TableExtractor
 from clearwell.fluent.loaders import CKANDatastoreLoader
-from clearwell.fluent.steps import DeclaredColumns, SchemaStep, keys_of
+from clearwell.fluent.steps import FieldColumns, SchemaStep, keys_of
 from clearwell.model.options import refuse_unknown
 from clearwell.model.step import Step
 from clearwell.model.target import Target
@@ -122,7 +122,7 @@ class Pipeline:
             SchemaHeaders(self._extractor, list(keys_of(schema)) if schema else [])
         ]
         steps += [SchemaStep(schema)] if schema else []
-        steps.append(DeclaredColumns(schema, self._names))
+        steps.append(FieldColumns(schema, self._names))
         built = self._pipeline
         built.source, built.phases = source, [Phase(PHASE, steps)]
         built.target = list(self._targets)

@@ -131,7 +131,7 @@ def _problems(messages: Any, path: tuple[str, ...] = ()) -> Iterator[DataExcepti
         yield DataException(f"{within}{messages}", column=path[0] if path else None)
 
 
-class DeclaredColumns(WholeStep):
+class FieldColumns(WholeStep):
     """Types each field's column even if it is empty, and spells it as the loader's `names` do."""
 
     name = "fields"

@@ -144,7 +144,7 @@ class Run:
 
     def previous(self) -> Run | None:
         """The pipeline's last real run to succeed before this one, if any."""
-        from clearwell.runs.explain.profile import previous_run
+        from clearwell.runs.explain.movement import previous_run
 
         folder = previous_run(self.folder)
         return None if folder is None else Run(folder)

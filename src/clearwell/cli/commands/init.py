@@ -19,6 +19,7 @@ from clearwell.inference.draft import Draft
 from clearwell.inference.profile import Profile, profile
 from clearwell.inference.survey import Hints
 from clearwell.redaction import redact
+from clearwell.wording import plural
 
 
 @click.command("init")
@@ -58,7 +59,8 @@ def command(
         report = {"rows": found.rows, "columns": kinds, "key": found.key, "options": found.options}
         print_json({"path": str(path), **report, "environment": draft.secrets})
         return
-    click.echo(f"Wrote {path}: {len(found.columns):,} columns, from {found.rows:,} rows.")
+    columns, rows = plural(len(found.columns), "column"), plural(found.rows, "row")
+    click.echo(f"Wrote {path}: {columns}, from {rows}.")
     for name in draft.secrets:
         click.echo(f"A URL may hold credentials, so it was left out. Set {name} to it.")
     click.echo(f"Read it over, then: clearwell run {shlex.quote(str(path))}")

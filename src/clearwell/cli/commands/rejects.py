@@ -36,8 +36,7 @@ def command(
         raise click.UsageError(
             f"{out} exists, and may hold corrections. Choose another name, or add --force."
         )
-    reasons, total = run.reasons(examples), run.manifest.total
-    rejected = total("dropped") + total("errors")
+    reasons, rejected = run.reasons(examples), run.manifest.rejected
     saved = [] if out is None else _save(run, out, source)
     if as_json:
         print_json({"rejected": rejected, "reasons": reasons, "file": out and str(out)})

@@ -1,7 +1,7 @@
 """Files on other machines, over HTTP(S), SFTP and S3."""
 
 from clearwell.connectors.remote.access import Access
-from clearwell.connectors.remote.transfer import Fetched, download, expand, upload
+from clearwell.connectors.remote.transfer import Fetched, download, upload
 from clearwell.connectors.remote.urls import can_upload, file_name, is_remote, shown
 
 __all__ = [
@@ -9,7 +9,6 @@ __all__ = [
     "Fetched",
     "can_upload",
     "download",
-    "expand",
     "file_name",
     "is_remote",
     "shown",

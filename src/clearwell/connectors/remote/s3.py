@@ -28,7 +28,7 @@ _BROKEN_CONNECTION = (
 )
 
 
-def client(access: Access, *, retries: int) -> Any:
+def _client(access: Access, *, retries: int) -> Any:
     """A boto3 client. What `access` leaves out comes from AWS's own variables and files."""
     key, secret = access.auth or (None, None)
     config = Config(
@@ -56,8 +56,8 @@ class S3(Transport):
                 "An S3 URL is s3://bucket/key, with no login. Set AWS_ACCESS_KEY_ID and "
                 "AWS_SECRET_ACCESS_KEY, or pass access={'auth': (key, secret)}."
             )
-        with explained(url):
-            self._client = client(access, retries=0)
+        with _explained(url):
+            self._client = _client(access, retries=0)
 
     def close(self) -> None:
         self._client.close()
@@ -66,7 +66,7 @@ class S3(Transport):
         start = urls.fixed_start(pattern)
         rest = pattern.removeprefix(start)
         one_folder = {} if "/" in rest or "**" in rest else {"Delimiter": "/"}
-        with explained(self.url):
+        with _explained(self.url):
             pages = self._client.get_paginator("list_objects_v2")
             for page in pages.paginate(Bucket=self._bucket, Prefix=start, **one_folder):
                 keys = (entry["Key"] for entry in page.get("Contents", ()))
@@ -74,7 +74,7 @@ class S3(Transport):
 
     def fetch(self, url: str, path: Path, progress: Progress) -> None:
         # One request, so that the bytes are of one version even if the object is being replaced.
-        with explained(url), path.open("wb") as file:
+        with _explained(url), path.open("wb") as file:
             answer = self._client.get_object(Bucket=self._bucket, Key=_key(url))
             with closing(answer["Body"]) as body:
                 for chunk in body.iter_chunks(1 << 20):
@@ -84,7 +84,7 @@ class S3(Transport):
     def put(self, path: Path, url: str) -> None:
         """Write the object. S3 shows it only once all of it has come."""
         # A large file goes in parts, and boto3 can send one part again.
-        with explained(url), closing(client(self.access, retries=self.access.retries)) as patient:
+        with _explained(url), closing(_client(self.access, retries=self.access.retries)) as patient:
             patient.upload_file(os.fspath(path), self._bucket, _key(url))
 
 
@@ -96,7 +96,7 @@ def _key(url: str) -> str:
 
 
 @contextmanager
-def explained(url: str) -> Iterator[None]:
+def _explained(url: str) -> Iterator[None]:
     """Turn boto3's errors about `url` into a `RemoteError`."""
     try:
         yield

@@ -30,12 +30,6 @@ class Fetched(NamedTuple):
     """Where it came from, without credentials."""
 
 
-def expand(url: str, access: Access | None = None) -> list[str]:
-    """The URLs of the files that a glob matches, in order. A web URL is never a glob."""
-    with failing_as(SourceError), closing(_open(url, access)) as transport:
-        return _expand(transport)
-
-
 def download(
     url: str, folder: Path, access: Access | None = None, progress: Progress | None = None
 ) -> list[Fetched]:
@@ -66,6 +60,7 @@ def _open(url: str, access: Access | None) -> Transport:
 
 
 def _expand(transport: Transport) -> list[str]:
+    """The URLs of the files that a glob matches, in order. A web URL is never a glob."""
     server, pattern = urls.split(transport.url)
     if urls.is_web(transport.url) or urls.fixed_start(pattern) == pattern:
         return [transport.url]

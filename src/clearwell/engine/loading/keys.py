@@ -12,7 +12,7 @@ from clearwell.engine.state import RunState
 from clearwell.errors import PhaserError
 from clearwell.model.plan import REJECTS, TargetNode
 from clearwell.model.scope import findings
-from clearwell.runs.storage.manifest import TableRecord
+from clearwell.runs.storage.manifest import TableRecord, keys_table
 from clearwell.tables import names
 from clearwell.tables.identity import ID, IDENTITY
 from clearwell.tables.repeats import FIRST, LAST, find_repeats, id_of, place_of
@@ -27,7 +27,10 @@ def check_keys(state: RunState, node: TargetNode) -> None:
         raise PhaserError(f"{node.target.label} takes the rejected rows, which have no key.")
     key, table = list(node.target.key), state.folder.checkpoint(node.table)
     record = TableRecord(
-        name=record_name(node), kind="keys", folder=f"{9000 + node.position}-keys", input=node.table
+        name=keys_table(node.position),
+        kind="keys",
+        folder=f"{9000 + node.position}-keys",
+        input=node.table,
     )
     record.label = f"keys of {node.target.label}"
     state.folder.begin(record)
@@ -53,7 +56,7 @@ def check_keys(state: RunState, node: TargetNode) -> None:
 
 def took_rows_out(state: RunState, node: TargetNode) -> bool:
     """Whether `check_keys` has left the target fewer rows than its table has."""
-    record = state.manifest.tables.get(record_name(node))
+    record = state.manifest.tables.get(keys_table(node.position))
     return record is not None and record.total("rows_out") < record.total("rows_in")
 
 
@@ -62,7 +65,7 @@ def rows_for(state: RunState, node: TargetNode) -> Iterator[pl.DataFrame]:
     batches = state.folder.checkpoint(node.table)
     if not node.target.key:
         return iter(batches)
-    taken_out = state.folder.events(record_name(node)).select("row").collect()["row"]
+    taken_out = state.folder.events(keys_table(node.position)).select("row").collect()["row"]
     if taken_out.is_empty():
         return iter(batches)
     return (batch.filter(~pl.col(ID).is_in(taken_out.implode())) for batch in batches)
@@ -87,8 +90,3 @@ def _faulty(state: RunState, node: TargetNode) -> pl.DataFrame:
     rows = rows.join(repeats.lazy(), on=ID, how="left", maintain_order="left")
     empty = pl.col(_WHY).fill_null("is a key, and is empty")
     return rows.with_columns(empty, pl.col(_BEATEN).fill_null(False)).collect()
-
-
-def record_name(node: TargetNode) -> str:
-    """What the run's folder calls the check of the target's keys."""
-    return f"target {node.position + 1}"

@@ -11,7 +11,6 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from clearwell.engine.loading import keys
 from clearwell.engine.phases.columns import DeclaredColumns
 from clearwell.engine.phases.steps import Rows, run_step
 from clearwell.engine.phases.touched import written_columns
@@ -21,7 +20,7 @@ from clearwell.errors import DataError
 from clearwell.model.plan import TargetNode
 from clearwell.model.scope import Scope
 from clearwell.model.step import RowStep, Step
-from clearwell.runs.storage.manifest import TableRecord
+from clearwell.runs.storage.manifest import TableRecord, keys_table
 from clearwell.tables import names
 from clearwell.tables.identity import ID, IDENTITY, LINE, SOURCE, place
 from clearwell.tables.schema import concat
@@ -32,7 +31,7 @@ def spared_keys(state: RunState, node: TargetNode) -> pl.DataFrame | None:
     """The keys, or None if no row was rejected. The keys of `node` have been checked."""
     found = [
         _Rejects(state, node, record).keys()
-        for record in state.lineage(keys.record_name(node))
+        for record in state.lineage(keys_table(node.position))
         if record.total("dropped")
     ]
     return pl.concat(found).unique(maintain_order=True) if found else None

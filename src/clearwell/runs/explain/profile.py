@@ -1,4 +1,4 @@
-"""What each column of a table holds, and what has moved since the run before."""
+"""What each column of a table holds."""
 
 from __future__ import annotations
 
@@ -12,9 +12,7 @@ import polars as pl
 from clearwell.runs.explain.lineage import last_table
 from clearwell.runs.explain.sensitive import mask_of
 from clearwell.runs.storage.folder import RunFolder
-from clearwell.runs.storage.ledger import Entry
 from clearwell.runs.storage.manifest import TableRecord
-from clearwell.runs.storage.store import Store
 from clearwell.tables.json import JSON
 from clearwell.tables.names import column
 from clearwell.tables.values import to_text
@@ -25,7 +23,6 @@ NULLS = "nulls.json"
 _BINS = 24
 _COMMON = 4
 _SAMPLE_CELLS = 4_000_000
-_NOTABLE_SHIFT = 0.01
 
 
 class ColumnProfile(msgspec.Struct, kw_only=True):
@@ -51,27 +48,6 @@ class Profile(msgspec.Struct, kw_only=True):
     rows: int
     sampled: int
     columns: list[ColumnProfile]
-
-
-class NullShift(msgspec.Struct):
-    """A column's share of nulls, in two runs."""
-
-    column: str
-    before: float
-    now: float
-
-
-class Movement(msgspec.Struct, kw_only=True):
-    """This run against an earlier one. Each pair is (before, now)."""
-
-    run_id: str
-    rows_read: tuple[int, int]
-    rows_out: tuple[int, int]
-    rejected: tuple[int, int]
-    new_columns: list[str]
-    gone_columns: list[str]
-    retyped: dict[str, tuple[str, str]]
-    nulls: list[NullShift]
 
 
 def profile(folder: RunFolder, table: str | None = None) -> Profile:
@@ -128,57 +104,6 @@ def null_counts(folder: RunFolder, record: TableRecord) -> dict[str, int]:
         .select(column(name).null_count() for name in record.columns)
     )
     return counts.collect(engine="streaming").row(0, named=True)
-
-
-def previous_run(folder: RunFolder) -> RunFolder | None:
-    """The last real run of the same pipeline that succeeded before this one."""
-    manifest, store = folder.manifest, Store(folder.path.parents[2])
-    started = Entry.of(manifest).started_at
-    entries = store.entries(pipeline=manifest.pipeline, status="succeeded", dry_run=False)
-    earlier = (
-        store.get(each.pipeline, each.run_id) for each in entries if each.started_at < started
-    )
-    # A run that found nothing to do has no tables to compare with.
-    return next(
-        (each for each in earlier if each and each.manifest.tables and last_table(each).complete),
-        None,
-    )
-
-
-def movement(folder: RunFolder) -> Movement | None:
-    """What has moved in the last table since the previous run, if both have that table."""
-    earlier = previous_run(folder)
-    if earlier is None or not folder.manifest.tables:
-        return None
-    old, new = last_table(earlier), last_table(folder)
-    if not new.complete or old.name != new.name:
-        return None
-    before, now = null_counts(earlier, old), null_counts(folder, new)
-    shared = [name for name in new.columns if name in old.columns]
-    shifts = [
-        NullShift(name, before[name] / old.rows, now[name] / new.rows)
-        for name in shared
-        if old.rows and new.rows
-    ]
-    was, is_now = Entry.of(earlier.manifest), Entry.of(folder.manifest)
-    return Movement(
-        run_id=was.run_id,
-        rows_read=(was.rows_read, is_now.rows_read),
-        rows_out=(old.rows, new.rows),
-        rejected=(was.rejected, is_now.rejected),
-        new_columns=[name for name in new.columns if name not in old.columns],
-        gone_columns=[name for name in old.columns if name not in new.columns],
-        retyped={
-            name: (old.columns[name], new.columns[name])
-            for name in shared
-            if old.columns[name] != new.columns[name]
-        },
-        nulls=[
-            each
-            for each in shifts
-            if abs(each.now - each.before) >= _NOTABLE_SHIFT or bool(each.now) != bool(each.before)
-        ],
-    )
 
 
 def _is_ordered(dtype: pl.DataType) -> bool:

@@ -11,7 +11,7 @@ import polars as pl
 from clearwell.runs.explain.lineage import ancestry, renumbering, saved_rows
 from clearwell.runs.masking import Mask
 from clearwell.runs.storage.folder import RunFolder
-from clearwell.runs.storage.manifest import LoadRecord, TableRecord
+from clearwell.runs.storage.manifest import LoadRecord, TableRecord, keys_table
 from clearwell.tables.diff.compare import CellDiff, cell_diffs, match_columns
 from clearwell.tables.identity import ID, LINE, SOURCE, data_columns, place
 from clearwell.tables.values import to_text
@@ -131,8 +131,8 @@ def story_of(folder: RunFolder, subject: Subject, mask: Mask) -> Story:
         _settle(stage, record, subject, is_first, None if is_first else stages[parent].count)
         stages[record.name] = stage
     loads = [
-        _delivery(folder, load, stages, f"target {number}")
-        for number, load in enumerate(folder.manifest.loads, start=1)
+        _delivery(folder, load, stages, keys_table(position))
+        for position, load in enumerate(folder.manifest.loads)
         if load.table in folder.manifest.tables
         and subject.table in [each.name for each in ancestry(folder, load.table)]
     ]

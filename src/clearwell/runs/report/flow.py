@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from clearwell.runs.storage.manifest import LoadRecord, Manifest, TableRecord
+from clearwell.runs.storage.manifest import LoadRecord, Manifest, TableRecord, keys_table
 from clearwell.runs.summary import WORDS, fates, load_counts, rows_kept, table_counts
 
 WIDTH = 1000
@@ -71,9 +71,9 @@ def _from(
         if child.input == record.name:
             yield from _from(manifest, child, above, scale)
             above = None
-    for number, load in enumerate(manifest.loads, start=1):
+    for position, load in enumerate(manifest.loads):
         if load.table == record.name:
-            keys = manifest.tables.get(f"target {number}")
+            keys = manifest.tables.get(keys_table(position))
             yield _target(manifest, load, keys, scale, joined=above == record.name)
             above = None
 

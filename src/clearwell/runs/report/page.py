@@ -6,7 +6,8 @@ import msgspec
 
 from clearwell.runs.explain.changes import phase_diff
 from clearwell.runs.explain.lineage import ancestry, last_table, renumbering
-from clearwell.runs.explain.profile import Movement, Profile, movement, profile
+from clearwell.runs.explain.movement import Movement, movement
+from clearwell.runs.explain.profile import Profile, profile
 from clearwell.runs.explain.rejects import Reason, reasons
 from clearwell.runs.report.flow import stations
 from clearwell.runs.report.rendering import render, stylesheet
@@ -70,11 +71,10 @@ def brief(folder: RunFolder) -> str:
 
 
 def _totals(folder: RunFolder) -> Totals:
-    total = folder.manifest.total
     totals = Totals(
-        rejected=total("dropped") + total("errors"),
+        rejected=folder.manifest.rejected,
         filtered=sum(fates(each)["filtered"] for each in folder.manifest.of_kind()),
-        warnings=total("warnings"),
+        warnings=folder.manifest.total("warnings"),
     )
     if folder.manifest.of_kind("source", "phase"):
         chain = ancestry(folder, last_table(folder).name)

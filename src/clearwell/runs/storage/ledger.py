@@ -54,7 +54,7 @@ class Entry(NamedTuple):
             manifest.started_at.isoformat(timespec="microseconds"),
             manifest.seconds,
             manifest.rows_read,
-            manifest.total("dropped") + manifest.total("errors"),
+            manifest.rejected,
             variables_key(manifest.variables),
             manifest.dry_run,
             any(table.pruned for table in manifest.tables.values()),

@@ -22,6 +22,7 @@ from clearwell.errors import SourceError
 from clearwell.model.source import FAULT_SCHEMA, Batch, Reading
 from clearwell.tables.identity import LINE
 from clearwell.tables.verbatim import Verbatim
+from clearwell.wording import plural
 
 _PHYSICAL_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _ENOUGH_BYTES = 1 << 20  # to settle a dialect, if they make at least
@@ -59,11 +60,10 @@ class CsvFile:
             block = following
         yield self._batch(self._without_footer(reduce(add, held), waiting, block))
         reading.skipped += self.parser.empty
-        counts = {
-            "padded {:,} short": self.parser.padded,
-            "cut empty cells off {:,} long": self.parser.trimmed,
-        }
-        self._notes += [f"{what.format(n)} row{'s' * (n > 1)}" for what, n in counts.items() if n]
+        if padded := self.parser.padded:
+            self._notes.append(f"padded {plural(padded, 'short row')}")
+        if trimmed := self.parser.trimmed:
+            self._notes.append(f"cut empty cells off {plural(trimmed, 'long row')}")
         reading.notes += self._notes
 
     def batch_of(

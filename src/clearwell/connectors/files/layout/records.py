@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from clearwell.wording import shortened
+
 # Only a look: it tells numbers, dates and times from words, and never decides a value.
 _FIGURE = re.compile(r"[-+(\u2212]?[$€£]? ?[.,]?\d[\d.,\s:/T'+\-eE]*[%)Z€]?")
 MISSING = re.compile(r"[-.*?x_]*|n\.?/?a\.?|null|none|nan|missing|unknown|#.*", re.I)
@@ -49,5 +51,4 @@ def cell_at(record: Record, at: int) -> str:
 
 def glimpse(record: Record) -> str:
     """The start of a record, in quotes, for a message."""
-    text = ", ".join(record.filled[:20])
-    return repr(text if len(text) <= 50 else text[:47] + "...")
+    return repr(shortened(", ".join(record.filled[:20]), 50))

@@ -20,6 +20,7 @@ from clearwell.connectors.files.layout.records import (
 from clearwell.connectors.files.options import Options
 from clearwell.errors import SourceError
 from clearwell.tables.names import distinct
+from clearwell.wording import plural
 
 HEAD_RECORDS = 200
 """How many records, from the top, settle the header."""
@@ -235,7 +236,7 @@ def _naming_notes(header: Record, layout: Layout) -> list[str]:
     made = [name for given, name in pairs if given != name]
     notes = [f"named blank or repeated headers {', '.join(made[:9])}"] if made else []
     if empty := len(header.cells) - len(layout.names):
-        notes.append(f"left out {empty} empty column{'s' * (empty > 1)} with no header")
+        notes.append(f"left out {plural(empty, 'empty column')} with no header")
     return notes
 
 
