@@ -28,6 +28,7 @@ class TypedColumn(Column, ABC):
 
     dtype: pl.DataType
     _last_pass: tuple[object, Cast] | None = None
+    CACHES = ("_last_pass",)
 
     @named_options
     def __init__(

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from clearwell.errors import PhaserError
+
+if TYPE_CHECKING:
+    from clearwell.engine.phases.placement import Workers
+
+
+class LoadsLeft(BaseException):
+    """Interrupts a run that has made its tables, and was asked to leave its loads."""
 
 
 class Watcher:
@@ -40,3 +49,14 @@ class Request:
     overrides: Mapping[str, str] = field(default_factory=dict)
     """Paths or URLs to read in place of the sources with these names."""
     watcher: Watcher = field(default_factory=Watcher)
+    cluster: Workers | None = None
+    """A `clearwell.cluster.Cluster`, whose workers run the row-local steps."""
+    leave_loads: bool = False
+    """Stop with `LoadsLeft` once the tables are made. The run's next attempt loads them."""
+
+    def __post_init__(self) -> None:
+        if self.cluster is not None and not hasattr(self.cluster, "placement"):
+            raise PhaserError(
+                "cluster takes a Cluster: `from clearwell.cluster import Cluster`, and then "
+                "`with Cluster(address) as cluster: pipeline.run(cluster=cluster)`."
+            )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import polars as pl
 
@@ -71,6 +71,9 @@ class OtherConvention(Exception):
         self.text = text
         self.advice = advice
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.text, self.advice)
+
 
 class Column:
     """A column of text, or of whatever type its source gave it.
@@ -81,6 +84,8 @@ class Column:
     """
 
     python_type: type = str
+    CACHES: ClassVar[tuple[str, ...]] = ()
+    """The attributes that change as cells are read, and never change a result."""
 
     @named_options
     def __init__(

@@ -83,6 +83,23 @@ class SchemaUnion:
         return pl.Schema({name: self._columns[name].dtype() for name in names})
 
 
+def witness(batch: pl.DataFrame) -> pl.DataFrame:
+    """Two rows, or none, from which a `SchemaUnion` learns just what it would from `batch`."""
+    if batch.is_empty():
+        return batch.clear()
+    columns = []
+    for values in batch.get_columns():
+        present = values.drop_nulls()
+        if present.is_empty():
+            columns.append(values.clear(2))
+        elif values.dtype.is_integer() or values.dtype.is_decimal():
+            columns.append(pl.Series(values.name, [present.min(), present.max()], values.dtype))
+        else:
+            columns.append(present.gather([0, 0]))
+    # By way of bytes, since two texts would otherwise keep all of their column's alive.
+    return pl.DataFrame.deserialize(pl.DataFrame(columns).serialize())
+
+
 def conform(batch: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     """`batch` in a schema that a `SchemaUnion` found for it."""
     if batch.schema == schema:

@@ -16,6 +16,7 @@ from clearwell.engine.ahead import ahead
 from clearwell.engine.flow import drain, flow
 from clearwell.engine.loading import keys, unchanged
 from clearwell.engine.loading.clearance import Clearance, pending_targets, refuse_partial
+from clearwell.engine.request import LoadsLeft
 from clearwell.engine.state import RunState
 from clearwell.errors import ClearwellError, DataError, TargetError
 from clearwell.model.plan import REJECTS, TargetNode
@@ -41,6 +42,9 @@ class _WrongRows(Exception):
 def run_and_load(state: RunState) -> None:
     """Make the tables, and load the targets that are still to do."""
     _match_records(state)
+    if state.request.leave_loads:
+        drain(flow(state))
+        raise LoadsLeft
     for node in pending_targets(state):
         refuse_partial(state, node)
         _retrying(state, node, repeatable=True)(node.target.check)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -24,6 +25,7 @@ from clearwell.tables.schema import concat
 from clearwell.tables.values import to_series, to_text
 
 _POLICY = pl.col("policy")
+_PLAIN = (type(None), int, float, str, pl.DataType, OtherConvention)
 
 
 def uses_python(column: Column) -> bool:
@@ -67,7 +69,7 @@ class DeclaredColumns(LocalStep):
     name = "columns"
 
     def __init__(self, columns: Sequence[Column], scope: StepScope) -> None:
-        self._columns = columns
+        self.columns = columns
         self._scope = scope
         self.runs_python = any(map(uses_python, columns))
         self._renames: dict[str, str] | None = None
@@ -76,13 +78,40 @@ class DeclaredColumns(LocalStep):
 
     @property
     def settled(self) -> bool:
-        return all(column.settled or column.name in self._absent for column in self._columns)
+        return all(column.settled or column.name in self._absent for column in self.columns)
+
+    @property
+    def learnt(self) -> Any:
+        """What the batches so far have taught it, from which a copy on a worker can go on."""
+        noted = [
+            {name: value for name, value in vars(column).items() if isinstance(value, _PLAIN)}
+            for column in self.columns
+        ]
+        return self._renames, sorted(self._absent), dict(self._doubts), noted
+
+    def take_up(self, learnt: Any) -> None:
+        """Go on from where a copy that had `learnt` this left off."""
+        self._renames, absent, doubts, noted = learnt
+        self._absent, self._doubts = set(absent), dict(doubts)
+        for column, values in zip(self.columns, noted, strict=True):
+            vars(column).update(values)
+
+    @property
+    def unlearnt(self) -> list[Any]:
+        """What else the columns hold, such as the user's functions, apart from mere caches."""
+        held = [
+            value
+            for column in self.columns
+            for name, value in vars(column).items()
+            if not (isinstance(value, _PLAIN) or name in column.CACHES)
+        ]
+        return [*map(type, self.columns), *held]
 
     @contextmanager
     def open(self, scope: Scope) -> Iterator[Transform]:
-        cells.note_own_methods(self._columns, self._scope.counts)
+        cells.note_own_methods(self.columns, self._scope.counts)
         yield self._apply
-        for column in self._columns:
+        for column in self.columns:
             if column.doubt is not None:
                 self._scope.stop(self._doubts[column.name])
 
@@ -103,10 +132,10 @@ class DeclaredColumns(LocalStep):
     def _with_declared_names(self, batch: pl.DataFrame) -> pl.DataFrame:
         if self._renames is None:
             given = data_columns(batch.columns)
-            matched = headers.renames(self._columns, given)
+            matched = headers.renames(self.columns, given)
             self._renames = {header: name for header, name in matched.items() if header != name}
             self._scope.table_record.renames = self._renames
-            for column in self._columns:
+            for column in self.columns:
                 if column.name not in matched.values():
                     self._absent.add(column.name)
                     if column.required and given:
@@ -120,7 +149,7 @@ class DeclaredColumns(LocalStep):
                         )
         absent = [
             pl.lit(None, pl.String).alias(each.name)
-            for each in self._columns
+            for each in self.columns
             if each.name in self._absent
         ]
         batch = batch.rename(self._renames) if self._renames else batch
@@ -128,7 +157,7 @@ class DeclaredColumns(LocalStep):
 
     def _cast(self, batch: pl.DataFrame) -> list[_Cells]:
         first_pass = []
-        for column in self._columns:
+        for column in self.columns:
             raw, cell = batch[column.name], names.column(column.name)
             with self._conventions(column, batch):
                 cheap = (
@@ -139,7 +168,7 @@ class DeclaredColumns(LocalStep):
             first_pass.append(cheap.alias(column.name))
         work = []
         for column, quick in zip(
-            self._columns, batch.select(first_pass).get_columns(), strict=True
+            self.columns, batch.select(first_pass).get_columns(), strict=True
         ):
             raw = batch[column.name]
             with self._conventions(column, batch):

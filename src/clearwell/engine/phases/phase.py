@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 import logging
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 import polars as pl
 
 from clearwell.engine import verdict
 from clearwell.engine.phases.columns import DeclaredColumns, uses_python
-from clearwell.engine.phases.steps import Rows, run_step
+from clearwell.engine.phases.placement import Placement
+from clearwell.engine.phases.steps import Rows
 from clearwell.engine.scope import StepScope
 from clearwell.engine.state import RunState
 from clearwell.model.plan import PhaseNode
@@ -47,19 +49,20 @@ def run_phase(state: RunState, phase: PhaseNode, rows: Rows) -> Iterator[pl.Data
         scopes[-1].declared = [column.name for column in phase.columns]
         return scopes[-1]
 
+    cluster = state.request.cluster
     try:
-        if phase.columns:
-            scope = scope_for(DeclaredColumns.name)
-            rows = run_step(
-                DeclaredColumns(list(map(copy.copy, phase.columns)), scope), rows, scope
-            )
-        for step in phase.steps:
-            saved_as = None if scopes else phase.input
-            rows = run_step(step, rows, scope_for(step.name), saved_as)
-        for batch in _as_saved(phase, rows):
-            state.learn_columns(phase.name, data_columns(batch.columns))
-            writer.add(batch)
-            yield batch
+        with cluster.placement(state, record) if cluster else nullcontext(Placement()) as place:
+            if phase.columns:
+                scope = scope_for(DeclaredColumns.name)
+                columns = DeclaredColumns(list(map(copy.copy, phase.columns)), scope)
+                rows = place.run_step(columns, rows, scope, phase.input)
+            for step in phase.steps:
+                saved_as = None if scopes else phase.input
+                rows = place.run_step(step, rows, scope_for(step.name), saved_as)
+            for batch in _as_saved(phase, place.gather(rows)):
+                state.learn_columns(phase.name, data_columns(batch.columns))
+                place.save(batch, writer)
+                yield batch
     finally:
         for scope in scopes:
             scope.close()

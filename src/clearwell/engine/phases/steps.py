@@ -41,15 +41,13 @@ def run_step(step: Step, rows: Rows, scope: StepScope, saved_as: str | None = No
         # An input with no rows and no header: there is nothing to check such a step against.
         return _counted(_pass(rows, scope), scope)
     try:
-        foreseen = _columns_after(step, schema, scope)
+        foreseen = foreseen_columns(step, schema, scope)
         step = step.for_schema(schema)
     except PhaserError:
         if not (empty and scope.state.columns_in_doubt):
             raise
         return _counted(_pass(rows, scope), scope)
-    scope.counts.ran_as = "python" if step.runs_python else "columns"
-    if isinstance(step, RowStep):
-        step = row_runner(step, schema, scope)
+    step = runner_for(step, schema, scope)
     if isinstance(step, WholeStep):
         if step.previews and not isinstance(rows, WholeTable):
             rows = _previewed(step, rows, scope, saved_as)
@@ -63,7 +61,14 @@ def run_step(step: Step, rows: Rows, scope: StepScope, saved_as: str | None = No
     return _hold(output, scope) if step.runs_python else output
 
 
-def _columns_after(step: Step, schema: pl.Schema, scope: StepScope) -> Columns:
+def runner_for(step: Step, schema: pl.Schema, scope: StepScope) -> Step:
+    """`step` as one that takes batches of `schema`, or the whole table."""
+    scope.counts.ran_as = "python" if step.runs_python else "columns"
+    return row_runner(step, schema, scope) if isinstance(step, RowStep) else step
+
+
+def foreseen_columns(step: Step, schema: pl.Schema, scope: StepScope) -> Columns:
+    """The columns that `step` will give, if it can tell. Raises `PhaserError` for a wrong name."""
     if not (names := data_columns(schema)):
         return None
     finished = filter(scope.state.is_complete, step.extra_sources)

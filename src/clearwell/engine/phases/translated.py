@@ -35,7 +35,7 @@ class Translated(LocalStep):
         self._scope = in_python.scope
         self._seen = SchemaUnion()
         self._schema: pl.Schema | None = None
-        self._rows = self._in_python = 0
+        self._rows = self.rows_in_python = 0
         self._rest, self._next_rest = 0, 1
         self._fault = ""
 
@@ -52,7 +52,7 @@ class Translated(LocalStep):
         self._rest -= 1
         result = self._try(batch, mapper) if self._rest < 0 and not self._fault else None
         if result is None:
-            self._count(batch.height, batch.height)
+            self.count(batch.height, batch.height)
             return self._python.transform(batch, mapper)
         return result
 
@@ -78,20 +78,21 @@ class Translated(LocalStep):
                 parents = places.gather(done.parents).to_list()
                 unchanged = self._program.unchanged
                 pieces.append(Piece.of(done.rows(), parents, done.handover.whole_keys, unchanged))
-        self._count(batch.height, len(places))
+        self.count(batch.height, len(places))
         if findings.height:
             self._scope.record(identified(findings.sort("at", maintain_order=True), batch))
         return (
             descended(*interleave(batch, pieces), batch, self._scope) if pieces else batch.clear()
         )
 
-    def _count(self, rows: int, in_python: int) -> None:
+    def count(self, rows: int, in_python: int) -> None:
+        """Say in the step's record that of so many more rows, so many needed Python."""
         self._rows += rows
-        self._in_python += in_python
+        self.rows_in_python += in_python
         counts = self._scope.counts
-        counts.ran_as = "python" if self._in_python == self._rows > 0 else "columns"
-        share = f"{self._in_python:,} of {self._rows:,} rows needed Python"
-        counts.ran_because = self._fault or (share if self._in_python else "")
+        counts.ran_as = "python" if self.rows_in_python == self._rows > 0 else "columns"
+        share = f"{self.rows_in_python:,} of {self._rows:,} rows needed Python"
+        counts.ran_because = self._fault or (share if self.rows_in_python else "")
 
     def _in_shape(self, batch: pl.DataFrame) -> pl.DataFrame:
         """`batch` in the output's final schema, once that is known: when it can widen no more."""

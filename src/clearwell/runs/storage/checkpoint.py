@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 import polars as pl
@@ -81,9 +82,13 @@ class Checkpoint(WholeTable):
         names = {Path(path).name for path in found}
         return [each for each in self._parts if each.paths[0].name in names] or self._parts[:1]
 
+    def contents(self, index: int) -> list[bytes]:
+        """The files of one part, for `decode_part`."""
+        return self._parts[index].contents()
+
     def intact(self) -> bool:
         """Whether each part is there, and is what was written."""
-        return all(stored.verified() for stored in self._parts)
+        return all(_checksum(each.contents()) == each.part.checksum for each in self._parts)
 
 
 class _Stored:
@@ -98,24 +103,44 @@ class _Stored:
         if not self.part.verbatim:
             return None
         with self.paths[0].open("rb") as file:
-            described = pl.read_parquet_metadata(file)[_NOTATION]
-        return msgspec.json.decode(described, type=Notation)  # type: ignore[no-any-return]
+            return _notation(file)
 
-    def verified(self) -> list[bytes] | None:
-        contents = [path.read_bytes() if path.exists() else b"" for path in self.paths]
-        return contents if _checksum(contents) == self.part.checksum else None
+    def contents(self) -> list[bytes]:
+        return [path.read_bytes() if path.exists() else b"" for path in self.paths]
 
     def read(self) -> pl.DataFrame:
-        contents = self.verified()
-        if contents is None:
+        rows = decode_part(self.part, self.contents())
+        if rows is None:
             raise StoreError(
                 f"The checkpoint {self.paths[0]} is damaged. Resume the run to rebuild it."
             )
-        rows = pl.read_parquet(contents[0])
-        if self.notation is None:
-            return rows
-        cells = self.notation.scan(contents[1]).collect()
-        return pl.DataFrame([*cells.get_columns(), *rows.get_columns()])
+        return rows
+
+
+def encode_part(batch: pl.DataFrame, verbatim: Verbatim | None = None) -> tuple[Part, list[bytes]]:
+    """`batch` as a part, with the content of each of its `part_paths`."""
+    rows = pl.DataFrame([batch[name] for name in IDENTITY]) if verbatim else batch
+    metadata = verbatim and {_NOTATION: msgspec.json.encode(verbatim.notation).decode()}
+    buffer, size = io.BytesIO(), max(batch.height, 1)
+    rows.write_parquet(buffer, compression="lz4", row_group_size=size, metadata=metadata)
+    contents = [buffer.getvalue(), *([verbatim.text] if verbatim else ())]
+    return Part(batch.height, _checksum(contents), verbatim is not None), contents
+
+
+def decode_part(part: Part, contents: Sequence[bytes]) -> pl.DataFrame | None:
+    """The rows of a part, or None if `contents` are not what was written."""
+    if _checksum(contents) != part.checksum:
+        return None
+    rows = pl.read_parquet(contents[0])
+    if not part.verbatim:
+        return rows
+    cells = _notation(io.BytesIO(contents[0])).scan(contents[1]).collect()
+    return pl.DataFrame([*cells.get_columns(), *rows.get_columns()])
+
+
+def _notation(file: BinaryIO) -> Notation:
+    described = pl.read_parquet_metadata(file)[_NOTATION]
+    return msgspec.json.decode(described, type=Notation)  # type: ignore[no-any-return]
 
 
 def _scan(alike: Sequence[_Stored]) -> pl.LazyFrame:
@@ -146,31 +171,31 @@ class CheckpointWriter:
 
     def add(self, batch: pl.DataFrame, verbatim: Verbatim | None = None) -> None:
         """Append `batch`. `verbatim` is the text of just its cells, if that is at hand."""
+        if batch.is_empty():
+            self._union.add(batch)
+        else:
+            self.adopt(batch, *encode_part(batch, verbatim))
+
+    def adopt(self, batch: pl.DataFrame, part: Part, contents: Sequence[bytes]) -> None:
+        """Append a batch that has rows, and that `encode_part` has already seen."""
         self._union.add(batch)
-        if not batch.is_empty():
-            self._schemas.append(batch.schema)
-            self._record.parts.append(self._write(len(self._record.parts), batch, verbatim))
+        self._schemas.append(batch.schema)
+        self._record.parts.append(self._write(len(self._record.parts), part, contents))
 
     def finish(self) -> None:
         """Make the parts whole and alike. The manifest that is saved next makes them count."""
         schema, parts = self._union.schema, self._record.parts
         if not parts:
-            parts.append(self._write(0, pl.DataFrame(schema=schema)))
+            parts.append(self._write(0, *encode_part(pl.DataFrame(schema=schema))))
         for index, written in enumerate(self._schemas):
             if written != schema:
                 stored = _Stored(self._folder, index, parts[index])
-                parts[index] = self._write(index, conform(stored.read(), schema))
+                parts[index] = self._write(index, *encode_part(conform(stored.read(), schema)))
                 for text in stored.paths[1:]:
                     text.unlink()
         self._record.columns = {name: type_name(schema[name]) for name in data_columns(schema)}
 
-    def _write(self, index: int, batch: pl.DataFrame, verbatim: Verbatim | None = None) -> Part:
-        rows = pl.DataFrame([batch[name] for name in IDENTITY]) if verbatim else batch
-        metadata = verbatim and {_NOTATION: msgspec.json.encode(verbatim.notation).decode()}
-        buffer, size = io.BytesIO(), max(batch.height, 1)
-        rows.write_parquet(buffer, compression="lz4", row_group_size=size, metadata=metadata)
-        contents = [buffer.getvalue(), *([verbatim.text] if verbatim else ())]
-        part = Part(batch.height, _checksum(contents), verbatim is not None)
+    def _write(self, index: int, part: Part, contents: Sequence[bytes]) -> Part:
         for path, content in zip(part_paths(self._folder, index, part), contents, strict=True):
             path.write_bytes(content)
         return part

@@ -63,8 +63,12 @@ class EventLog:
         columns = [
             known.get(name, pl.col(name)).cast(dtype).alias(name) for name, dtype in _STORED.items()
         ]
-        self._buffer.append(findings.select(columns))
-        self._buffered += findings.height
+        self.extend(findings.select(columns))
+
+    def extend(self, events: pl.DataFrame) -> None:
+        """Append events as they are stored, such as those that a worker has logged."""
+        self._buffer.append(events)
+        self._buffered += events.height
         if self._buffered >= _BUFFERED_EVENTS:
             self.flush()
 

@@ -69,6 +69,11 @@ class RunFolder:
         """For files that last as long as one attempt."""
         return self.path / "scratch"
 
+    @property
+    def shared(self) -> Path:
+        """For what a cluster's workers have done of the phases that are not yet finished."""
+        return self.path / "shared"
+
     def save(self) -> None:
         """Write the manifest, by rename."""
         with self._saving:
