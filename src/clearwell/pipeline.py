@@ -22,7 +22,7 @@ from clearwell.errors import PhaserError, RunFailed, suggest
 from clearwell.model.extras import Extra, ExtraRecords
 from clearwell.model.limits import DropLimit
 from clearwell.model.operation import Operation
-from clearwell.model.options import listed, named_options, policy
+from clearwell.model.options import listed, named_options, policy, refuse_unknown, whole_number
 from clearwell.model.plan import MAIN_SOURCE
 from clearwell.model.source import Source
 from clearwell.model.target import Target
@@ -107,6 +107,7 @@ class Pipeline:
         )
         self.phases = [_phase(each) for each in listed(self.phases)]
         DropLimit.parse(self.max_dropped)
+        whole_number("keep_runs", self.keep_runs, least=0)
         self._given = self.source
         self._sources = _named_sources(self.source)
         Operation.of(self)
@@ -127,9 +128,7 @@ class Pipeline:
         """
         if intercept := intercept_run.get():
             return intercept(self)  # type: ignore[no-any-return]
-        known = [each.name for each in fields(Request)]
-        if unknown := next((name for name in options if name not in known), None):
-            raise PhaserError(f"run has no option {unknown!r}. {suggest(unknown, known)}")
+        refuse_unknown("run", options, [each.name for each in fields(Request)])
         options.setdefault("definition", self.file)
         request = Request(dict(variables or {}), None if run_id is None else str(run_id), **options)
         try:

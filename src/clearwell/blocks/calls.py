@@ -12,7 +12,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import xxhash
@@ -24,6 +23,7 @@ from clearwell.errors import PhaserError
 from clearwell.model.step import name_of
 from clearwell.model.target import Loaded
 from clearwell.model.user_code.inspection import explain
+from clearwell.project.modules import run_file
 from clearwell.runs.storage.attachments import Attachments
 
 
@@ -90,15 +90,10 @@ def import_block(block: Block) -> Code:
         if str(folder) not in sys.path:
             sys.path.append(str(folder))  # last, so that a block called `select` hides no library
     name = f"clearwell_block_{xxhash.xxh3_64_hexdigest(bytes(block.path))}"
-    module = sys.modules[name] = ModuleType(name)
     marks: list[Mark] = []
-    vars(module).update(DECORATORS, __file__=str(block.path), **{MARKS: marks})
     try:
         with _inside(Call(block)):
-            exec(
-                compile(block.path.read_bytes(), block.path, "exec", dont_inherit=True),
-                vars(module),
-            )
+            run_file(block.path, name, **DECORATORS, **{MARKS: marks})
     except Exception as error:
         moved = str(getattr(error, "name", "")).partition(".")[0] == "mage_ai"
         advice = " Import that name from clearwell.blocks instead." if moved else ""

@@ -12,8 +12,8 @@ from clearwell.columns.spelling import declared
 from clearwell.inference.forecast import Forecast, columns_for, typed_rows
 from clearwell.inference.guesses import Verdict
 from clearwell.inference.survey import Hints, Survey
-from clearwell.model.column import Column, column_name
-from clearwell.model.options import listed, named_options, one_of
+from clearwell.model.column import Column, column_names
+from clearwell.model.options import named_options, one_of
 from clearwell.model.scope import Scope
 from clearwell.model.step import Columns, Step, WholeStep
 from clearwell.tables.identity import data_columns
@@ -116,4 +116,4 @@ def infer_types(
         one_of("decimal", decimal, (".", ","))
     if date_format is not None:
         declared("date_format", date_format)
-    return InferTypes([column_name(each) for each in listed(exclude)], Hints(decimal, date_format))
+    return InferTypes(column_names(exclude), Hints(decimal, date_format))

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import re
-import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
 from clearwell.errors import PhaserError, suggest
 from clearwell.model.user_code.inspection import explain, where
 from clearwell.pipeline import Pipeline, intercept_run
-from clearwell.project.modules import search_first
+from clearwell.project.modules import run_file, search_first
 
 _YAML = (".yaml", ".yml")
 _BLOCK_LISTS = ("blocks.yaml", "metadata.yaml")
@@ -164,13 +162,7 @@ def _import(path: Path) -> Any:
     """Run the file as Python would, with its folder on the path, though not as `__main__`."""
     path = path.resolve()
     search_first(path.parent)
-    name = f"clearwell_pipeline_{path.stem}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    # Compiled afresh: cached bytecode misses an edit made within the same second.
-    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-    return module
+    return run_file(path, f"clearwell_pipeline_{path.stem}")
 
 
 class _NotRun:

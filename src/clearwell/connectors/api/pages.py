@@ -18,6 +18,7 @@ from clearwell.connectors.remote.retrying import RemoteError, persist
 from clearwell.errors import PlaceError, SourceError
 from clearwell.model.source import Reading
 from clearwell.tables import json
+from clearwell.wording import plural
 
 if TYPE_CHECKING:
     from clearwell.connectors.api.source import Api
@@ -76,7 +77,7 @@ class Walk:
                 f"{self._api.label} counts {total:,} records, and its pages end after "
                 f"{page.read:,}. It may limit how far it pages: ask for less at a time."
             )
-        self._reading.notes.append(f"read {page.number:,} page{'s' * (page.number != 1)}")
+        self._reading.notes.append(f"read {plural(page.number, 'page')}")
 
     def _ask(self, turn: str | dict[str, Any], answered: httpx.URL) -> tuple[Any, httpx.Response]:
         api, url, body = self._api, self._url, self._api.body
