@@ -12,6 +12,7 @@ import click
 
 from clearwell.cli.progress import Lines
 from clearwell.cli.running import report
+from clearwell.engine.request import LoadsLeft
 from clearwell.engine.runner import stored_request
 from clearwell.errors import ClearwellError, PhaserError, RunFailed
 from clearwell.model.untrusted import distrusting
@@ -58,6 +59,9 @@ def carry_out(folder: Path, find: Callable[[], Pipeline], definition: str) -> No
             options = _options(pipeline, order)
             with distrusting(order.untrusted):
                 run = pipeline.run(watcher=_Reporter(mailbox), definition=definition, **options)
+        except LoadsLeft:
+            mailbox.put(Outcome())
+            return
         except ClearwellError as error:
             mailbox.put(Outcome(redact(str(error)), not isinstance(error, PhaserError)))
             if isinstance(error, RunFailed):
@@ -75,4 +79,5 @@ def _options(pipeline: Pipeline, order: Order) -> dict[str, Any]:
         if os.path.isdir(begun.manifest.directory) and begun.manifest.directory != os.getcwd():
             pipeline.working_dir = store.home
             os.chdir(begun.manifest.directory)
-    return options | {"run_id": order.run_id, "resend": order.resend}
+    own = {"run_id": order.run_id, "resend": order.resend, "leave_loads": order.leave_loads}
+    return options | own

@@ -22,6 +22,9 @@ class Notation:
 
     mark: str
 
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Notation, (self.mark,)  # the same bytes, whichever patterns have been worked out
+
     @property
     def other(self) -> Notation:
         """The opposite convention."""

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import filelock
 
@@ -51,8 +52,12 @@ class Attempt:
         log: Path,
         timeout: float | None,
         on_exit: Callable[[], object],
+        **where: Any,
     ) -> Attempt:
-        """Start `clearwell run` with these arguments. What it prints is added to `log`."""
+        """Start `clearwell run` with these arguments. What it prints is added to `log`.
+
+        `where` may give the process its `cwd` and its `env`.
+        """
         attempt = cls(mailbox, time.time(), timeout)
         attempt.discard()
         mailbox.path.mkdir(parents=True, exist_ok=True)
@@ -66,6 +71,7 @@ class Attempt:
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
+                **where,
             )
 
         def wait() -> None:

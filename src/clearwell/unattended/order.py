@@ -23,6 +23,8 @@ class Order(msgspec.Struct, frozen=True, kw_only=True):
     """The variables that came by API."""
     partial: str | None = None
     resend: bool = False
+    leave_loads: bool = False
+    """Make the tables only. It counts as success, and the next attempt loads them."""
 
 
 class Worker(msgspec.Struct):

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
+from typing import Any
 
 from clearwell import settings
 from clearwell.unattended.attempt import Attempt
@@ -37,7 +38,7 @@ class LocalPool:
         threads = ThreadPoolExecutor(min(self._workers, pipeline.operation.max_concurrent or 1024))
         try:
             started = {
-                threads.submit(_see_through, pipeline, each, closed): each for each in orders
+                threads.submit(self.carry_out, pipeline, each, closed): each for each in orders
             }
             for future in as_completed(started):
                 yield started[future], future.result()
@@ -45,18 +46,28 @@ class LocalPool:
             closed.set()
             threads.shutdown(cancel_futures=True)
 
+    def carry_out(self, pipeline: Description, order: Order, closed: threading.Event) -> Outcome:
+        """One order's last outcome. It is called in a thread, and ends soon once `closed`."""
+        log = log_path(settings.home(), pipeline.name, order.run_id)
+        return see_through(pipeline, order, closed, log)
 
-def _see_through(pipeline: Description, order: Order, closed: threading.Event) -> Outcome:
-    outcome = _attempt(pipeline, order, closed)
+
+def see_through(
+    pipeline: Description, order: Order, closed: threading.Event, log: Path, **where: Any
+) -> Outcome:
+    """Make a run, with its retries. `where` is as for `Attempt.start`."""
+    outcome = _attempt(pipeline, order, closed, log, where)
     for _ in range(pipeline.operation.retries):
         if not (outcome.error and outcome.retryable) or closed.wait(pipeline.operation.retry_delay):
             break
-        outcome = _attempt(pipeline, order, closed)
+        outcome = _attempt(pipeline, order, closed, log, where)
     return outcome
 
 
-def _attempt(pipeline: Description, order: Order, closed: threading.Event) -> Outcome:
-    log, ended = log_path(settings.home(), pipeline.name, order.run_id), threading.Event()
+def _attempt(
+    pipeline: Description, order: Order, closed: threading.Event, log: Path, where: dict[str, Any]
+) -> Outcome:
+    ended = threading.Event()
     with tempfile.TemporaryDirectory() as folder:
         attempt = Attempt.start(
             Mailbox(Path(folder, "attempt")),
@@ -65,6 +76,7 @@ def _attempt(pipeline: Description, order: Order, closed: threading.Event) -> Ou
             log,
             pipeline.operation.timeout,
             ended.set,
+            **where,
         )
         while not (outcome := attempt.poll()):
             if closed.is_set():

@@ -22,6 +22,9 @@ from clearwell.runs.storage.sealed import Seal
 
 log = logging.getLogger(__name__)
 
+LEDGER_VARIABLE = "CLEARWELL_LEDGER"
+"""Names a ledger of this process's own, so that a cluster's workers share no SQLite file."""
+
 _SECONDS_BETWEEN_LISTINGS = 5
 
 
@@ -34,7 +37,8 @@ class Store:
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
         self.home = settings.home(home)
         self.root = self.home / "runs"
-        self.ledger = Ledger(self.root / "ledger.sqlite", self._manifests)
+        ledger = Path(os.environ.get(LEDGER_VARIABLE) or self.root / "ledger.sqlite")
+        self.ledger = Ledger(ledger, self._manifests)
         self.seal = Seal(self.root / "seal.key")
         if (url := settings.bucket_url(home)) and not (self.root / MARKER).exists():
             self._make_private(self.home.parent, self.home, self.root)
@@ -72,6 +76,13 @@ class Store:
         if self._mirror and self._mirror.update(path):
             self._index(path)
         return RunFolder(path) if (path / MANIFEST).exists() else None
+
+    def index(self, pipeline: str, run_id: str) -> None:
+        """Bring into the ledger a run that a process with another ledger has worked on."""
+        path = self.path_of(pipeline, run_id)
+        if self._mirror:
+            self._mirror.update(path)
+        self._index(path)
 
     def find(self, run_id: str | None = None, pipeline: str | None = None) -> RunFolder:
         """The latest run with this id, or of all. Raises `StoreError` with what there is."""
