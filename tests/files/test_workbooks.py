@@ -170,3 +170,9 @@ def test_a_formula_gives_its_saved_result():
     save(Data=[["n", "twice"], [1, "=A2*2"]])
     rewrite_sheet(rb"</f><v ?(/>|></v>)", b"</f><v>2</v>")
     assert cells(read(None, "in.xlsx")) == [("n", "twice"), (1, 2)]
+
+
+def test_subtotals_leave_no_mark_on_the_types():
+    save(Data=[("id", "net"), (1, 2), (2, 3), ("Subtotal", 5), (3, 4), ("Total", 9)])
+    assert 'totals="skip"' in faults(read(None, "in.xlsx", "drop_row"))[4]
+    assert cells(read(None, "in.xlsx", totals="skip"))[1:] == [(1, 2), (2, 3), (3, 4)]

@@ -56,6 +56,7 @@ class File(Source, Target):
         names: Sequence[str] | None = None,
         skip_lines: Iterable[int] | str | None = None,
         skip_footer: int | Literal["auto"] | None = None,
+        totals: Literal["skip", "keep"] | None = None,
         pad_rows: bool = False,
         null_values: Sequence[str] | str | None = None,
         sheet: str | int | None = None,

@@ -11,6 +11,7 @@ from clearwell.errors import PhaserError
 from clearwell.model.options import listed, one_of
 
 FORMATS = ("csv", "json", "jsonl", "parquet", "excel")
+TOTALS = ("skip", "keep")
 _MOST_SKIPPED = 1_000_000
 
 
@@ -25,6 +26,7 @@ class Options:
     names: tuple[str, ...] = ()
     skip_lines: frozenset[int] | None = None
     skip_footer: int | Literal["auto"] | None = None
+    totals: Literal["skip", "keep"] | None = None
     pad_rows: bool = False
     null_values: tuple[str, ...] = ()
     sheet: str | int | None = None
@@ -59,6 +61,8 @@ class Options:
                 f"header is the header's line, counted from 1, or False, not {self.header!r}. "
                 "To give the columns names, use names=."
             )
+        if self.totals is not None:
+            one_of("totals", self.totals, TOTALS)
         if self.skip_footer not in (None, "auto") and not _is_count(self.skip_footer, 0):
             raise PhaserError(
                 f'skip_footer is a count of rows, or "auto", not {self.skip_footer!r}.'

@@ -18,7 +18,7 @@ from clearwell.model.source import Batch, Reading
 from clearwell.tables.identity import numbers
 from clearwell.tables.rejects import REJECT_COLUMNS, REJECT_TEXT, SET_APART, is_rejects
 
-OPTIONS = Options(header=True, skip_lines=frozenset(), skip_footer=0)
+OPTIONS = Options(header=True, skip_lines=frozenset(), skip_footer=0, totals="keep")
 """How such a file is read, whatever the options of the file that its rows came from."""
 
 _NO_CELLS = f"has no cells: fill them in from {REJECT_TEXT}, or delete the row"

@@ -21,6 +21,7 @@ class Pool:
 
     def __init__(self, leader: CsvFile, options: Options) -> None:
         self._leader = leader
+        self._options = options
         self._open = (
             leader.dialect.layout.header == leader.dialect.head_lines == 1
             and leader.head.endswith(b"\n")
@@ -43,7 +44,10 @@ class Pool:
         if not (self._open and part.is_small and content.startswith(self._leader.head)):
             return False
         body = content[len(self._leader.head) :]
-        body += b"" if body.endswith(b"\n") else b"\n"
+        if not body.endswith(b"\n"):
+            if self._may_be_cut(body):
+                return False
+            body += b"\n"
         if not self._has_plain_ends(body):
             return False
         self._parts.append(part)
@@ -75,7 +79,18 @@ class Pool:
 
     def _all_data(self, rows: pl.DataFrame) -> bool:
         misfits = self._leader.misfits(rows).values()
-        return empty_rows(rows) is None and all(rows.filter(each).is_empty() for each in misfits)
+        totals = layout.Totals(self._leader.dialect.layout, self._options)
+        return (
+            empty_rows(rows) is None
+            and all(rows.filter(each).is_empty() for each in misfits)
+            and not (totals.among(self._leader.own_columns(rows)) or totals.notes())
+        )
+
+    def _may_be_cut(self, body: bytes) -> bool:
+        lines = body.decode(errors="replace").split("\n")[-layout.CUT_ROWS :]
+        mark = self._leader.dialect.delimiter
+        *others, last = (line.rpartition(mark)[2].strip('" \r') for line in lines)
+        return layout.looks_cut(last, others)
 
     def _has_plain_ends(self, body: bytes) -> bool:
         """Whether the first row cannot be units, nor the last a footer."""

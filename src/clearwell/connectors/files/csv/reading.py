@@ -43,6 +43,8 @@ class CsvFile:
         self.parser = Parser(part.origin, self.dialect, pad_rows=options.pad_rows)
         self._blocks = chain(_after(top, len(self.head)), blocks)
         self._notes = list(self.dialect.layout.notes)
+        self._totals = layout.Totals(self.dialect.layout, options)
+        self._count = 0
 
     def batches(self, reading: Reading) -> Iterator[Batch]:
         """The rows. A block waits until enough records follow it to show that it has no footer."""
@@ -53,18 +55,19 @@ class CsvFile:
             following = next(self._blocks, None)
             held.append(self._data(self.parser.parse(block, last=following is None)))
             while sum(each.count for each in held[1:]) >= waiting:
-                yield self._batch(held.pop(0))
+                yield self._batch(self._without_totals(held.pop(0)))
             held = [each for each in held[:-1] if each.count] + held[-1:]
             if following is None:
                 break
             block = following
-        yield self._batch(self._without_footer(reduce(add, held), waiting, block))
+        last = self._without_footer(reduce(add, held), waiting, block)
+        yield self._batch(self._without_totals(last, but_last=self._options.skip_footer == 0))
         reading.skipped += self.parser.empty
         if padded := self.parser.padded:
             self._notes.append(f"padded {plural(padded, 'short row')}")
         if trimmed := self.parser.trimmed:
             self._notes.append(f"cut empty cells off {plural(trimmed, 'long row')}")
-        reading.notes += self._notes
+        reading.notes += self._notes + self._totals.notes()
 
     def batch_of(
         self,
@@ -75,12 +78,16 @@ class CsvFile:
     ) -> Batch:
         """A batch of the table's own columns, under their names. `parsed` gave just these rows."""
         found = self.dialect.layout
-        named = rows[:, found.margin : found.reach]
+        named = self.own_columns(rows)
         named.columns = found.names
         if parsed is None or named.width < self.dialect.width:
             return Batch(named, origin, lines)
         notation = msgspec.structs.replace(parsed.notation, names=tuple(found.names))
         return Batch(named, origin, lines, parsed_from=Verbatim(named, parsed.text, notation))
+
+    def own_columns(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Parsed rows, without the empty columns at their sides."""
+        return rows[:, self.dialect.layout.margin : self.dialect.layout.reach]
 
     def misfits(self, rows: pl.DataFrame) -> dict[str, pl.Expr]:
         """Conditions under which a parsed row is a fault after all, by message."""
@@ -89,7 +96,7 @@ class CsvFile:
         if spare := [*range(found.margin), *range(found.reach, self.dialect.width)]:
             message = "has a value in a column with no header. Name every column with names="
             misfits[message] = pl.any_horizontal(cells(spare).str.strip_chars() != "")
-        if len(found.names) > 1 and found.header and self._options.skip_lines is None:
+        if len(found.names) > 1 and found.header and self._options.skip_lines != frozenset():
             header = dialect.cells(self.head.splitlines()[-1].decode(), self.dialect.delimiter)
             if len(header) >= found.reach and (rows[:, found.margin] == header[found.margin]).any():
                 same = [
@@ -106,6 +113,7 @@ class CsvFile:
         assert batch.faults is not None
         rows = batch.rows.with_columns(batch.lines.alias(LINE))
         records = _Records(rows, batch.faults, self.dialect.delimiter, batch.verbatim)
+        self._count += records.count
         if self._options.skip_lines:
             records = records.without(list(self._options.skip_lines))
         faults = dict(self.dialect.layout.faults)
@@ -113,12 +121,25 @@ class CsvFile:
             faults |= dict.fromkeys(rows.filter(condition)[LINE], message)
         return records.faulted(faults)
 
+    def _without_totals(self, records: _Records, *, but_last: bool = False) -> _Records:
+        rows = records.rows[:-1] if but_last else records.rows
+        lines = rows[LINE].gather(self._totals.among(self.own_columns(rows))).to_list()
+        if self._options.totals == "skip":
+            return records.without(lines)
+        return records.faulted(dict.fromkeys(lines, layout.SUBTOTAL))
+
     def _without_footer(self, records: _Records, count: int, last_block: bytes) -> _Records:
         faulted = self.dialect.layout.faults
         last = [each for each in records.last(count).as_text() if each.line not in faulted]
         footer = layout.footer(last, self.dialect.layout, self._options)
         if last and last_block[-1:] not in b"\r\n":
             self._refuse_if_cut(records, last[-1], footer, last_block)
+        if self._options.skip_footer != 0 and self._count < self.dialect.layout.stated_rows:
+            raise SourceError(
+                f"{self._origin} is cut short: it has {plural(self._count, 'row')}, and says above "
+                f"its header that it has {self.dialect.layout.stated_rows:,}. Fetch it again, or "
+                "pass skip_footer=0 if it is whole."
+            )
         if footer.note:
             self._notes.append(footer.note)
         if footer.fault is None:
@@ -151,6 +172,17 @@ class CsvFile:
                     if footer.lines and footer.fault
                     else ""
                 )
+            )
+        is_open = fault is None and not footer.lines and not ending.endswith('"')
+        if (
+            is_open
+            and self._options.skip_footer != 0
+            and _last_cell_looks_cut(self.own_columns(records.rows))
+        ):
+            raise SourceError(
+                f"{self._origin} seems cut short: its last line, {self.parser.line - 1}, has no "
+                f"line break, and ends with {ending[-40:]!r}, unlike the rows above. Fetch it "
+                "again, or pass skip_footer=0 if it is whole."
             )
 
     def _batch(self, records: _Records) -> Batch:
@@ -224,6 +256,11 @@ class _Records:
             for line, value, _ in self.faults.iter_rows()
         ]
         return sorted(each for each in records if any(each.cells))
+
+
+def _last_cell_looks_cut(rows: pl.DataFrame) -> bool:
+    *others, last = rows[-layout.CUT_ROWS :, -1].str.strip_chars().fill_null("")
+    return layout.looks_cut(last, others)
 
 
 def _top(blocks: Iterator[bytes], count: int) -> tuple[list[bytes], list[bytes]]:

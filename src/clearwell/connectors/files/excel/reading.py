@@ -80,6 +80,25 @@ def _batches(every: list[Row], origin: str, options: Options, reading: Reading) 
     if footer.fault:
         faults += [(line, cells, footer.fault) for line, cells in rows[end:]]
     del rows[end:]
+    frame, totals = _frame(rows, found), layout.Totals(found, options)
+    if places := set(totals.among(frame[:-1] if options.skip_footer == 0 else frame)):
+        if options.totals != "skip":
+            faults += [(*rows[at], layout.SUBTOTAL) for at in places]
+        rows = [row for at, row in enumerate(rows) if at not in places]
+        frame = _frame(rows, found)  # a total's label has no say in its column's type
+    lines = pl.Series([line for line, _ in rows], dtype=pl.Int64)
+    texts = [(line, ",".join(_record((line, cells)).cells), why) for line, cells, why in faults]
+    texts.sort()
+    reading.skipped += empty
+    reading.notes += [*found.notes, *filter(None, [footer.note]), *totals.notes()]
+    start = 0
+    for batch in slices(frame):
+        bad = None if start else pl.DataFrame(texts, schema=FAULT_SCHEMA, orient="row")
+        yield Batch(batch, origin, lines.slice(start, batch.height), bad)
+        start += batch.height
+
+
+def _frame(rows: list[Row], found: layout.Layout) -> pl.DataFrame:
     columns: list[Sequence[Any]] = list(zip(*(cells for _, cells in rows), strict=True))
     # All the sheet is at hand, so a value far down makes its nameless column one of the table's.
     extra = {
@@ -89,19 +108,10 @@ def _batches(every: list[Row], origin: str, options: Options, reading: Reading) 
     }
     places = {name: at for at, name in enumerate(found.names, found.margin)}
     places |= {name + "_2" * (name in places): at for name, at in extra.items()}
-    frame = pl.DataFrame(
+    return pl.DataFrame(
         _series(name, list(columns[at]) if at < len(columns) else [None] * len(rows))
         for name, at in places.items()
     )
-    lines = pl.Series([line for line, _ in rows], dtype=pl.Int64)
-    texts = [(line, ",".join(_record((line, cells)).cells), why) for line, cells, why in faults]
-    reading.skipped += empty
-    reading.notes += [*found.notes, *filter(None, [footer.note])]
-    start = 0
-    for batch in slices(frame):
-        bad = None if start else pl.DataFrame(texts, schema=FAULT_SCHEMA, orient="row")
-        yield Batch(batch, origin, lines.slice(start, batch.height), bad)
-        start += batch.height
 
 
 def _sheet(book: Any, origin: str, wanted: str | int | None) -> Any:

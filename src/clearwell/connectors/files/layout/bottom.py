@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from clearwell.connectors.files.layout.records import (
     MISSING,
+    TOTAL,
     Record,
     cell_at,
     glimpse,
@@ -19,11 +20,7 @@ from clearwell.connectors.files.layout.top import Layout
 from clearwell.connectors.files.options import Options
 
 _FOOT_RECORDS = 50
-_TOTAL = re.compile(
-    r"(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|suma|(?:ins)?gesamt(?:summe|ergebnis)?|"
-    r"合计|合計|итого|average)(?: general| général| \(.*\))? ?:?",
-    re.I,
-)
+_TOTALS = "a row of totals"
 _WHOLE = re.compile(r"(?:all|overall)\b", re.I)
 
 
@@ -47,7 +44,7 @@ def may_end_table(cells: Sequence[str]) -> bool:
     return (
         not cells[0]
         or not any(cells[1:])
-        or _TOTAL.search(cells[0]) is not None
+        or TOTAL.search(cells[0]) is not None
         or _WHOLE.match(cells[0]) is not None
         or cells[0].endswith(":")
     )
@@ -59,9 +56,11 @@ def footer(records: Sequence[Record], layout: Layout, options: Options) -> Foote
         return _skipped(records[max(len(records) - count, 0) :])
     end, kinds = len(records), set()
     while end > 1 and (kind := _afterword(records[end - 1], records[: end - 1], layout)):
+        if kind == _TOTALS and options.totals == "keep":
+            break
         kinds.add(kind)
         end -= 1
-    if count == "auto":
+    if count == "auto" or (options.totals == "skip" and kinds == {_TOTALS}):
         return _skipped(records[end:])
     lines = [each.line for each in records[end:]]
     return Footer(
@@ -99,15 +98,15 @@ def _afterword(record: Record, before: Sequence[Record], layout: Layout) -> str 
         not cell and all(cell_at(each, at) for each in data) for at, cell in enumerate(record.cells)
     )
     first, last = label.split()[0], label.split()[-1]
-    qualified = _TOTAL.fullmatch(first) or _TOTAL.fullmatch(last)
-    if others and data and (_TOTAL.fullmatch(label) or (lacking and qualified)):
+    qualified = TOTAL.fullmatch(first) or TOTAL.fullmatch(last)
+    if others and data and (TOTAL.fullmatch(label) or (lacking and qualified)):
         is_category = any(cell_at(each, at) == label for each in data)
         sums = all(is_figure(cell) or MISSING.fullmatch(cell) for cell in others)
-        return "a row of totals" if sums and not is_category else None
+        return _TOTALS if sums and not is_category else None
     if others and (qualified or _WHOLE.match(label)):  # such as `All regions`: its sums decide
         record = Record(record.line, [*record.cells[:at], "", *record.cells[at + 1 :]])
-        return "a row of totals" if _adds_up(record, data, layout, most=1.001) else None
-    return "a row of totals" if _adds_up(record, data, layout) else None
+        return _TOTALS if _adds_up(record, data, layout, most=1.001) else None
+    return _TOTALS if _adds_up(record, data, layout) else None
 
 
 def _adds_up(record: Record, data: Sequence[Record], layout: Layout, most: float = inf) -> bool:

@@ -10,6 +10,12 @@ from clearwell.wording import shortened
 # Only a look: it tells numbers, dates and times from words, and never decides a value.
 _FIGURE = re.compile(r"[-+(\u2212]?[$€£]? ?[.,]?\d[\d.,\s:/T'+\-eE]*[%)Z€]?")
 MISSING = re.compile(r"[-.*?x_]*|n\.?/?a\.?|null|none|nan|missing|unknown|#.*", re.I)
+TOTAL = re.compile(
+    r"(?:grand |sub[- ]?|sous-)?(?:totals?|totale|totaal|sum|(?:zwischen)?summe|suma|ergebnis|"
+    r"(?:ins)?gesamt(?:summe|ergebnis)?|[合小][计計]|итого|average)"
+    r"(?: general| général| \(.*\))? ?:?",
+    re.I,
+)
 _NOTE = re.compile(
     r"[*#©†]|[-_=]{3}|\(?\d+ (?:rows?|records?)\b|(?:sources?|notes?|fuente|quelle|fonte|stand) ?:|"
     r"(?:copyright|generated|exported|printed|end of|total|last updated)\b.",

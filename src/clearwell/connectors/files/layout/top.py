@@ -27,6 +27,16 @@ HEAD_RECORDS = 200
 _DETAIL_RECORDS = 30
 _DATE = re.compile(r"\d[-/:]\d|\d\.\d\d?\.\d")
 _YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
+_COUNT = re.compile(
+    r"#? ?(?:total |number of )?(?:rows|records|(?:row|record)[ _]?count) ?[:= ] ?"
+    r"([0-9]{1,9}|[0-9]{1,3}(?:[,. ][0-9]{3}){1,3})",
+    re.I,
+)
+_USUAL_NAME = re.compile(
+    r"(?:.*[\W_])?(?:id|name|date|code|type|title|description|category|status|city|country|state|"
+    r"address|e-?mail|phone|value|notes?|comments?)s?",
+    re.I,
+)
 _UNIT = re.compile(
     r"[(\[].*[)\]]|in .+|.{0,3}[%°$€£].{0,3}|[kmc]?(?:g|m[23²³]?|l|s|wh?)(?:/\w{1,3})?|"
     r"eur|usd|gbp|chf|units?|pcs|count|number|percent|years|days|hours|tonnes|y{4}-mm-dd",
@@ -48,6 +58,8 @@ class Layout:
     faults: dict[int, str] = field(default_factory=dict)
     """The lines under the header that are not data, each with its message."""
     notes: list[str] = field(default_factory=list)
+    stated_rows: int = 0
+    """How many rows the details above the header say that there are."""
 
     @property
     def reach(self) -> int:
@@ -74,6 +86,7 @@ def settle(origin: str, records: Sequence[Record], options: Options) -> Layout:
     layout = Layout(header.line, names, margin, _figure_columns(body))
     if at:
         titles = _lines(range(records[0].line, header.line))
+        layout.stated_rows = _stated_rows(records[:at])
         layout.notes.append(f"skipped {titles} above the header: {glimpse(records[0])}")
     if options.skip_lines:
         layout.notes.append(f"skipped {_lines(options.skip_lines)}, as told")
@@ -84,6 +97,11 @@ def settle(origin: str, records: Sequence[Record], options: Options) -> Layout:
     if header.line and options.skip_lines is None:
         layout.faults = _under_header(body, layout)
     return layout
+
+
+def _stated_rows(titles: Sequence[Record]) -> int:
+    counts = (_COUNT.fullmatch(" ".join(each.filled)) for each in titles)
+    return next((int(re.sub(r"\D", "", each[1])) for each in counts if each), 0)
 
 
 def _header_at(origin: str, records: Sequence[Record], given: int | bool | None) -> int:
@@ -101,7 +119,11 @@ def _header_at(origin: str, records: Sequence[Record], given: int | bool | None)
     if at in (0, len(records)):
         return 0
     candidate, body = records[at], records[at + 1 :]
-    if not _may_be_header(candidate, body[0] if body else candidate):
+    # Only a row with as many cells as the rows below can be their header.
+    padded = len(titles[-1].cells) >= candidate.reach and not _is_remark(titles[-1])
+    if not _may_be_header(candidate, body[0] if body else candidate) or (
+        padded and _is_like_rows(candidate, body)
+    ):
         # The data starts here, so its header is sparse: the first row that leaves the margin.
         wide = (at for at, each in enumerate(titles) if each.reach > 1 and not is_note(each))
         return next(wide, 0)
@@ -109,16 +131,44 @@ def _header_at(origin: str, records: Sequence[Record], given: int | bool | None)
         return 0
     title = titles[-1]
     plain = all(len(each.filled) == 1 or _is_remark(each) for each in titles)
+    is_phrase = plain and len(title.filled[0].split()) > 1 and (at > 1 or len(candidate.filled) > 2)
     if (
         candidate.line > title.line + 1
         or _is_remark(title)
-        or _figure_columns(body)
-        or (plain and len(title.filled[0].split()) > 1 and (at > 1 or len(candidate.filled) > 2))
+        or _names_columns(candidate, body)
+        or (is_phrase and (at > 1 or not padded))
     ):
         return at
     if len(records[0].cells) >= candidate.reach and len(records[0].filled[0].split()) == 1:
         return 0  # a header with blank names
     raise _two_headers(origin, candidate, records[0])
+
+
+def _is_like_rows(record: Record, body: Sequence[Record]) -> bool:
+    """Whether a row without figures shows that it is data all the same."""
+    figures = _figure_columns(body)
+    over = [cell_at(record, at) for at in figures]
+    if any(not MISSING.fullmatch(cell) for cell in over):
+        return False
+    rows = [each for each in body if each.cells != record.cells]  # a header may be repeated
+    recurs = any(
+        cell and any(cell_at(each, at) == cell for each in rows)
+        for at, cell in enumerate(record.cells)
+    )
+    return recurs or any(over) or any(re.search(r"\w@\w|://", cell) for cell in record.cells)
+
+
+def _names_columns(record: Record, body: Sequence[Record]) -> bool:
+    """Whether it has words over figures, or the words or the case that names have."""
+    if any(cell_at(record, at) for at in _figure_columns(body)):
+        return True
+    if any(map(_USUAL_NAME.fullmatch, record.filled)):
+        return True
+    rows = [" ".join(each.filled) for each in body[:20]]
+    return any(
+        case(" ".join(record.filled)) and not any(map(case, rows))
+        for case in (str.islower, str.isupper)
+    )
 
 
 def _past_details(origin: str, records: Sequence[Record]) -> int:

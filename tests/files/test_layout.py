@@ -1,0 +1,146 @@
+"""Subtotals, sparse headers and cut files: what must be caught, and what must be left alone."""
+
+import random
+
+import pytest
+from support.files import cells, faults, lines, read, refusal
+from support.running import write
+
+GROUPS = "region,item,net\nNorth,a,10\nNorth,b,20.5\n{}\nSouth,c,7\n{}\nWest,d,1\nWest,e,2\n"
+
+
+@pytest.mark.parametrize(
+    "totals",
+    [
+        ("Subtotal,,30.5", "Subtotal,,7"),
+        ("North Total,,30.5", "South Total,,7"),
+        ("Total North,,31", "Total South,,7"),
+        (",Total:,30.5", ",Total:,7"),
+        ("North,Total,30.5", "South,Total,7"),
+        ("North,Sub-total,$30.50", "South,Sub-total,$7.00"),
+        ("Zwischensumme,2 items,30.5", "Summe,,37.5"),
+        (",,30.5", ",,7"),
+    ],
+    ids=lambda totals: totals[0],
+)
+def test_a_subtotal_is_never_data(totals):
+    content = GROUPS.format(*totals)
+    run = read(content, policy="drop_row")
+    assert lines(run) == [2, 3, 5, 7, 8]
+    assert all('totals="skip"' in each for each in faults(run).values())
+    run = read(content, totals="skip")
+    assert lines(run) == [2, 3, 5, 7, 8]
+    assert "skipped 2 rows of totals" in run.summary()
+    assert len(lines(read(content, totals="keep"))) == 7
+
+
+def test_totals_are_found_above_their_rows_at_any_level_and_with_decimal_commas():
+    assert lines(read("land,n\nTotal,42\nNorth,10\nSouth,32\n", totals="skip")) == [3, 4]
+    content = "ort;n\na;1.000,5\nb;2\nSumme A;1.002,5\nc;3\nSumme B;3\nSumme AB;1.005,5\nd;1\n"
+    assert lines(read(content, totals="skip")) == [2, 3, 5, 8]
+
+
+def test_a_long_report_loses_just_its_totals(any_batch_size):
+    rows = ["id,item,net"]
+    for group in range(30):
+        rows += [f"{group},a{group},{group}", f"{group},b{group},5", f"Total {group},,{group + 5}"]
+    content = "\n".join([*rows, "Grand total,,585", "Source: the shop", ""])
+    for footer in (1, 2, "auto"):
+        table = read(content, totals="skip", skip_footer=footer).table()
+        assert table["net"].cast(int).sum() == 585
+
+
+def test_subtotals_are_found_in_each_of_many_small_files():
+    for name in "abcdefghi":
+        write(f"in/{name}.csv", GROUPS.format("x,y,1", "Total,,38.5" if name == "e" else "x,z,2"))
+    assert list(faults(read(None, "in", "drop_row"))) == [6]
+
+
+def test_total_as_a_category_is_data_and_the_summary_says_so():
+    rows = [f"{year},Men,{year}\n{year},Women,7\n{year},Total,{year + 7}\n" for year in (1, 2, 3)]
+    run = read(content := "year,sex,n\n" + "".join(rows))
+    assert len(lines(run)) == 9
+    assert "read 'Total' as a category of 'sex'" in run.summary()
+    assert len(lines(read(content, totals="skip"))) == 6
+
+
+@pytest.mark.parametrize("count", [40, 2000])
+def test_firms_called_total_and_rows_with_gaps_are_data(count):
+    pick = random.Random(count).choice
+    firms, towns = ["Total", "Shell", "Total Wine", "Dim Sum", "BP", ""], ["Rome", "Pau", ""]
+    rows = [f"{pick(firms)},{pick(towns)},{pick([1, 2, 3])}\n" for _ in range(count)]
+    assert len(lines(read("firm,town,n\n" + "".join(rows) + "BP,Pau,1\n"))) == count + 1
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Full name,,\nAnn Li,Rome,red\nBo Ng,Rome,blue\n",
+        "Full name,,\nAnn Li,ann@example.org,red\nBo Ng,bo@example.org,blue\n",
+        "who,,\nAnn,n/a,x\nBo,1,y\nCy,2,z\n",
+        "who,,,\nAnn,,red,x\nBo,1,blue,y\nCy,2,green,z\n",
+        "who,where,,\nAnn,Rome,-,x\nBo,Pau,1,y\n",
+    ],
+)
+def test_a_mostly_blank_header_is_not_a_title(content):
+    assert lines(read(content))[0] == 2
+
+
+def test_a_title_or_a_blank_header_over_text_is_asked_about_unless_the_names_tell():
+    rows = "Ann,Rome,Red\nBo,Pau,Blue\n"
+    assert "Pass header=2 or header=1" in refusal("Full name,,\n" + rows)
+    for names in ("Name,Place,Colour", "who,where,colour"):
+        assert cells(read(f"Our people,,\n{names}\n{rows}"))[0] == tuple(names.split(","))
+
+
+def table(last_cells):
+    return "id,last\n" + "\n".join(f"{at},{cell}" for at, cell in enumerate(last_cells))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        [f"2024-01-{day}" for day in range(10, 15)],
+        [f"2024-01-31 10:{minute}:00" for minute in range(10, 15)],
+        [f"{n * 1.25:.2f}" for n in range(12)],
+        [f"{n * 7919 % 99991:05}" for n in range(40)],
+        ["shipped", "open"] * 20,
+    ],
+    ids=lambda column: column[-1],
+)
+def test_a_cut_inside_the_last_cell_is_known_by_the_other_rows(column):
+    assert len(lines(read(table(column)))) == len(column)
+    for lost in (1, 2, 3):
+        cut = table(column)[:-lost]
+        assert "cut short" in refusal(cut)
+    assert len(lines(read(cut, skip_footer=0))) == len(lines(read(cut + "\n"))) == len(column)
+    for name in "ab":
+        write(f"in/{name}.csv", cut if name == "b" else table(column))
+    assert "b.csv seems cut short" in refusal(None, "in")
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        ["12.50", "3.25", "7.99", "5"],
+        [str(n / 4) for n in range(41)],
+        [str(n) for n in range(1040, 998, -1)],
+        ["2024-9-28", "2024-9-29", "2024-10-30", "2024-11-1"],
+        ["Ann", "Anna", "Bo", "An"],
+        ["a", "b", "c", ""],
+    ],
+    ids=lambda column: column[0],
+)
+def test_a_whole_file_needs_no_last_line_break(column):
+    assert len(lines(read(table(column)))) == len(column)
+
+
+def test_a_stated_count_of_rows_is_held_to():
+    content = "Records:,3\n\nid,name\n1,Ann\n2,Bo\n"
+    assert "it has 2 rows, and says above its header that it has 3" in refusal(content)
+    assert len(lines(read(content + "3,Cy\n"))) == 3
+
+
+def test_a_repeated_header_is_found_whatever_other_lines_are_skipped():
+    run = read("a,b\nkg,kg\n1,2\na,b\n3,4\n", policy="drop_row", skip_lines="2")
+    assert list(faults(run)) == [4]
