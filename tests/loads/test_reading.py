@@ -83,9 +83,41 @@ def test_sqlite_cells_that_are_not_of_their_declared_type_are_kept(sqlite):
     ]
 
 
-@pytest.mark.parametrize("value", ["'NaN'::numeric", "'infinity'::timestamp", "'infinity'::date"])
+@pytest.mark.parametrize(
+    "value",
+    ["'NaN'::numeric", "'infinity'::timestamp", "'-infinity'::date", "'24:00:00'::time"],
+)
 def test_a_postgres_value_that_no_column_holds_is_an_error(postgres, value):
-    assert fail(Query(postgres.url, f"SELECT {value} AS v")).run.manifest.failure.stage == "source"
+    failure = fail(Query(postgres.url, f"SELECT {value} AS v"))
+    assert failure.run.manifest.failure.stage == "source"
+    assert "column 'v' has" in str(failure)
+
+
+def test_postgres_rows_are_those_that_its_driver_reads(postgres, any_batch_size):
+    values = [
+        *("n % 2 = 0", "(-n)::smallint", "n * 1000", "n * -10000000000", "(n / 4.0)::real"),
+        *("n / 7.0::float8", "repeat('é\n', n)", "decode(repeat('ff00', n), 'hex')"),
+        *("date '1999-12-25' + n * 3", "time '23:59:59.5' - n * interval '1 hour'"),
+        *("timestamp '1969-12-31' + n * interval '1.000001 s'", "to_timestamp(n * 1e7)"),
+        "(n / 3.0)::numeric(9, 3)",
+    ]
+    picks = (
+        f"CASE WHEN n % {at} != 1 THEN {each} END AS c{at}" for at, each in enumerate(values, 2)
+    )
+    query = f"SELECT {', '.join(picks)} FROM generate_series(0, 20) AS n"
+    assert run(Query(postgres.url, query)).table().rows() == postgres.sql(query)
+
+
+@pytest.mark.parametrize("last", [0, 3, 30_000])
+def test_a_postgres_error_after_some_rows_fails_the_run(postgres, last):
+    query = f"SELECT 1 / n AS v FROM generate_series({-last}, 5) AS n"
+    assert "division by zero" in str(fail(Query(postgres.url, query)))
+
+
+def test_a_lost_postgres_connection_may_be_tried_again(postgres):
+    end = "CASE WHEN n = 30000 THEN pg_terminate_backend(pg_backend_pid()) END"
+    failure = fail(Query(postgres.url, f"SELECT {end} AS v FROM generate_series(1, 90000) AS n"))
+    assert failure.run.manifest.failure.retryable
 
 
 CURSORS = {

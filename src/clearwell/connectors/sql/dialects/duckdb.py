@@ -15,6 +15,7 @@ import tenacity
 
 from clearwell import settings
 from clearwell.connectors.sql import parameters
+from clearwell.connectors.sql.behind import Behind
 from clearwell.connectors.sql.columns import STANDARD_TYPES, Field, Holds, Stored
 from clearwell.connectors.sql.database import (
     WAIT_SECONDS,
@@ -172,9 +173,13 @@ class DuckDB(Database):
     def copy(
         self, table: str, columns: Mapping[str, Field], rows: Iterable[pl.DataFrame], scratch: Path
     ) -> None:
-        for chunk in _gathered(map(json.as_plain_text, rows)):
+        def insert(chunk: pl.DataFrame) -> None:
             self.connection.register("_clearwell_rows", _Stream(chunk))
             self.execute(f"INSERT INTO {table} ({', '.join(columns)}) FROM _clearwell_rows")
+
+        with Behind() as behind:
+            for chunk in _gathered(map(json.as_plain_text, rows)):
+                behind.do(insert, chunk)
 
 
 class _Stream:
@@ -216,7 +221,7 @@ def _gathered(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     held = None
     for batch in batches:
         held = batch if held is None else held.vstack(batch)
-        while held.height >= _ROWS_AT_ONCE or held.estimated_size() > settings.SPOOL_BYTES:
+        while held.height >= _ROWS_AT_ONCE or held.estimated_size() > settings.SPOOL_BYTES // 2:
             yield held.head(_ROWS_AT_ONCE)
             held = held.slice(_ROWS_AT_ONCE)
     if held is not None and held.height:

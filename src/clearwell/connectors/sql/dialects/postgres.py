@@ -31,7 +31,7 @@ try:
     import psycopg
     from psycopg.copy import QueuedLibpqWriter
 
-    from clearwell.connectors.sql.dialects import postgres_copy
+    from clearwell.connectors.sql.dialects import postgres_copy, postgres_reading
 except ImportError:
     raise missing_extra("postgres", "A PostgreSQL table") from None
 
@@ -83,9 +83,7 @@ class Postgres(Database):
         return "passing" if code.startswith(_PASSING) else "other", message
 
     def read(self, sql: str, values: Parameters = None, stored: Sequence[Stored] = ()) -> Result:
-        from clearwell.connectors.sql.dialects import postgres_reading
-
-        return postgres_reading.read(self, conninfo(self.address), sql, values)
+        return postgres_reading.read(self, sql, values)
 
     def allows_name(self, name: str) -> bool:
         system = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")

@@ -17,7 +17,8 @@ TRAILER = b"\xff\xff"
 
 Array = np.ndarray[Any, Any]
 
-_EPOCH_DAYS = 10_957  # from 1970 to 2000, where PostgreSQL counts from
+EPOCH_DAYS = 10_957  # from 1970 to 2000, where PostgreSQL counts from
+DAY = 86_400_000_000  # in microseconds
 _NEGATIVE = 0x4000
 _CACHED_BYTES = 1 << 19  # filled at once, so that a pass for each column stays in the cache
 
@@ -114,9 +115,9 @@ def _parts(values: pl.Series) -> list[Array]:
         return _numeric(values.to_physical(), dtype.scale)
     physical = values.to_physical().to_numpy()
     if dtype == pl.Date:
-        return [physical - _EPOCH_DAYS]
+        return [physical - EPOCH_DAYS]
     if dtype == pl.Datetime:
-        return [physical - _EPOCH_DAYS * 86_400_000_000]
+        return [physical - EPOCH_DAYS * DAY]
     return [physical // 1000 if dtype == pl.Time else physical]
 
 

@@ -1,30 +1,27 @@
-"""Reads a PostgreSQL query through ADBC, which turns binary COPY straight into Arrow."""
+"""Reads a PostgreSQL query by binary COPY."""
 
 from __future__ import annotations
 
+import io
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
+import psycopg
 
 from clearwell import settings
 from clearwell.connectors.sql import parameters
 from clearwell.connectors.sql.database import Batches, Database, Parameters, Result
+from clearwell.connectors.sql.dialects import postgres_decoding
+from clearwell.connectors.sql.dialects.postgres_copy import HEADER
 from clearwell.connectors.sql.fitting import convert
-from clearwell.errors import SourceError, missing_extra
+from clearwell.errors import SourceError
 from clearwell.tables import names
 from clearwell.tables.json import JSON
 from clearwell.tables.values import DECIMAL_DIGITS
 
-try:
-    import adbc_driver_manager as adbc
-    import adbc_driver_postgresql
-    import psycopg
-    import pyarrow as pa
-except ImportError:
-    raise missing_extra("postgres", "Reading from PostgreSQL") from None
 
-
-def read(database: Database, conninfo: str, sql: str, values: Parameters) -> Result:
+def read(database: Database, sql: str, values: Parameters) -> Result:
     """The query's rows. Arrays come as JSON, and the database's own types as text."""
     with psycopg.ClientCursor(database.connection) as cursor:
         # COPY takes no parameters on the server, so psycopg binds them here, as for its own COPY.
@@ -37,7 +34,7 @@ def read(database: Database, conninfo: str, sql: str, values: Parameters) -> Res
     )
     query = f"SELECT {', '.join(picks)} FROM {inner} AS q ({', '.join(aliases)})"
     schema = dict(zip(names.distinct(each.name for each in described), dtypes, strict=True))
-    batches = _frames(conninfo, query, schema, database.label)
+    batches = _frames(database, query, schema)
     return Result(batches, fixed_schema=all(dtype is not None for dtype in dtypes))
 
 
@@ -54,47 +51,68 @@ def _readable(database: Database, alias: str, column: Any) -> tuple[str, pl.Data
     dtype = database.holds(known.regtype).dtype if known else None
     if dtype is None or dtype in (JSON, pl.String):
         return f"CAST({alias} AS text)", dtype or pl.String()
-    if dtype in (pl.Date, pl.Datetime):  # a subtraction fails on infinity, which would wrap around
-        return f"CASE WHEN {alias} - {alias} IS NOT NULL THEN {alias} END", dtype
     return alias, dtype
 
 
-def _frames(
-    conninfo: str, query: str, schema: dict[str, pl.DataType | None], label: str
-) -> Batches:
-    size = adbc_driver_postgresql.StatementOptions.BATCH_SIZE_HINT_BYTES.value
-    try:
-        with (
-            adbc_driver_postgresql.connect(conninfo) as server,
-            adbc.AdbcConnection(server) as connection,
-            adbc.AdbcStatement(connection) as statement,
-        ):
-            statement.set_sql_query("BEGIN READ ONLY")
-            statement.execute_update()
-            statement.set_options(**{size: str(2 * settings.BATCH_BYTES)})
-            statement.set_sql_query(query)
-            empty = True
-            with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
-                for batch in reader:
-                    empty = False
-                    frame = pl.DataFrame(batch.rename_columns(list(schema)))
-                    yield pl.DataFrame(
-                        [_typed(frame[name], dtype, label) for name, dtype in schema.items()]
-                    )
-    except (adbc.Error, pa.ArrowException, OSError) as error:
-        # As psycopg's, so that both drivers' errors are judged in one place.
-        lost = "ERROR:" not in str(error)
-        kind = psycopg.OperationalError if lost else psycopg.ProgrammingError
-        raise kind(str(error).partition("Query was:")[0]) from None
-    if empty:
-        yield pl.DataFrame(schema={name: dtype or pl.Decimal() for name, dtype in schema.items()})
+def _frames(database: Database, query: str, schema: dict[str, pl.DataType | None]) -> Batches:
+    sent = [
+        pl.String() if dtype is None or dtype == JSON or dtype.is_decimal() else dtype
+        for dtype in schema.values()
+    ]
+    connection, label = database.connection, database.label
+    with connection.transaction(force_rollback=True), connection.cursor() as cursor:
+        cursor.execute("SET TRANSACTION READ ONLY")
+        with cursor.copy(f"COPY ({query}) TO STDOUT (FORMAT binary)") as copy:
+            for content, sizes in _blocks(copy, connection.pgconn):
+                try:
+                    columns = postgres_decoding.decode(content, sizes, sent)
+                except postgres_decoding.Unholdable as error:
+                    raise SourceError(
+                        f"{label}: column {list(schema)[error.position]!r} has infinity or "
+                        "24:00:00, which is no date or time. Use NULLIF, or cast it to text, "
+                        "in a Query."
+                    ) from None
+                yield pl.DataFrame(
+                    _typed(values.alias(name), dtype, label)
+                    for values, (name, dtype) in zip(columns, schema.items(), strict=True)
+                )
+
+
+def _blocks(copy: psycopg.Copy, libpq: Any) -> Iterator[tuple[bytes, list[int]]]:
+    """Some rows' bytes, with the size of each. The last block may have none.
+
+    Rows that have arrived are taken from libpq itself, in a quarter of the time of `copy.read`.
+    """
+    arrived, most = libpq.get_copy_data, settings.BATCH_BYTES * 7 // 8
+    row = copy.read()[len(HEADER) :] or copy.read()
+    while row:
+        block = io.BytesIO()
+        write, sizes, room = block.write, [], most
+        while row and room > 0:
+            sizes.append(size := write(row))
+            room -= size
+            size, row = arrived(1)
+            if size <= 0:
+                row = _finish(libpq) if size else copy.read()
+        if not row:
+            sizes.pop()  # the trailer
+        write(postgres_decoding.PADDING)
+        yield block.getvalue(), sizes
+
+
+def _finish(libpq: Any) -> bytes:
+    """No more rows, or the error that cut them short."""
+    for result in list(iter(libpq.get_result, None)):
+        if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
+            raise psycopg.errors.error_from_result(result)
+    return b""
 
 
 def _typed(values: pl.Series, dtype: pl.DataType | None, label: str) -> pl.Series:
     if dtype == JSON:
         return values.ext.to(JSON)
     if dtype is not None and not dtype.is_decimal():
-        return values.cast(dtype)
+        return values
     if dtype is None:
         places = values.str.extract(r"\.(\d+)").str.len_bytes().max()
         dtype = pl.Decimal(DECIMAL_DIGITS, min(int(places or 0), DECIMAL_DIGITS))  # type: ignore[arg-type]
