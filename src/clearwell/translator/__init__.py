@@ -3,6 +3,9 @@
 The function's syntax tree is followed once, for all rows, given the types of the columns. Each
 operation comes from a table, with a guard for the inputs on which Polars and Python part ways. The
 rows that fail a guard are *doubted*: the caller gives them to the real function.
+
+The reader is a stack of classes, each a subclass of the one before and in a module of its own:
+`Machine`, `Operators`, `Containers`, `Expressions`, `Loops`, `Calls`, `Statements`, `RowReader`.
 """
 
 from clearwell.translator.programs import RowProgram, ValueProgram

@@ -14,7 +14,7 @@ from decimal import Decimal
 from types import FunctionType, MethodDescriptorType, MethodType, NoneType
 from typing import Any
 
-from clearwell.translator.expressions import Expressions
+from clearwell.translator.loops import Loops
 from clearwell.translator.operations.dates import UNITS
 from clearwell.translator.reductions import REDUCTIONS, extreme, iterated
 from clearwell.translator.state import Record, members
@@ -50,7 +50,7 @@ _CLOCK_METHODS = {"now", "today", "utcnow", "astimezone", "timestamp"}
 _CLASSES = (*DTYPES, Decimal, NoneType, dict, list, tuple, set, bytes)
 
 
-class Calls(Expressions):
+class Calls(Loops):
     """A call is covered only if the very function that it names is known to have no effects."""
 
     @abstractmethod

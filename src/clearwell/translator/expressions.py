@@ -1,9 +1,8 @@
-"""Reads Python's expressions, and the things that a loop can run over."""
+"""Reads Python's expressions."""
 
 from __future__ import annotations
 
 import ast
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +11,6 @@ from typing import Any
 from clearwell.translator import names
 from clearwell.translator.containers import Containers
 from clearwell.translator.graph import Condition
-from clearwell.translator.machine import Entry
 from clearwell.translator.names import Frame
 from clearwell.translator.state import Record
 from clearwell.translator.values import (
@@ -27,8 +25,6 @@ from clearwell.translator.values import (
     is_plain,
     refuse_opaque,
 )
-
-Body = Callable[[Value], Value | None]
 
 _OPERATORS = {
     ast.Add: "add",
@@ -58,7 +54,6 @@ _SYNTAX = {
     "delete": "`del` on a name",
 }
 _VIEWS = ("keys", "values", "items")
-_MOST_ITEMS = 2000
 
 
 def not_covered(node: ast.AST) -> Untranslatable:
@@ -77,8 +72,8 @@ class Expressions(Containers, ABC):
         """The result of calling `function`."""
 
     @abstractmethod
-    def iterable(self, node: ast.expr) -> Value:
-        """The value of `node`, where it is only to be looped over."""
+    def collect(self, node: ast.expr) -> Ref:
+        """`list(node)`."""
 
     def evaluate(self, node: ast.expr | None) -> Value:
         """The value of `node`, or None if there is no node."""
@@ -200,7 +195,7 @@ class Expressions(Containers, ABC):
     def _on_compare(self, node: ast.Compare) -> Value:
         def onwards(left: Value, at: int) -> Value:
             operator, operand = node.ops[at], node.comparators[at]
-            viewed = isinstance(operator, ast.In | ast.NotIn) and _view(operand)
+            viewed = isinstance(operator, ast.In | ast.NotIn) and view_of(operand)
             right = self.collect(operand) if viewed else self.evaluate(operand)
             result = self._compare(operator, left, right)
             if at + 1 == len(node.ops):
@@ -280,88 +275,8 @@ class Expressions(Containers, ABC):
                 self.store(ref, self.key(self.evaluate(key)), self.evaluate(value))
         return ref
 
-    def _on_listcomp(self, node: ast.ListComp) -> Value:
-        return self.collect(ast.GeneratorExp(node.elt, node.generators))
 
-    def _on_dictcomp(self, node: ast.DictComp) -> Value:
-        ref = self.allocate(Record(dict))
-
-        def store(pair: Value) -> None:
-            key, value = self.unpack(pair, 2)
-            self.store(ref, self.key(key), value)
-
-        self.each(ast.GeneratorExp(ast.Tuple([node.key, node.value]), node.generators), store)
-        return ref
-
-    def collect(self, node: ast.expr) -> Ref:
-        """`list(node)`."""
-        ref = self.allocate(Record(list))
-        self.each(node, functools.partial(self.append, ref))
-        return ref
-
-    def each(self, node: ast.expr, body: Body) -> None:
-        """Do `body` for each value that a loop over `node` meets."""
-        if isinstance(node, ast.GeneratorExp):
-            self._generate(node, node.generators, Frame(self.frame.function, self.frame), body)
-        elif view := _view(node):
-            holder = self.evaluate(view.value)
-            if not self.is_dict(holder):
-                raise Untranslatable(f"calls .{view.attr}() on something that is not a dict")
-            self.each_of(holder, body, view.attr)
-        else:
-            self.each_of(self.iterable(node), body)
-
-    def each_of(self, holder: Value, body: Body, view: str = "keys") -> None:
-        """Do `body` for each member of `holder`, or of this `view` of a dict."""
-        if isinstance(holder, Known) and type(holder.value) in (set, frozenset):
-            raise Untranslatable("loops over a set, whose order is not fixed")
-        entries, is_dict = self.contents(holder), self.is_dict(holder)
-        if len(entries) > _MOST_ITEMS:
-            raise Untranslatable("makes the function too long to translate")
-        start = self.state.heap[holder.address] if isinstance(holder, Ref) else None
-
-        def member(entry: Entry) -> Value | None:
-            value = entry.value
-            if isinstance(holder, Ref):
-                value = self.state.heap[holder.address].values[entry.key]
-            key = Known(entry.key)
-            views = {"keys": key, "values": value, "items": Items((key, value))}
-            return body(views[view] if is_dict else value)
-
-        for entry in entries:
-            self.spend()
-            self.branch(entry.present, functools.partial(member, entry))
-            if (
-                start
-                and isinstance(holder, Ref)
-                and not start.same_keys(self.state.heap[holder.address])
-            ):
-                raise Untranslatable("adds to or removes from what it is looping over")
-
-    def _generate(
-        self, node: ast.GeneratorExp, loops: list[ast.comprehension], frame: Frame, body: Body
-    ) -> None:
-        loop, *inner = loops
-        outer = frame.parent or frame
-
-        def onwards() -> None:
-            if inner:
-                self._generate(node, inner, frame, body)
-                return
-            value = self.evaluate(node.elt)
-            with self.inside(outer):
-                body(value)
-
-        def member(value: Value) -> None:
-            with self.inside(frame):
-                self.assign(loop.target, value)
-                wanted = self.test(ast.BoolOp(ast.And(), loop.ifs)) if loop.ifs else True
-                self.branch(wanted, onwards)
-
-        self.each(loop.iter, member)
-
-
-def _view(node: ast.expr) -> ast.Attribute | None:
+def view_of(node: ast.expr) -> ast.Attribute | None:
     """The `holder.items` of `holder.items()`, and likewise for `keys` and `values`."""
     match node:
         case ast.Call(ast.Attribute(_, name) as method, [], []) if name in _VIEWS:

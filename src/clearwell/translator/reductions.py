@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from clearwell.translator.expressions import Expressions
+from clearwell.translator.loops import Loops
 from clearwell.translator.machine import Exits
 from clearwell.translator.state import choose
 from clearwell.translator.values import Cells, Items, Known, Untranslatable, Value
@@ -16,7 +16,7 @@ from clearwell.translator.values import Cells, Items, Known, Untranslatable, Val
 _LONGEST_RANGE = 1000
 
 
-def extreme(reader: Expressions, function: Any, values: Sequence[Value]) -> Value:
+def extreme(reader: Loops, function: Any, values: Sequence[Value]) -> Value:
     """`min` or `max`, which give the first of equal values, with its own type."""
     if not values:
         reader.fail()
@@ -30,14 +30,14 @@ def extreme(reader: Expressions, function: Any, values: Sequence[Value]) -> Valu
     return best
 
 
-def _members(reader: Expressions, node: ast.expr) -> Sequence[Value]:
+def _members(reader: Loops, node: ast.expr) -> Sequence[Value]:
     values = reader.sequence(reader.collect(node))
     if values is None:
         raise Untranslatable("needs a list whose length is the same in every row")
     return values
 
 
-def _search(decisive: bool, reader: Expressions, node: ast.expr) -> Value:
+def _search(decisive: bool, reader: Loops, node: ast.expr) -> Value:
     """`any` or `all`, which stop at the first value that decides."""
 
     def loop(exits: Exits) -> Value:
@@ -52,7 +52,7 @@ def _search(decisive: bool, reader: Expressions, node: ast.expr) -> Value:
     return reader.gather(loop)
 
 
-def _sum(reader: Expressions, node: ast.expr) -> Value:
+def _sum(reader: Loops, node: ast.expr) -> Value:
     total: Value = Known(0)
     for entry in reader.entries(reader.collect(node)):
         so_far, value = total, entry.value
@@ -69,7 +69,7 @@ def _sum(reader: Expressions, node: ast.expr) -> Value:
     return total
 
 
-REDUCTIONS: dict[Any, Callable[[Expressions, ast.expr], Value]] = {
+REDUCTIONS: dict[Any, Callable[[Loops, ast.expr], Value]] = {
     any: functools.partial(_search, True),
     all: functools.partial(_search, False),
     sum: _sum,
@@ -80,7 +80,7 @@ REDUCTIONS: dict[Any, Callable[[Expressions, ast.expr], Value]] = {
 }
 
 
-def iterated(reader: Expressions, function: Any, node: ast.Call) -> Value | None:
+def iterated(reader: Loops, function: Any, node: ast.Call) -> Value | None:
     """What a loop over `range`, `enumerate` or `zip` meets. None for any other function."""
     if node.keywords and not (function is zip and [k.arg for k in node.keywords] == ["strict"]):
         return None
@@ -104,7 +104,7 @@ def _range(*bounds: int) -> tuple[int, ...] | range:
     return numbers if numbers[_LONGEST_RANGE:] else tuple(numbers)
 
 
-def _constants(reader: Expressions, node: ast.expr) -> list[Any]:
+def _constants(reader: Loops, node: ast.expr) -> list[Any]:
     found = reader.frozen(reader.collect(node))
     if not isinstance(found, Known):
         raise Untranslatable("loops over something that is not a constant list")

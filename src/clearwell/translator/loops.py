@@ -1,0 +1,105 @@
+"""Reads comprehensions, and the things that a loop can run over. Each loop is unrolled."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from abc import abstractmethod
+from collections.abc import Callable
+
+from clearwell.translator.expressions import Expressions, view_of
+from clearwell.translator.machine import Entry
+from clearwell.translator.names import Frame
+from clearwell.translator.state import Record
+from clearwell.translator.values import Items, Known, Ref, Untranslatable, Value
+
+Body = Callable[[Value], Value | None]
+
+_MOST_ITEMS = 2000
+
+
+class Loops(Expressions):
+    """A loop is covered only if the most that it can meet is known beforehand."""
+
+    @abstractmethod
+    def iterable(self, node: ast.expr) -> Value:
+        """The value of `node`, where it is only to be looped over."""
+
+    def _on_listcomp(self, node: ast.ListComp) -> Value:
+        return self.collect(ast.GeneratorExp(node.elt, node.generators))
+
+    def _on_dictcomp(self, node: ast.DictComp) -> Value:
+        ref = self.allocate(Record(dict))
+
+        def store(pair: Value) -> None:
+            key, value = self.unpack(pair, 2)
+            self.store(ref, self.key(key), value)
+
+        self.each(ast.GeneratorExp(ast.Tuple([node.key, node.value]), node.generators), store)
+        return ref
+
+    def collect(self, node: ast.expr) -> Ref:
+        ref = self.allocate(Record(list))
+        self.each(node, functools.partial(self.append, ref))
+        return ref
+
+    def each(self, node: ast.expr, body: Body) -> None:
+        """Do `body` for each value that a loop over `node` meets."""
+        if isinstance(node, ast.GeneratorExp):
+            self._generate(node, node.generators, Frame(self.frame.function, self.frame), body)
+        elif view := view_of(node):
+            holder = self.evaluate(view.value)
+            if not self.is_dict(holder):
+                raise Untranslatable(f"calls .{view.attr}() on something that is not a dict")
+            self.each_of(holder, body, view.attr)
+        else:
+            self.each_of(self.iterable(node), body)
+
+    def each_of(self, holder: Value, body: Body, view: str = "keys") -> None:
+        """Do `body` for each member of `holder`, or of this `view` of a dict."""
+        if isinstance(holder, Known) and type(holder.value) in (set, frozenset):
+            raise Untranslatable("loops over a set, whose order is not fixed")
+        entries, is_dict = self.contents(holder), self.is_dict(holder)
+        if len(entries) > _MOST_ITEMS:
+            raise Untranslatable("makes the function too long to translate")
+        start = self.state.heap[holder.address] if isinstance(holder, Ref) else None
+
+        def member(entry: Entry) -> Value | None:
+            value = entry.value
+            if isinstance(holder, Ref):
+                value = self.state.heap[holder.address].values[entry.key]
+            key = Known(entry.key)
+            views = {"keys": key, "values": value, "items": Items((key, value))}
+            return body(views[view] if is_dict else value)
+
+        for entry in entries:
+            self.spend()
+            self.branch(entry.present, functools.partial(member, entry))
+            if (
+                start
+                and isinstance(holder, Ref)
+                and not start.same_keys(self.state.heap[holder.address])
+            ):
+                raise Untranslatable("adds to or removes from what it is looping over")
+
+    def _generate(
+        self, node: ast.GeneratorExp, loops: list[ast.comprehension], frame: Frame, body: Body
+    ) -> None:
+        loop, *inner = loops
+        outer = frame.parent or frame
+
+        def onwards() -> None:
+            if inner:
+                self._generate(node, inner, frame, body)
+                return
+            value = self.evaluate(node.elt)
+            with self.inside(outer):
+                body(value)
+
+        def member(value: Value) -> None:
+            with self.inside(frame):
+                self.assign(loop.target, value)
+                wanted = self.test(ast.BoolOp(ast.And(), loop.ifs)) if loop.ifs else True
+                self.branch(wanted, onwards)
+
+        self.each(loop.iter, member)
