@@ -61,6 +61,11 @@ def test_json_is_expanded_and_projected_and_bad_json_is_a_row_error():
     ]
 
 
+def test_expanded_json_keeps_every_digit():
+    result = run([{"body": '{"rate": 0.12345678901234567890123}'}], ExpandJsonField("body"))
+    assert result.table().rows() == [('{"rate":0.12345678901234567890123}',)]
+
+
 def test_a_switch_takes_transformers_that_return_or_yield():
     class Upper(Transformer):
         async def transform_record(self, record):

@@ -12,6 +12,7 @@ from clearwell.model.options import listed, named_options
 from clearwell.model.user_code.awaiting import resolved
 from clearwell.records.values import Normalization, all_values, query, value_of
 from clearwell.steps.transformer import Transformer, awaitable
+from clearwell.tables import json
 from clearwell.tables.values import Row, value_text
 
 
@@ -30,7 +31,7 @@ class ExpandJsonField(Transformer):
             holder = holder.get(key) if isinstance(holder, dict) else None
         if isinstance(holder, dict) and isinstance(text := holder.get(self.path[-1]), str):
             try:
-                holder[self.path[-1]] = msgspec.json.decode(text)
+                holder[self.path[-1]] = json.loads(text)
             except msgspec.DecodeError as error:
                 raise DataException(
                     f"is not JSON: {error}", column=self.path[0], value=text
