@@ -242,6 +242,12 @@ def test_a_mistake_in_a_definition_gives_the_nearest_name(define, hint):
         define()
 
 
+@pytest.mark.parametrize("count", [-1, "5", 2.5])
+def test_keep_runs_is_a_count(count):
+    with pytest.raises(cw.PhaserError, match="keep_runs is a whole number from 0 up"):
+        cw.Pipeline(keep_runs=count)
+
+
 def test_an_unknown_column_in_a_later_phase_is_found_before_any_step_runs():
     calls = []
     phases = [cw.Phase("a", [cw.filter_rows(calls.append)]), cw.Phase("b", [cw.sort_by("notes")])]

@@ -17,8 +17,8 @@ from clearwell.errors import DataException, PhaserError
 from clearwell.model.column import Cast, Column, OtherConvention, Rule
 from clearwell.model.options import named_options
 from clearwell.tables.values import to_series, to_text, to_values
+from clearwell.tables.words import NULL_MARKERS
 
-NULL_MARKERS = ("", "NULL", "None")
 _SAMPLED = 16
 _REMEMBERED = 32
 

@@ -17,9 +17,9 @@ from clearwell.columns.notation import POINT, Notation, places
 from clearwell.columns.numbers import DecimalColumn, FloatColumn, IntColumn
 from clearwell.columns.spelling import spelling
 from clearwell.columns.temporal import DateColumn, DateTimeColumn, TimeColumn
-from clearwell.columns.typed import NULL_MARKERS
 from clearwell.model.column import Column, OtherConvention
 from clearwell.tables.values import DECIMAL_DIGITS
+from clearwell.tables.words import NULL_MARKERS
 
 TEXT = pl.col("text")
 _FLOAT_DIGITS = 15  # a float holds any number of this many digits

@@ -106,6 +106,11 @@ def size_of(batch: pl.DataFrame) -> int:
     return int(batch.estimated_size()) + texts * batch.height * _VIEW_BYTES
 
 
+def detached(rows: pl.DataFrame) -> pl.DataFrame:
+    """A copy of some rows, which does not keep their whole batch in memory as a slice does."""
+    return pl.read_ipc(rows.write_ipc(None).getvalue())
+
+
 def slices(frame: pl.DataFrame, cells: int | None = None) -> Iterator[pl.DataFrame]:
     """`frame` as a stream of bounded batches."""
     rows = settings.batch_rows(frame.width, cells)

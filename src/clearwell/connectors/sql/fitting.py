@@ -16,6 +16,7 @@ from clearwell.connectors.sql.columns import Holds, kind_of
 from clearwell.tables import json
 from clearwell.tables.json import JSON
 from clearwell.tables.values import to_text, to_values
+from clearwell.tables.words import FALSE_WORDS, TRUE_WORDS
 
 Misfit = tuple[pl.Series, str]
 """Which values do not fit, and why, as the end of a sentence that starts with such a value."""
@@ -26,8 +27,7 @@ _TAKES = {
     "date": {"date", "datetime"},
     "datetime": {"date", "datetime"},
 }
-_BOOLEANS = dict.fromkeys(["t", "true", "1", "yes", "y"], True)
-_BOOLEANS |= dict.fromkeys(["f", "false", "0", "no", "n"], False)
+_BOOLEANS = dict.fromkeys(TRUE_WORDS, True) | dict.fromkeys(FALSE_WORDS, False)
 _DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d:\d\d(\.\d{1,9})?"
 _SPELLINGS = {
     "date": (_DAY, "%Y-%m-%d"),

@@ -16,6 +16,7 @@ from clearwell.runs.storage.manifest import TableRecord
 from clearwell.tables.json import JSON
 from clearwell.tables.names import column
 from clearwell.tables.values import to_text
+from clearwell.tables.whole import detached
 
 NULLS = "nulls.json"
 """What is left of a pruned table's profile: the count of nulls in each column."""
@@ -65,8 +66,7 @@ def profile(folder: RunFolder, table: str | None = None) -> Profile:
         nulls.update({values.name: values.null_count() for values in batch.get_columns()})
         ends.append(batch.select(_ends(name, batch.schema[name]) for name in ordered))
         if stride > 1:
-            batch = batch.sample(fraction=1 / stride, seed=chooser.getrandbits(32))
-            batch = pl.read_ipc(batch.write_ipc(None).getvalue())  # frees the rest of the batch
+            batch = detached(batch.sample(fraction=1 / stride, seed=chooser.getrandbits(32)))
         samples.append(batch)
     sample, extremes = pl.concat(samples), pl.concat(ends)
     columns = []

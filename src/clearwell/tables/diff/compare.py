@@ -15,7 +15,7 @@ from clearwell.tables.diff.sameness import same_cells
 from clearwell.tables.identity import IDENTITY, LINE, SOURCE, data_columns
 from clearwell.tables.schema import type_name
 from clearwell.tables.values import to_text
-from clearwell.tables.whole import WholeTable
+from clearwell.tables.whole import WholeTable, detached
 
 Change = Literal["added", "removed", "changed"]
 
@@ -233,17 +233,9 @@ def _keep_first(
     for at, position in enumerate(rows[POSITION]):
         if len(kept) >= most and position > kept[-1].position:
             return
-        insort(
-            kept,
-            _Example(position, change, _detached(old, at), _detached(new, at)),
-            key=lambda each: each.position,
-        )
+        sides = (None if each is None else detached(each.slice(at, 1)) for each in (old, new))
+        insort(kept, _Example(position, change, *sides), key=lambda each: each.position)
         del kept[most:]
-
-
-def _detached(rows: pl.DataFrame | None, at: int) -> pl.DataFrame | None:
-    """One row, which does not keep its whole batch in memory as a slice would."""
-    return None if rows is None else pl.read_ipc(rows.slice(at, 1).write_ipc(None).getvalue())
 
 
 def _row(example: _Example, columns: list[ColumnDiff]) -> RowDiff:

@@ -11,9 +11,8 @@ from polars.exceptions import PolarsError
 
 from clearwell.tables.json import JSON
 from clearwell.tables.values import DECIMAL_DIGITS, to_text
+from clearwell.tables.words import FALSE_WORDS, NULL_MARKERS, TRUE_WORDS
 
-_NULLS = ["", "NULL", "None"]
-_TRUE, _FALSE = ["t", "true", "1", "yes", "y"], ["f", "false", "0", "no", "n"]
 _DECORATION = r"[\s'\u2019_\p{Sc}]"
 _POINT = r"^[+-]?[0-9]{1,3}(,[0-9]{2,3})*,[0-9]{3}(\.[0-9]*)?$"
 _COMMA = r"^[+-]?([0-9]*|[1-9][0-9]{0,2}(\.[0-9]{3})+)(,[0-9]*)?$"
@@ -101,10 +100,10 @@ def _spells(text: pl.Series, values: pl.Series) -> pl.Series:
             spelt = _spells_number(cells, rest, text)
         elif dtype == pl.Boolean:
             words = cells.str.to_lowercase()
-            spelt = (words.is_in(_TRUE) & rest) | (words.is_in(_FALSE) & ~rest)
+            spelt = (words.is_in(TRUE_WORDS) & rest) | (words.is_in(FALSE_WORDS) & ~rest)
         else:
             spelt = _spells_moment(cells, rest)
-        return spelt.fill_null(False) | (cells.is_in(_NULLS) & rest.is_null())
+        return spelt.fill_null(False) | (cells.is_in(NULL_MARKERS) & rest.is_null())
 
     return _or_else(same, text, values, loosely)
 
