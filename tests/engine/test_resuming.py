@@ -193,7 +193,7 @@ def test_a_file_that_runs_its_pipeline_itself_is_run_once(project):
     assert loaded() == [10, 30]
 
 
-def test_a_file_is_written_again_from_mended_input():
+def test_a_file_and_a_table_are_written_again_from_mended_input():
     query("out.db", "CREATE TABLE t (n INTEGER CHECK (n > 0))")
     pipeline = appending()
     pipeline.target = ["out.csv", cw.Table("sqlite:///other.db", "u"), pipeline.target]
@@ -201,10 +201,10 @@ def test_a_file_is_written_again_from_mended_input():
     with pytest.raises(cw.RunFailed):
         pipeline.run(run_id="x")
     write("in.csv", "n\n1\n2\n")
-    summary = pipeline.run(run_id="x").summary()
+    pipeline.run(run_id="x")
     assert loaded() == [1, 2]
     assert Path("out.csv").read_text() == "n\n1\n2\n"
-    assert "other.db:u keeps the rows of an earlier attempt" in summary
+    assert query("other.db", "SELECT n FROM u") == [(1,), (2,)]
 
 
 def test_a_file_of_the_same_name_in_another_folder_is_another_target():

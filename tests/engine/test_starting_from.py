@@ -57,6 +57,17 @@ def test_a_lookup_that_has_moved_is_read_from_its_new_place():
         assert run.table().rows() == [(1, name)]
 
 
+@pytest.mark.parametrize("also_earlier", [False, True])
+def test_a_lookup_that_is_edited_in_place_is_read_again(also_earlier):
+    first = [cw.lookup("names", on="n", prefix="first_")] if also_earlier else []
+    for name, options in (("old", {}), ("new", {"from_phase": "two"})):
+        sources = {"rows": "in.csv", "names": write("names.jsonl", f'{{"n":1,"is":"{name}"}}\n')}
+        run = pipeline(cw.lookup("names", on="n"), source=sources, first=first).run(**options)
+        assert run.table()["is"].to_list() == [name]
+    assert ("Phase 'one', or something that it uses" in run.summary()) == also_earlier
+    assert loaded() == [1]
+
+
 def test_a_changed_variable_holds_unless_an_earlier_step_set_it():
     @cw.context_step
     def sets(context):

@@ -123,10 +123,10 @@ def test_a_sync_spares_a_repeated_key_but_not_a_filtered_one(sqlite, synced):
         ("1,ann\n2x,cy\n", [], "unreadable"),
         ("1,ann\n,cy\n", [], "empty"),
         ("1,ann\n2,cy,surplus\n", [], "could not be read as a row"),
-        ("1,ann\n2,bo\n", [no_bo, derive(id=col("id").abs())], "sets it"),
-        ("1,ann\n2,bo\n", [no_bo, sets_key], "sets it"),
-        ("1,ann\n2,bo\n", [no_bo, shifts_key], "may change"),
-        ("1,ann\n2,bo\n", [no_bo, sql("SELECT id + 1 AS id, name FROM self")], "may change"),
+        ("1,ann\n-2,bo\n", [no_bo, derive(id=col("id").abs())], "sets it"),
+        ("1,ann\n-2,bo\n", [no_bo, sets_key], "sets it"),
+        ("1,ann\n2,bo\n", [no_bo, shifts_key], "changes"),
+        ("1,ann\n2,bo\n", [no_bo, sql("SELECT id + 1 AS id, name FROM self")], "changes"),
         ("1,ann\n-2,bo\n", [no_bo, updates_key], "may change"),
         ("1,ann\n-2,bo\n", [no_bo, sql("SELECT abs(id) AS id, name FROM self")], "may change"),
         ("1,ann\n-2,bo\n", [no_bo, derive(col("^i.$").abs())], "may change"),
@@ -136,6 +136,20 @@ def test_a_sync_fails_if_a_rejected_key_is_in_doubt(sqlite, synced, text, steps,
     with pytest.raises(RunFailed, match=rf"in\.csv line 3.*{why}"):
         pipeline(f"id,name\n{text}", synced, *steps, policy="drop_row").run()
     assert sqlite.rows("t") == OLD_ROWS
+
+
+@pytest.mark.parametrize("step", [updates_key, sql("SELECT id, trim(name) AS name FROM self")])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1,ann\n2,bo\n", OLD_ROWS[:2]),
+        ("1,ann\n2,b\n3,cy\n4,bo\n", [(1, "ann"), (2, "b"), (3, "cy")]),
+    ],
+    ids=["the table has the rejected key", "nothing is to be deleted"],
+)
+def test_a_sync_takes_any_step_where_no_row_is_at_stake(sqlite, synced, step, text, expected):
+    pipeline(f"id,name\n{text}", synced, no_bo, step).run()
+    assert sqlite.rows("t") == expected
 
 
 def test_one_target_may_be_the_rejected_rows(sqlite):

@@ -4,6 +4,8 @@ import contextlib
 import json
 import os
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ from support.running import clearwell, events, query
 
 from clearwell import Extractor, IntColumn, Phase, PhaserError, Pipeline, Run, RunFailed, Table
 from clearwell.errors import StoreError
+from clearwell.runs.storage import lease
 from clearwell.runs.storage.store import Store
 
 
@@ -94,6 +97,38 @@ def test_a_machine_cannot_write_over_a_run_that_another_has_taken(home, monkeypa
     with pytest.raises(StoreError, match="taken over"):
         stale.save()
     assert Run.open().table().height == 49
+
+
+def test_a_second_machine_waits_for_the_one_that_has_the_run(home, monkeypatch):
+    monkeypatch.setattr(lease, "LASTS_SECONDS", 3)
+    Path("elsewhere").mkdir()
+    with contextlib.chdir("elsewhere"):
+        elsewhere = Store()
+    seen, second = [], []
+
+    def enter():
+        with elsewhere.working_on(elsewhere.path_of("pipeline", "r")):
+            seen.append(elsewhere.get("pipeline", "r").manifest.status)
+
+    def slow_rows():
+        second.append(threads.submit(enter))
+        time.sleep(4)  # longer than a lease lasts unless it is renewed
+        seen.extend(entry.status for entry in elsewhere.entries())
+        return [{"n": 1}]
+
+    with ThreadPoolExecutor(1) as threads:
+        Pipeline(source=slow_rows, target="out.csv").run(run_id="r")
+    second[0].result()
+    assert seen == ["running", "succeeded"]
+
+
+def test_the_lease_of_a_dead_machine_runs_out(home, s3, monkeypatch, caplog):
+    monkeypatch.setattr(lease, "LASTS_SECONDS", 3)
+    stopped(monkeypatch)
+    s3.put("team/runs/leases/counting/r", b"another machine")
+    assert counting().run(run_id="r").table().height == 49
+    assert "Another machine is working" in caplog.text
+    assert not any("leases/" in key for key in s3.keys())  # noqa: SIM118
 
 
 def test_pruning_frees_the_bucket_too(home, s3):

@@ -27,6 +27,9 @@ from clearwell.tables.whole import WholeTable, slices
 class Loader(Source):
     """A block with nothing upstream."""
 
+    is_block = True
+    """A run that starts from a later block takes its table over, like any earlier block's."""
+
     def __init__(self, code: Code) -> None:
         self.code = code
 
@@ -116,6 +119,10 @@ class Exporter(Target):
     @property
     def label(self) -> str:
         return self.code.block.name
+
+    @property
+    def accumulates(self) -> bool:
+        return self.guarantee == "at least once"
 
     def load(self, load: Load) -> Loaded:
         rows = attachments_of(load.context).folder.record(str(self.input)).rows

@@ -88,16 +88,20 @@ def _within(call: Call, target: Target) -> Target:
     """A copy of `target` whose load is known by the outer run, the block, and its turn there."""
     assert call.context is not None
     manifest = attachments_of(call.context).folder.manifest
-    position = call.exports[target.label]
+    turn = call.exports[target.label]
     call.exports[target.label] += 1
     kind = type(target)
+    record = next((each for each in manifest.loads if each.label == call.block.name), None)
+    run_id = manifest.append_id if target.mode == "append" else manifest.run_id
+    # An idempotent exporter is called again unasked, which must not repeat its appends.
+    if record and (target.mode != "append" or record.guarantee == "at least once"):
+        run_id = record.receipt_id or run_id
 
     def load(self: Target, load: Load) -> Loaded:
         stamped = replace(
             load,
-            pipeline=f"{manifest.pipeline}/{call.block.name}",
-            run_id=manifest.append_id if self.mode == "append" else manifest.run_id,
-            position=position,
+            pipeline=f"{manifest.pipeline}/{call.block.name}" + (f"/{turn}" if turn else ""),
+            run_id=run_id,
             read_at=manifest.read_at,
         )
         return kind.load(self, stamped)

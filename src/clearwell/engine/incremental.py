@@ -9,8 +9,9 @@ from typing import Any
 
 import filelock
 import msgspec
-import xxhash
 
+from clearwell.disk import write_whole
+from clearwell.engine.loading.records import new_record
 from clearwell.engine.state import RunState
 from clearwell.errors import ClearwellError, TargetError
 from clearwell.model.marks import Mark, Position, advance, read_marks
@@ -31,7 +32,7 @@ def recall(state: RunState, node: TargetNode) -> dict[str, Mark]:
     if not _keeps_its_own(target):
         return read_marks(_stored(state, node))
     try:
-        return read_marks(target.recall(state.plan.name, node.position))
+        return read_marks(target.recall(state.plan.name + node.sender))
     except ClearwellError:
         raise
     except Exception as error:
@@ -78,9 +79,7 @@ def remembering(state: RunState, node: TargetNode) -> Iterator[None]:
         marks = {each.name: each.state for each in sources if each.state is not None}
         marks = advance(_stored(state, node), marks, target.label, target.mode)
         yield
-        unfinished = path.with_suffix(".tmp")
-        unfinished.write_bytes(msgspec.json.encode(marks))
-        unfinished.replace(path)
+        write_whole(path, msgspec.json.encode(marks))
 
 
 def _keeps_its_own(target: Target) -> bool:
@@ -95,6 +94,8 @@ def _stored(state: RunState, node: TargetNode) -> Mapping[str, Any]:
 
 
 def _path(state: RunState, node: TargetNode) -> Path:
-    paths = [str(path.resolve()) for path in node.target.local_paths()]
-    key = xxhash.xxh3_64_hexdigest(repr((node.position, node.target.label, paths)).encode())
-    return state.store.root / slug(state.plan.name) / f".marks-{key}.json"
+    def place(each: TargetNode) -> str:
+        return new_record(each).place
+
+    twins = sum(place(each) == place(node) for each in state.plan.targets[: node.position])
+    return state.store.root / slug(state.plan.name) / f".marks-{place(node)}-{twins}.json"

@@ -5,16 +5,18 @@ from __future__ import annotations
 import copy
 import shutil
 
-from clearwell.engine import incremental
-from clearwell.engine.flow import read_sources
+from msgspec.structs import replace
+
+from clearwell.engine.flow import drain, read_sources
+from clearwell.engine.reading.extract import extract
 from clearwell.engine.request import Request
+from clearwell.engine.reruns import later_reruns
 from clearwell.engine.state import RunState
 from clearwell.engine.verdict import has_errors, judge_phase
 from clearwell.errors import DataError, PhaserError, StoreError, suggest
-from clearwell.model.plan import Node, PhaseNode, Plan
+from clearwell.model.plan import Node, PhaseNode, Plan, SourceNode
 from clearwell.model.user_code.fingerprint import origin
 from clearwell.runs.storage.folder import RunFolder
-from clearwell.runs.storage.ledger import variables_key
 from clearwell.runs.storage.manifest import Manifest
 from clearwell.runs.storage.store import Store
 
@@ -26,7 +28,7 @@ def keep_what_holds(state: RunState) -> None:
     folder, manifest = state.folder, state.manifest
     kept: set[str] = set()
     unbroken = True  # phases share variables, so one that is made again takes all later ones along
-    for node in () if _failed_on_data(manifest) else state.plan.nodes:
+    for node in () if manifest.failed_on_data else state.plan.nodes:
         record = manifest.tables.get(node.name)
         same_code = record is not None and record.fingerprint == state.fingerprints[node.name]
         if isinstance(node, PhaseNode):
@@ -40,21 +42,6 @@ def keep_what_holds(state: RunState) -> None:
             unbroken = False
     for name in set(manifest.tables) - kept:
         folder.discard(name)
-    _review_loads(state)
-
-
-def _review_loads(state: RunState) -> None:
-    """Have a target loaded again, where that is safe, if its table is to be made again."""
-    manifest = state.manifest
-    for load in manifest.loads:
-        if load.status != "done" or state.is_complete(load.table):
-            continue
-        # A tracked source would not give again the rows that the target already has.
-        if load.guarantee == "idempotent" and not incremental.is_tracked(state):
-            load.status, load.result = "pending", None
-        elif load.result and not load.result.repeated:
-            note = f"{load.label} keeps the rows of an earlier attempt, and is not loaded again."
-            manifest.notes += [] if note in manifest.notes else [note]
 
 
 def copy_earlier_tables(state: RunState, parent: RunFolder) -> None:
@@ -63,8 +50,14 @@ def copy_earlier_tables(state: RunState, parent: RunFolder) -> None:
     manifest.parent, manifest.read_at = parent.manifest.run_id, parent.manifest.read_at
     manifest.append_id = _append_id(state.store, parent.manifest)
     manifest.notes = [f"Started from {start!r}, on the tables of run {manifest.parent}."]
+    manifest.loads = [
+        replace(load, status="pending", result=None, seconds=0.0)
+        for load in parent.manifest.loads
+        if load.mode == "append" and load.receipt_id
+    ]
     names = [phase.name for phase in state.plan.phases]
     before = names[: names.index(start)]
+    earlier = state.plan.phases[: len(before)]
     changed = []
     for node in state.plan.nodes:
         if isinstance(node, PhaseNode):
@@ -73,6 +66,11 @@ def copy_earlier_tables(state: RunState, parent: RunFolder) -> None:
             if parent.record(node.name).fingerprint != state.fingerprints[node.name]:
                 changed.append(node.name)
         elif not _usable(parent, node) or parent.record(node.name).origin != origin(node):
+            continue
+        elif _reads_again(state, node, start):
+            drain(extract(state, node))
+            if manifest.tables[node.name].checksum != parent.record(node.name).checksum:
+                changed += [each.name for each in earlier if node.name in each.needs]
             continue
         for name in _tables_of(node):
             record = copy.deepcopy(parent.record(name))
@@ -89,11 +87,22 @@ def copy_earlier_tables(state: RunState, parent: RunFolder) -> None:
         )
 
 
+def _reads_again(state: RunState, node: SourceNode, start: str) -> bool:
+    """Whether the source is only looked into, and by a phase that runs: it may have been edited."""
+    phases, source = state.plan.phases, node.source
+    running = phases[[phase.name for phase in phases].index(start) :]
+    return (
+        any(node.name in phase.needs for phase in running)
+        and not any(phase.input == node.name for phase in phases)
+        and not (source.tracking.cursor or getattr(source, "is_block", False))
+    )
+
+
 def _append_id(store: Store, parent: Manifest) -> str:
     """That of `parent`, or of a rerun that has since loaded its input in its place."""
     if not any(load.status == "done" for load in parent.loads):
         for other in later_reruns(store, parent):
-            if inputs(parent) and inputs(parent).items() <= inputs(other).items():
+            if parent.inputs and parent.inputs.items() <= other.inputs.items():
                 return other.append_id
     return parent.append_id
 
@@ -105,13 +114,13 @@ def leave_parent(state: RunState) -> None:
     if state.is_complete(main):
         return
     parent = state.store.get(plan.name, str(manifest.parent))
-    before = inputs(parent.manifest) if parent else {}
+    before = parent.manifest.inputs if parent else {}
     read_sources(state)
-    if main in before and before[main] != inputs(manifest).get(main):
+    if main in before and before[main] != manifest.inputs.get(main):
         manifest.append_id = manifest.run_id
         for load in manifest.loads:
-            if load.result and load.result.repeated:  # it was the parent's rows that had landed
-                load.status, load.result = "pending", None
+            if load.status == "pending" or (load.result and load.result.repeated):
+                load.status, load.result, load.receipt_id = "pending", None, ""  # the parent's
     manifest.parent, manifest.notes = None, []
 
 
@@ -165,51 +174,6 @@ def _latest_with_tables(
     raise PhaserError(f"No run of {pipeline!r} has checkpoints to start from. Run from the start.")
 
 
-def dead_runs(store: Store, manifest: Manifest) -> list[Manifest]:
-    """Unfinished runs like this one whose load may have landed, newest first."""
-    found = [*_runs_like(store, manifest, "interrupted"), *_runs_like(store, manifest, "failed")]
-    return sorted(filter(_may_have_landed, found), key=lambda each: each.started_at, reverse=True)
-
-
-def later_reruns(store: Store, manifest: Manifest) -> list[Manifest]:
-    """Plain reruns that have succeeded since this run stopped, and may have done its work."""
-    others = _runs_like(store, manifest, "succeeded")
-    return [other for other in others if not other.named and other.read_at > manifest.started_at]
-
-
-def _runs_like(store: Store, manifest: Manifest, status: str) -> list[Manifest]:
-    entries = store.entries(
-        _RUNS_SEARCHED,
-        pipeline=manifest.pipeline,
-        variables=variables_key(manifest.variables),
-        status=status,
-        dry_run=False,
-    )
-    return [
-        folder.manifest for each in entries if (folder := store.get(each.pipeline, each.run_id))
-    ]
-
-
-def _may_have_landed(manifest: Manifest) -> bool:
-    # A load that was under way when the data failed the run has been rolled back.
-    landed = ("done",) if _failed_on_data(manifest) else ("done", "started")
-    return bool(inputs(manifest)) and any(load.status in landed for load in manifest.loads)
-
-
-def _failed_on_data(manifest: Manifest) -> bool:
-    return manifest.failure is not None and manifest.failure.stage in ("data", "definition")
-
-
-def inputs(manifest: Manifest) -> dict[str, str | None]:
-    """The checksum of each source, or nothing unless all that were begun were read to the end."""
-    sources = manifest.of_kind("source")
-    return (
-        {each.name: each.checksum for each in sources}
-        if all(each.complete for each in sources)
-        else {}
-    )
-
-
 def _take_up(state: RunState, phase: PhaseNode) -> bool:
     if not _usable(state.folder, phase):
         return False
@@ -227,7 +191,7 @@ def _usable(folder: RunFolder, node: Node) -> bool:
         record is not None
         and record.complete
         and not (record.pruned or has_errors(record))
-        and folder.checkpoint(record.name).intact()
+        and folder.intact(record.name)
         for record in records
     )
 

@@ -13,13 +13,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import filelock
 import msgspec
 from polars.exceptions import PanicException
 
 from clearwell.context import Context
-from clearwell.engine import recovery
-from clearwell.engine.flow import read_sources
+from clearwell.engine import recovery, reruns
 from clearwell.engine.loading.load import run_and_load
 from clearwell.engine.request import Request
 from clearwell.engine.state import NothingToDo, RunState
@@ -41,7 +39,7 @@ from clearwell.runs.explain.sensitive import mask_manifest
 from clearwell.runs.pruning import prune
 from clearwell.runs.run import Run
 from clearwell.runs.storage.attachments import Attachments
-from clearwell.runs.storage.folder import RunFolder, lock_of
+from clearwell.runs.storage.folder import RunFolder
 from clearwell.runs.storage.ledger import variables_key
 from clearwell.runs.storage.manifest import Failure, Manifest
 from clearwell.runs.storage.store import Store
@@ -50,13 +48,6 @@ log = logging.getLogger(__name__)
 
 _REQUEST = "request.sealed"
 _LONGEST_ID = 250
-
-
-class _SameInput(Exception):
-    """A dead run read this very input, and must be finished in place of the new one."""
-
-    def __init__(self, run_id: str) -> None:
-        self.run_id = run_id
 
 
 def run_plan(
@@ -72,7 +63,7 @@ def run_plan(
     store.prepare()
     try:
         return _run(store, plan, request, parent)
-    except _SameInput as same:
+    except reruns.SameInput as same:
         return _run(store, plan, replace(request, run_id=same.run_id), reread=True)
 
 
@@ -107,7 +98,7 @@ def _run(
     reread: bool = False,
 ) -> Run:
     run_id = request.run_id or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-    with _locked(store.path_of(plan.name, run_id)):
+    with store.working_on(store.path_of(plan.name, run_id)):
         folder = store.get(plan.name, run_id) or _new_folder(store, plan, request, run_id)
         _check_same_request(folder.manifest, request)
         if folder.manifest.status == "succeeded":
@@ -127,21 +118,6 @@ def _run(
     except Exception as error:  # the run has succeeded, whatever becomes of older ones
         log.warning("Old checkpoints could not be pruned: %s", error)
     return Run(folder, context)
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    path.parent.mkdir(exist_ok=True)
-    lock = lock_of(path)
-    try:
-        lock.acquire(timeout=1)
-    except filelock.Timeout:
-        log.warning("Another process is working on this run. Waiting for it.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _new_folder(store: Store, plan: Plan, request: Request, run_id: str) -> RunFolder:
@@ -206,22 +182,7 @@ def _prepare(state: RunState, parent: RunFolder | None, *, reread: bool) -> None
     elif reread:
         manifest.notes.append(f"Run {manifest.run_id} was taken up: it had stopped on this input.")
     elif not manifest.dry_run:
-        _yield_to_others(state)
-
-
-def _yield_to_others(state: RunState) -> None:
-    """Raise if another run has loaded this same input, or must be finished in this one's place."""
-    manifest, store = state.manifest, state.store
-    if manifest.attempts > 1 and (reruns := recovery.later_reruns(store, manifest)):
-        read_sources(state)
-        for other in reruns:
-            if recovery.inputs(other) == recovery.inputs(manifest):
-                raise NothingToDo(f"Run {other.run_id} has since loaded this same input.")
-    elif state.request.run_id is None and (dead := recovery.dead_runs(store, manifest)):
-        read_sources(state)
-        for other in dead:
-            if recovery.inputs(other) == recovery.inputs(manifest):
-                raise _SameInput(other.run_id)
+        reruns.yield_to_others(state)
 
 
 @contextmanager
@@ -244,7 +205,7 @@ def _attempt(state: RunState) -> Iterator[None]:
     except NothingToDo as reason:
         manifest.status = "succeeded"
         manifest.notes.append(str(reason))
-    except _SameInput:
+    except reruns.SameInput:
         state.store.delete(folder)
         raise
     except (Exception, PanicException, SystemExit) as error:

@@ -14,13 +14,11 @@ from clearwell.model.extras import ExtraRecords
 from clearwell.model.plan import Node, Plan
 from clearwell.model.user_code.fingerprint import fingerprint, origin
 from clearwell.runs.masking import Mask, sensitive_names
-from clearwell.runs.storage.folder import RunFolder, slug
+from clearwell.runs.storage.folder import PYTHON_STATE, RunFolder, slug
 from clearwell.runs.storage.manifest import Manifest, TableRecord
 from clearwell.runs.storage.store import Store
 
 log = logging.getLogger(__name__)
-
-_PYTHON_STATE = "state.sealed"
 
 
 class NothingToDo(Exception):
@@ -113,11 +111,11 @@ class RunState:
         except StoreError as error:
             log.info("A resumed run will repeat phase %s. %s", record.name, error)
             content = b""
-        (self.folder.folder_of(record) / _PYTHON_STATE).write_bytes(content)
+        (self.folder.folder_of(record) / PYTHON_STATE).write_bytes(content)
 
     def restore_python_state(self, record: TableRecord) -> None:
         """Take up what a finished phase left, if anything. Raises `StoreError` if it cannot."""
-        path = self.folder.folder_of(record) / _PYTHON_STATE
+        path = self.folder.folder_of(record) / PYTHON_STATE
         if path.exists():
             variables, self.outputs, given = self.store.seal.loads(path.read_bytes())
             for name, value in variables.items():

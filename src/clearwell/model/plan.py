@@ -73,6 +73,8 @@ class TargetNode:
     position: int
     target: Target
     table: str
+    sender: str = ""
+    """Tells its receipts from those of other inputs that may go to the same place."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,13 @@ class Plan:
         """The source, or extra output, whose rows flow into `table`."""
         inputs = {phase.name: str(phase.input) for phase in self.phases}
         return self.root_of(inputs[table]) if table in inputs else table
+
+    def sources_of(self, table: str) -> set[str]:
+        """Every source that `table` is made from or looks into. For the rejects, all."""
+        for phase in self.phases:
+            if table in (phase.name, *phase.outputs):
+                return set().union(*map(self.sources_of, (str(phase.input), *phase.needs)))
+        return {source.name for source in self.sources if table in (source.name, REJECTS)}
 
     def check_columns(self, known: Mapping[str, list[str]]) -> None:
         """Follow the `known` tables' columns through the plan, to find a wrong name early."""
@@ -170,7 +179,20 @@ def place_targets(targets: Sequence[Target], nodes: Sequence[Node], last: str) -
             if path in taken:
                 raise PhaserError(f"The output {path} {taken[path]}. Write to another path.")
             taken[path] = "is written twice"
-    return [TargetNode(index, target, target.input or last) for index, target in enumerate(targets)]
+    return [
+        TargetNode(index, target, target.input or last, _sender(target, targets))
+        for index, target in enumerate(targets)
+    ]
+
+
+def _sender(target: Target, targets: Sequence[Target]) -> str:
+    """Not its place in the list, so that moving it loses neither its receipt nor its cursor."""
+
+    def name(each: Target) -> str:  # one table has many URLs, but hardly two names
+        return str(getattr(each, "table_name", each.label)).casefold()
+
+    shared = any(name(each) == name(target) and each.input != target.input for each in targets)
+    return f"/{target.input}" if shared and target.input else ""
 
 
 def _written(phase: PhaseNode, outputs: Sequence[str]) -> list[str]:

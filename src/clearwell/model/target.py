@@ -14,6 +14,7 @@ import msgspec
 import polars as pl
 
 from clearwell.context import Context
+from clearwell.errors import DataError
 from clearwell.model.variables import WatchedVariables
 
 Mode = Literal["create", "append", "replace", "upsert", "sync"]
@@ -30,9 +31,11 @@ class Load:
     """One load of one table into one target."""
 
     pipeline: str
+    """Its name, and the input's too if the pipeline may load another into the same place."""
     run_id: str
+    """With `pipeline`, the key of the receipt."""
     position: int
-    """The target's place in the pipeline's list. With the above, it is the receipt's key."""
+    """The target's place in the pipeline's list, which may change between attempts."""
     read_at: datetime
     """When the sources were read, so that old data cannot replace newer."""
     schema: pl.Schema
@@ -53,8 +56,25 @@ class Load:
     spared: Callable[[], pl.DataFrame | None] = lambda: None
     """For a sync, once `batches` is spent: the key columns of any rejected rows. The input does
     not lack those keys, so their rows stay."""
+    doubt: Callable[[], DataError | None] = lambda: None
+    """If a step might have changed a spared key, the error to raise in place of deleting rows.
+    There is no doubt if the target has every one of those keys."""
+    basis: Callable[[], Basis | None] = lambda: None
+    """Once `batches` is spent: what the receipt must keep as `Loaded.basis`."""
+    supersedes: Loaded | None = None
+    """What an earlier attempt of this run landed here, from data that has since been remade."""
     reread: Callable[[], Iterable[pl.DataFrame]] = tuple
     """The rows once more, for a target that has failed and looks for the row at fault."""
+
+
+class Basis(msgspec.Struct, frozen=True):
+    """What a load was made from, by which a later attempt can tell whether it still holds."""
+
+    run_id: str
+    input: str
+    """A fingerprint of the sources whose rows it has."""
+    rows: str
+    """A fingerprint of the tables on the way."""
 
 
 class Loaded(msgspec.Struct, kw_only=True):
@@ -67,6 +87,7 @@ class Loaded(msgspec.Struct, kw_only=True):
     repeated: bool = False
     """The load had landed before, so nothing was done now. The counts are those of that time."""
     notes: list[str] = []
+    basis: Basis | None = None
 
 
 class Target(ABC):
@@ -90,6 +111,16 @@ class Target(ABC):
     def label(self) -> str:
         """What the summary calls it. It holds no credentials."""
 
+    @property
+    def address(self) -> str:
+        """What tells it from other targets with its label. It holds no credentials."""
+        return self.label
+
+    @property
+    def accumulates(self) -> bool:
+        """Whether it would have rows twice if it were loaded with them under two receipts."""
+        return self.guarantee == "at least once" or self.mode == "append"
+
     def resolved(self, variables: Mapping[str, Any]) -> Self:
         """The target with a run's variables filled in."""
         return self
@@ -112,7 +143,7 @@ class Target(ABC):
         """The files that it overwrites."""
         return []
 
-    def recall(self, pipeline: str, position: int) -> Mapping[str, Any]:
+    def recall(self, pipeline: str) -> Mapping[str, Any]:
         """The `Load.state` that this pipeline last committed here."""
         return {}
 

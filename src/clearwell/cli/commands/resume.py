@@ -17,7 +17,7 @@ from clearwell.runs.storage.store import Store
 
 @click.command("resume")
 @click.argument("run_id", metavar="[RUN]", required=False)
-@click.option("--resend", is_flag=True, help="Send again to a target that keeps no receipt.")
+@click.option("--resend", is_flag=True, help="Send rows again to a target that may have them.")
 @pipeline_option
 @working_dir_option
 @json_option

@@ -27,6 +27,8 @@ class Difference:
     new: pl.Series
     changed: pl.Series
     absent: pl.Series
+    lacks_spared: bool = False
+    """Whether the resource has no row for one of the keys that are spared."""
 
     @classmethod
     def all_new(cls, rows: int, absent: pl.Series | None = None) -> Difference:
@@ -94,7 +96,8 @@ class Comparison:
         new = pl.col(ROW_ID).is_null()
         found = both.select(new=new, changed=~new & pl.any_horizontal(False, *differs))
         absent = theirs.join(pl.concat([ours, kept]), on=key, how="anti", nulls_equal=True)
-        return Difference(found["new"], found["changed"], absent[ROW_ID].sort())
+        unmet = kept.join(theirs, on=key, how="anti", nulls_equal=True).height
+        return Difference(found["new"], found["changed"], absent[ROW_ID].sort(), unmet > 0)
 
 
 def _sharpened(

@@ -42,7 +42,7 @@ class Landing:
         self._receipts = receipts = Receipts.of(self._resource)
         if landed := receipts.find(load):
             return landed
-        recalled = receipts.state(load.pipeline, load.position)
+        recalled = receipts.state(load.pipeline)
         state = advance(recalled, load.state, self._label, self._mode)
         self._survey()
         difference = self._compare()
@@ -93,6 +93,8 @@ class Landing:
                 "Start a new run."
             )
         ours = begun and begun.pipeline == load.pipeline and not begun.rows_before
+        if load.supersedes and self._receipts.landed:  # or this run's earlier attempt filled it
+            ours = ours or self._receipts.landed[-1].has(load.supersedes.basis)
         if self._mode == "create" and self._count and not ours:
             raise TargetError(
                 f"{self._label} already has rows. Say what to do with them: mode='append' or "
@@ -167,6 +169,8 @@ class Landing:
                 f"{rows.place_of(self._load, int(difference.changed.arg_true()[0]))}. "
                 "Nothing was loaded. To update such rows, use mode 'upsert'."
             )
+        if difference.lacks_spared and len(difference.absent) and (doubt := self._load.doubt()):
+            raise doubt
         if self._removes:
             return difference
         return Difference(difference.new, difference.changed, difference.absent.clear())

@@ -25,7 +25,7 @@ from clearwell.model.source import Batch, Reading, Source
 from clearwell.model.target import KEEPS, MODES, Load, Loaded, Target
 from clearwell.model.tracking import Tracking
 from clearwell.model.variables import fill
-from clearwell.redaction import conceal
+from clearwell.redaction import conceal, redact
 from clearwell.tables.names import table_name
 
 if TYPE_CHECKING:
@@ -97,6 +97,10 @@ class Ckan(Source, Target):
         return f"{self.package or 'ckan'}/{self.resource}"
 
     @property
+    def address(self) -> str:
+        return f"{redact(self.url or '')} {self.label}"
+
+    @property
     def table_name(self) -> str:
         """The name for a table that is given none."""
         return table_name(self.resource) or "data"
@@ -132,12 +136,12 @@ class Ckan(Source, Target):
                 if not error.wait:  # a busy portal is for the load to wait for
                     raise
 
-    def recall(self, pipeline: str, position: int) -> Mapping[str, Any]:
+    def recall(self, pipeline: str) -> Mapping[str, Any]:
         from clearwell.connectors.ckan.receipts import Receipts
         from clearwell.connectors.ckan.resource import find
 
         with failing_as(TargetError), closing(self._portal(writing=True)) as portal:
-            return Receipts.of(find(portal, self.package, self.resource)).state(pipeline, position)
+            return Receipts.of(find(portal, self.package, self.resource)).state(pipeline)
 
     def load(self, load: Load) -> Loaded:
         import filelock

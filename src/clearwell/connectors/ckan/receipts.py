@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from clearwell.connectors.ckan.resource import Resource
-from clearwell.model.target import Load, Loaded
+from clearwell.model.target import Basis, Load, Loaded
 
 FIELD = "clearwell_receipts"
 KEPT = 50
@@ -19,7 +19,6 @@ class Receipt(msgspec.Struct, omit_defaults=True):
 
     pipeline: str
     run_id: str
-    position: int
     read_at: datetime
     result: Loaded | None = None
     rows_before: int = 0
@@ -27,12 +26,15 @@ class Receipt(msgspec.Struct, omit_defaults=True):
     @classmethod
     def of(cls, load: Load, **details: Any) -> Receipt:
         """The receipt for `load`."""
-        return cls(load.pipeline, load.run_id, load.position, load.read_at, **details)
+        return cls(load.pipeline, load.run_id, load.read_at, **details)
+
+    def has(self, basis: Basis | None) -> bool:
+        """Whether it is of a load that was made from this."""
+        return self.result is not None and self.result.basis == basis
 
     def is_for(self, load: Load) -> bool:
         """Whether it is this very load's."""
-        own = (self.pipeline, self.run_id, self.position)
-        return own == (load.pipeline, load.run_id, load.position)
+        return (self.pipeline, self.run_id) == (load.pipeline, load.run_id)
 
 
 class Receipts(msgspec.Struct, omit_defaults=True):
@@ -50,9 +52,9 @@ class Receipts(msgspec.Struct, omit_defaults=True):
             return cls()
         return msgspec.json.decode(resource.shown.get(FIELD) or "{}", type=cls)
 
-    def state(self, pipeline: str, position: int) -> dict[str, Any]:
+    def state(self, pipeline: str) -> dict[str, Any]:
         """The `Load.state` that this pipeline last committed."""
-        return self.states.get(f"{position}/{pipeline}", {})
+        return self.states.get(pipeline, {})
 
     def find(self, load: Load) -> Loaded | None:
         """What this very load did, if it has landed."""
@@ -70,11 +72,11 @@ class Receipts(msgspec.Struct, omit_defaults=True):
 
     def finish(self, resource: Resource, load: Load, result: Loaded, state: dict[str, Any]) -> None:
         """Note that the load has landed, and have the resource's page show the date."""
-        counts = msgspec.structs.replace(result, notes=[])
+        counts = msgspec.structs.replace(result, notes=[], basis=load.basis())
         self.landed = [*self.landed, Receipt.of(load, result=counts)][-KEPT:]
         self.begun = None
         if state:
-            self.states[f"{load.position}/{load.pipeline}"] = state
+            self.states[load.pipeline] = state
         # CKAN's times are in UTC, without saying so.
         self._save(resource, last_modified=datetime.now(UTC).replace(tzinfo=None).isoformat())
 

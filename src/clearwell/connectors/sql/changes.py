@@ -78,6 +78,10 @@ class Changes:
         """Delete the rows whose key is in none of these staging tables."""
         return self.database.execute(self.database.delete(self.table, self.absent(kept)))
 
+    def lacks_a_key(self, staged: str) -> bool:
+        """Whether any of the staged keys is not in the table."""
+        return self._count(self._unmatched(staged)) > 0
+
     def merge(self, staged: str, total: int) -> Loaded:
         """Update the rows that differ from the `total` staged ones, and add those that are new."""
         changes = {self.column(field): self._value(field) for field in self._others}

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
 
 import polars as pl
 
@@ -24,6 +25,8 @@ def land(database: Database, job: Job, load: Load) -> Loaded:
     """Land the rows whole, or find that they have landed before."""
     receipts = Receipts(database, job.table)
     result = receipts.find(load)
+    if result is None and _holds_only(database, job, load.supersedes):
+        job = replace(job, mode="replace", allow_empty=True)
     if result is None and not load.schema:
         for _ in load.batches:  # so that the run's checks have passed
             pass
@@ -33,6 +36,14 @@ def land(database: Database, job: Job, load: Load) -> Loaded:
         with suppress(*database.errors):  # the load has landed, whatever becomes of leftovers
             database.sweep(job.table, receipts.id_of(load))
     return result
+
+
+def _holds_only(database: Database, job: Job, earlier: Loaded | None) -> bool:
+    """Whether a table in mode `create` has just the rows of this run's earlier attempt."""
+    if job.mode != "create" or earlier is None or not database.columns(job.table):
+        return False
+    count = database.query(f"SELECT count(*) FROM {database.table(job.table)}")[0][0]
+    return bool(count == earlier.inserted)
 
 
 def _without_columns(database: Database, job: Job, load: Load, receipts: Receipts) -> Loaded:
@@ -109,6 +120,7 @@ class _Landing:
 
             def apply(existed: bool) -> Loaded:
                 if existed and plan.merges:
+                    self._refuse_doubt(kept)
                     deleted = changes.delete_absent(kept) if plan.deletes else 0
                     result = changes.merge(kept[0], self.rows.count)
                 else:
@@ -124,6 +136,7 @@ class _Landing:
         changes, deletes = self.changes, self.plan.deletes and bool(self.changes.stored)
         if merges:
             with self._staged() as kept:
+                self._refuse_doubt(kept)
                 result = changes.foresee_merge(kept[0], self.rows.count)
                 result.deleted = changes.count(changes.absent(kept)) if deletes else 0
         else:
@@ -209,6 +222,12 @@ class _Landing:
                 f"{label} already has rows. Say what to do with them: mode='append' or "
                 "'replace', or a key= for 'upsert' or 'sync'."
             )
+
+    def _refuse_doubt(self, kept: Sequence[str]) -> None:
+        """A rejected row whose key the table lacks may be, under another key, one that would go."""
+        changes, doubt = self.changes, self.load.doubt() if self.job.mode == "sync" else None
+        if doubt and changes.lacks_a_key(kept[-1]) and changes.count(changes.absent(kept)):
+            raise doubt
 
     @contextmanager
     def _staged(self) -> Iterator[list[str]]:

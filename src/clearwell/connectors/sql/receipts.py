@@ -14,7 +14,7 @@ from clearwell.model.target import Load, Loaded
 
 TABLE = "_clearwell_receipts"
 _TEXTS = ("pipeline", "run_id", "table_name", "mode", "read_at", "loaded_at", "result", "state")
-_HAS_STATE = "pipeline = :pipeline AND target = :target AND state IS NOT NULL"
+_HAS_STATE = "pipeline = :pipeline AND state IS NOT NULL"
 
 
 class Receipts:
@@ -33,7 +33,7 @@ class Receipts:
 
     def id_of(self, load: Load) -> str:
         """A short name for the key of the load's receipt."""
-        key = (load.pipeline, load.run_id, self._of, load.position)
+        key = (load.pipeline, load.run_id, self._of)
         return xxhash.xxh3_128_hexdigest(msgspec.json.encode(key))
 
     def create(self) -> None:
@@ -44,7 +44,8 @@ class Receipts:
 
     def find(self, load: Load) -> Loaded | None:
         """What this very load did, if it has landed."""
-        if found := self._latest("result", "id = :id", id=self.id_of(load)):
+        own = "pipeline = :pipeline AND run_id = :run"
+        if found := self._latest("result", own, pipeline=load.pipeline, run=load.run_id):
             return msgspec.structs.replace(msgspec.json.decode(found, type=Loaded), repeated=True)
         return None
 
@@ -52,9 +53,9 @@ class Receipts:
         """A run that has loaded the table from data that was read after this load's."""
         return self._latest("run_id", "read_at > :read_at", read_at=_text(load.read_at))
 
-    def state(self, pipeline: str, position: int) -> dict[str, Any]:
+    def state(self, pipeline: str) -> dict[str, Any]:
         """What the pipeline's sources committed with the latest rows that they gave the table."""
-        found = self._latest("state", _HAS_STATE, pipeline=pipeline, target=position)
+        found = self._latest("state", _HAS_STATE, pipeline=pipeline)
         return msgspec.json.decode(found or "{}", type=dict)
 
     def write(self, mode: str, load: Load, result: Loaded, *, afresh: bool) -> None:
@@ -63,10 +64,11 @@ class Receipts:
         The state moves to it from the receipt before, so only one has it, whatever the clocks say.
         """
         database, name = self._database, self._database.table(self.name)
-        held = {} if afresh else self.state(load.pipeline, load.position)
+        held = {} if afresh else self.state(load.pipeline)
         state = marks.advance(held, load.state, database.label, mode)
-        if last := self._latest("id", _HAS_STATE, pipeline=load.pipeline, target=load.position):
+        if last := self._latest("id", _HAS_STATE, pipeline=load.pipeline):
             database.execute(f"UPDATE {name} SET state = NULL WHERE id = :id", {"id": last})
+        result.basis = load.basis()
         times = (_text(load.read_at), _text(datetime.now(UTC)))
         stored = (msgspec.json.encode(each).decode() if each else None for each in (result, state))
         texts = (load.pipeline, load.run_id, self._of, mode, *times, *stored)

@@ -83,6 +83,10 @@ class Table(SqlSource, Target):
         return ":".join(filter(None, (urls.short_name(self.url), name)))
 
     @property
+    def address(self) -> str:
+        return f"{redact(self.url)} {self.label}"
+
+    @property
     def table_name(self) -> str | None:
         """What a table that is loaded from this one is called by default."""
         return self.name and (self.name if self.schema else self.name.rpartition(".")[2])
@@ -121,11 +125,11 @@ class Table(SqlSource, Target):
             with connect(self.url, "rehearse", self.label):
                 pass
 
-    def recall(self, pipeline: str, position: int) -> Mapping[str, Any]:
+    def recall(self, pipeline: str) -> Mapping[str, Any]:
         with connect(self.url, "rehearse", self.label) as database:
             name = self._locate(database)
             exists = database.columns(name)
-            return Receipts(database, name).state(pipeline, position) if exists else {}
+            return Receipts(database, name).state(pipeline) if exists else {}
 
     def load(self, load: Load) -> Loaded:
         with connect(self.url, "rehearse" if load.dry_run else "write", self.label) as database:

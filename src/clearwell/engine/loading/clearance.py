@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import polars as pl
-
 from clearwell.engine import verdict
-from clearwell.engine.loading import keys
-from clearwell.engine.loading.sparing import spared_keys
+from clearwell.engine.loading import keys, records
+from clearwell.engine.loading.sparing import Spared, spared_keys
 from clearwell.engine.state import RunState
 from clearwell.errors import TargetError
 from clearwell.model.plan import TargetNode
@@ -17,8 +15,8 @@ _RUNS_RECALLED = 100
 
 def pending_targets(state: RunState) -> list[TargetNode]:
     """The targets that are still to be loaded."""
-    records = state.manifest.loads
-    return [node for node in state.plan.targets if records[node.position].status != "done"]
+    loads = state.manifest.loads
+    return [node for node in state.plan.targets if loads[node.position].status != "done"]
 
 
 class Clearance:
@@ -33,14 +31,20 @@ class Clearance:
             for position, each in enumerate(state.manifest.loads)
             if each.status == "started"
         }
-        self.spared: dict[int, pl.DataFrame | None] = {}
-        """For each sync, by its position, the keys of the rejected rows."""
+        self._spared: dict[int, Spared] = {}
+
+    def spared(self, node: TargetNode) -> Spared:
+        """What a sync must not delete. The work is done once."""
+        if node.position not in self._spared:
+            self._spared[node.position] = spared_keys(self._state, node)
+        return self._spared[node.position]
 
     def require(self) -> None:
         """Raise unless the loads may go ahead. The work is done once."""
         if self._given:
             return
         state = self._state
+        records.review_landed(state)
         for node in pending_targets(state):
             self._refuse_resend(node)
             refuse_partial(state, node)
@@ -50,7 +54,7 @@ class Clearance:
         verdict.judge_run(state)
         for node in pending_targets(state):
             if node.target.mode == "sync":
-                self.spared[node.position] = spared_keys(state, node)
+                self.spared(node)
         self._given = True
 
     def _refuse_resend(self, node: TargetNode) -> None:

@@ -11,10 +11,10 @@ from functools import partial
 import polars as pl
 import tenacity
 
-from clearwell.engine import incremental
+from clearwell.engine import incremental, reruns
 from clearwell.engine.ahead import ahead
 from clearwell.engine.flow import drain, flow
-from clearwell.engine.loading import keys, unchanged
+from clearwell.engine.loading import keys, records, unchanged
 from clearwell.engine.loading.clearance import Clearance, pending_targets, refuse_partial
 from clearwell.engine.request import LoadsLeft
 from clearwell.engine.state import RunState
@@ -23,7 +23,6 @@ from clearwell.model.plan import REJECTS, TargetNode
 from clearwell.model.target import Load
 from clearwell.model.user_code.inspection import explain
 from clearwell.redaction import redact
-from clearwell.runs.storage.manifest import LoadRecord
 from clearwell.tables.identity import without_identity
 from clearwell.tables.whole import slices
 
@@ -41,10 +40,11 @@ class _WrongRows(Exception):
 
 def run_and_load(state: RunState) -> None:
     """Make the tables, and load the targets that are still to do."""
-    _match_records(state)
+    records.match_records(state)
     if state.request.leave_loads:
         drain(flow(state))
         raise LoadsLeft
+    replaced = reruns.share_appends(state)
     for node in pending_targets(state):
         refuse_partial(state, node)
         _retrying(state, node, repeatable=True)(node.target.check)
@@ -55,26 +55,16 @@ def run_and_load(state: RunState) -> None:
             _load_while_running(state, pending[0], batches, clearance)
         drain(batches)
     clearance.require()
-    for node in pending_targets(state):
+    while node := _next_target(state):
+        refuse_partial(state, node)
         repeatable = node.target.guarantee != "at least once"
         _retrying(state, node, repeatable=repeatable)(_load_saved, state, node, clearance)
+    reruns.close_runs(state, replaced)
 
 
-def _match_records(state: RunState) -> None:
-    """Give each target a record, which is the earlier attempt's if it is the same target."""
-    earlier = dict(enumerate(state.manifest.loads))
-    records = []
-    for node in state.plan.targets:
-        target, same = node.target, earlier.get(node.position)
-        record = LoadRecord(
-            label=target.label, table=node.table, mode=target.mode, guarantee=target.guarantee
-        )
-        record.paths = [str(path.resolve()) for path in target.local_paths()]
-        identity = (record.label, record.table, record.paths)
-        if same and (same.label, same.table, same.paths) == identity:
-            record.status, record.result, record.seconds = same.status, same.result, same.seconds
-        records.append(record)
-    state.manifest.loads = records
+def _next_target(state: RunState) -> TargetNode | None:
+    records.review_landed(state)  # the last load may have found the receipt of other rows
+    return next(iter(pending_targets(state)), None)
 
 
 def _can_stream(state: RunState, node: TargetNode) -> bool:
@@ -180,8 +170,8 @@ def _attempt(state: RunState, node: TargetNode, feed: _Feed, clearance: Clearanc
     manifest, target = state.manifest, node.target
     record = manifest.loads[node.position]
     load = Load(
-        pipeline=manifest.pipeline,
-        run_id=manifest.append_id if target.mode == "append" else manifest.run_id,
+        pipeline=manifest.pipeline + node.sender,
+        run_id=manifest.receipt_id(record),
         position=node.position,
         read_at=manifest.read_at,
         schema=without_identity(feed.first).schema,
@@ -191,7 +181,10 @@ def _attempt(state: RunState, node: TargetNode, feed: _Feed, clearance: Clearanc
         state=feed.sources,
         dry_run=manifest.dry_run,
         may_be_empty=node.table == REJECTS,
-        spared=partial(clearance.spared.get, node.position),
+        spared=lambda: clearance.spared(node).keys,
+        doubt=lambda: clearance.spared(node).doubt,
+        basis=partial(records.basis_of, state, node),
+        supersedes=record.result,
         reread=feed.reread,
     )
     status_before, record.status = record.status, "started"
@@ -211,6 +204,8 @@ def _attempt(state: RunState, node: TargetNode, feed: _Feed, clearance: Clearanc
     finally:
         record.seconds += time.perf_counter() - start
     record.status = "done"
+    if not record.result.repeated:
+        record.result.basis = load.basis()
     state.folder.save()
     log.info("loaded %s", target.label)
 

@@ -1,13 +1,15 @@
 """The keys of rejected rows, which a sync must not take for keys that the input lacks.
 
 A rejected row never reaches the last table, so its key is read from where it was last saved, as
-the declared columns would have read it. Whatever puts that key in doubt fails the run.
+the declared columns would have read it. A key that cannot be read fails the run. If a step
+might have changed it, the target decides: that matters only if it lacks the key and would delete.
 """
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import polars as pl
 
@@ -27,14 +29,24 @@ from clearwell.tables.schema import concat
 from clearwell.tables.values import to_text
 
 
-def spared_keys(state: RunState, node: TargetNode) -> pl.DataFrame | None:
-    """The keys, or None if no row was rejected. The keys of `node` have been checked."""
+class Spared(NamedTuple):
+    """As `Load.spared` and `Load.doubt` give them."""
+
+    keys: pl.DataFrame | None = None
+    doubt: DataError | None = None
+
+
+def spared_keys(state: RunState, node: TargetNode) -> Spared:
+    """The keys of the rejected rows, if any. The keys of `node` have been checked."""
     found = [
-        _Rejects(state, node, record).keys()
+        _Rejects(state, node, record)
         for record in state.lineage(keys_table(node.position))
         if record.total("dropped")
     ]
-    return pl.concat(found).unique(maintain_order=True) if found else None
+    if not found:
+        return Spared()
+    every = pl.concat(each.keys() for each in found).unique(maintain_order=True)
+    return Spared(every, next(filter(None, (each.doubt_of_steps() for each in found)), None))
 
 
 class _Unrecorded(StepScope):
@@ -66,8 +78,6 @@ class _Rejects:
         if self.record.input is None:
             raise self._doubt("it could not be read as a row")
         saved, headers = self.state.folder.checkpoint(self.record.input), self._headers()
-        if self.phases:
-            self._refuse_steps()
         for header in headers:
             if header not in saved.schema:
                 raise self._doubt(f"{header!r} is made after the row was last saved")
@@ -104,8 +114,8 @@ class _Rejects:
         read, schema = concat(list(rows)), self.state.folder.checkpoint(self.node.table).schema
         return read.with_columns(_cast(read[name], schema[name]) for name in self.key)
 
-    def _refuse_steps(self) -> None:
-        """No step ran to its end on these rows, so each must be known to leave the key alone."""
+    def doubt_of_steps(self) -> DataError | None:
+        """No step ran to its end on these rows, so one may not be known to leave the key alone."""
         headers = self._headers()
         for phase in self.phases:
             renames = self.state.manifest.tables[phase.name].renames
@@ -113,14 +123,18 @@ class _Rejects:
             for step in phase.steps:
                 written = _columns_set(step, _Unrecorded(self.state))
                 if written is None:
-                    raise self._doubt(f"step {step.name} of {phase.name!r} may change any column")
+                    return self._doubt(f"step {step.name} of {phase.name!r} may change any column")
                 if written.intersection(headers):
-                    raise self._doubt(f"step {step.name} of {phase.name!r} sets it")
+                    return self._doubt(f"step {step.name} of {phase.name!r} sets it")
+        return None
 
     def _compare_with_kept(self, before: pl.DataFrame) -> None:
         """What steps have done to the keys of the rows that were kept, they may do to any."""
         records = [self.state.manifest.tables[phase.name] for phase in self.phases]
         same = [SOURCE, LINE] if any(record.renumbered for record in records) else list(IDENTITY)
+        if any(step.renumbered for record in records for step in record.steps):
+            # The rows have lost their lines, and have only their keys to go by.
+            same, before = [], before.join(self.rows, on=IDENTITY, how="anti", nulls_equal=True)
         same += self.key
         kept = self.state.folder.checkpoint(self.node.table).lazy().select(map(names.column, same))
         changed = kept.join(before.lazy(), on=same, how="anti", nulls_equal=True).head(1).collect()

@@ -87,6 +87,7 @@ class Tracker:
     def finish(self, scope: Scope) -> None:
         """Settle the reading's checksum and its cursor."""
         manifest = self._state.manifest
+        scope.table_record.stamps = sorted(self._reading.stamps)
         if self._rows and self._reading.checksum is None:
             self._reading.checksum = f"{self._rows:x}-{self._sum % 2**64:016x}"
         if self._cursor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 from clearwell.errors import PhaserError, StoreError, missing_extra
@@ -44,12 +45,19 @@ class Bucket:
 
     def get(self, key: str) -> tuple[bytes, str] | None:
         """An object's content and ETag, if it is there."""
+        found = self.get_with_age(key)
+        return found and found[:2]
+
+    def get_with_age(self, key: str) -> tuple[bytes, str, float] | None:
+        """As `get`, with the seconds since it was written, by the service's own clock."""
         with self._explained():
             try:
                 answer = self._s3.get_object(**self._at(key))
             except self._s3.exceptions.NoSuchKey:
                 return None
-            return answer["Body"].read(), answer["ETag"]
+            now = parsedate_to_datetime(answer["ResponseMetadata"]["HTTPHeaders"]["date"])
+            age = (now - answer["LastModified"]).total_seconds()
+            return answer["Body"].read(), answer["ETag"], age
 
     def put(self, key: str, content: bytes) -> None:
         """Write an object."""

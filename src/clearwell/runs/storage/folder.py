@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shutil
 import threading
@@ -13,6 +12,7 @@ import msgspec
 import polars as pl
 import xxhash
 
+from clearwell.disk import write_whole
 from clearwell.errors import StoreError, suggest
 from clearwell.runs.storage.checkpoint import Checkpoint
 from clearwell.runs.storage.event_log import event_paths, scan_events
@@ -22,6 +22,10 @@ from clearwell.runs.storage.mirror import MANIFEST, mirror_of
 RAW_ROWS = "raw-rows.parquet"
 """What is left of a pruned source: the rows that events concern."""
 
+PYTHON_STATE = "state.sealed"
+"""The variables and outputs that a phase's Python steps left."""
+
+_CHECKSUM = re.compile(rb'\{\n  "checksum": "\w+",')
 _SAFE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
@@ -41,14 +45,25 @@ def lock_of(path: Path) -> filelock.BaseFileLock:
 def read_manifest(path: Path) -> Manifest:
     """The manifest of the run at `path`."""
     try:
-        content = msgspec.json.decode((path / MANIFEST).read_bytes(), type=dict)
+        text = (path / MANIFEST).read_bytes()
+        if (line := _CHECKSUM.match(text)) and text != _with_checksum(b"{" + text[line.end() :]):
+            raise msgspec.DecodeError("it is not what was written")
+        content = msgspec.json.decode(text, type=dict)
         if content.get("format", 0) > FORMAT:
             raise StoreError(
                 f"The run in {path} was written by a newer Clearwell. Upgrade to read it."
             )
         return msgspec.convert(content, Manifest)
-    except (OSError, msgspec.DecodeError) as error:
-        raise StoreError(f"The run in {path} has no readable manifest: {error}") from None
+    except (OSError, UnicodeError, msgspec.DecodeError) as error:
+        raise StoreError(
+            f"The run in {path} has no readable manifest: {error}. Delete that folder, and run "
+            "again with its id as --run-id: no database is then loaded twice."
+        ) from None
+
+
+def _with_checksum(text: bytes) -> bytes:
+    """A JSON object with a first member by which damage shows, even if it leaves valid JSON."""
+    return b'{\n  "checksum": "%s",' % xxhash.xxh3_64_hexdigest(text).encode() + text[1:]
 
 
 class RunFolder:
@@ -78,12 +93,11 @@ class RunFolder:
         """Write the manifest, by rename."""
         with self._saving:
             self.manifest.format = FORMAT  # a run that is resumed may gain newer parts
-            unfinished = self.path / f"{MANIFEST}.tmp"
-            with unfinished.open("wb") as file:
-                file.write(msgspec.json.format(msgspec.json.encode(self.manifest)))
-                file.flush()
-                os.fsync(file.fileno())
-            unfinished.replace(self.path / MANIFEST)
+            for record in list(self.manifest.tables.values()):
+                if record.complete and record.others is None and record.kind != "keys":
+                    record.others = self._checksum_of_others(record)
+            text = msgspec.json.format(msgspec.json.encode(self.manifest))
+            write_whole(self.path / MANIFEST, _with_checksum(text), durable=True)
         self.mirror()
 
     def mirror(self) -> None:
@@ -131,6 +145,19 @@ class RunFolder:
         if not record.complete:
             raise StoreError(f"Run {run} did not finish the table {name!r}.")
         return Checkpoint(self.folder_of(record), record)
+
+    def intact(self, name: str) -> bool:
+        """Whether a finished table's rows and events are what was written."""
+        record = self.record(name)
+        as_written = record.others in (None, self._checksum_of_others(record))
+        return as_written and self.checkpoint(name).intact()
+
+    def _checksum_of_others(self, record: TableRecord) -> str:
+        folder = self.folder_of(record)
+        digest = xxhash.xxh3_64(b"%d" % (folder / PYTHON_STATE).exists())  # it has its own seal
+        for path in event_paths(folder):
+            digest.update(path.read_bytes())
+        return digest.hexdigest()
 
     def events(self, table: str | None = None) -> pl.LazyFrame:
         """The events of one table or of all, in the order of the steps, in `event_log.SCHEMA`."""

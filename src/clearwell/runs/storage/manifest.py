@@ -81,6 +81,10 @@ class TableRecord(msgspec.Struct, kw_only=True):
     """Identifies a source's input."""
     partial: str | None = None
     skipped: int = 0
+    stamps: list[str] = []
+    """A source's columns that describe the reading, and not the record."""
+    others: str | None = None
+    """A checksum of a finished table's other files: its events, and what Python steps left."""
     state: Any = None
     """What a source wants back next time, as JSON."""
 
@@ -103,6 +107,10 @@ class LoadRecord(msgspec.Struct, kw_only=True):
     guarantee: str
     paths: list[str] = []
     """The files that it writes, of which the label has only the name."""
+    place: str = ""
+    """A fingerprint of where it is."""
+    receipt_id: str = ""
+    """The run id in its receipt, if that is a dead run's, or is for a second load by this run."""
     status: Literal["pending", "started", "done"] = "pending"
     """While it is `started`, only the target knows whether it landed."""
     result: Loaded | None = None
@@ -160,6 +168,22 @@ class Manifest(msgspec.Struct, kw_only=True):
     def total(self, count: str) -> int:
         """One of a `StepRecord`'s counts, over the whole run."""
         return sum(table.total(count) for table in self.tables.values())
+
+    def receipt_id(self, load: LoadRecord) -> str:
+        """The run id in the key of a load's receipt."""
+        return load.receipt_id or (self.append_id if load.mode == "append" else self.run_id)
+
+    @property
+    def failed_on_data(self) -> bool:
+        """Whether the last attempt failed in a way that only other data or code can mend."""
+        return self.failure is not None and self.failure.stage in ("data", "definition")
+
+    @property
+    def inputs(self) -> dict[str, str | None]:
+        """The checksum of each source, or nothing unless all that were begun were finished."""
+        sources = self.of_kind("source")
+        whole = all(each.complete for each in sources)
+        return {each.name: each.checksum for each in sources} if whole else {}
 
     @property
     def rows_read(self) -> int:

@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import functools
 import re
+import secrets
 import shutil
+import socket
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -19,13 +21,16 @@ import filelock
 import msgspec
 import xxhash
 
+from clearwell.disk import UNFINISHED, write_whole
 from clearwell.runs.storage.bucket import Bucket, BucketError
+from clearwell.runs.storage.lease import Lease
 
 MARKER = "bucket.url"
 """In a store's root, the URL that the store is a copy of."""
 
 MANIFEST = "manifest.json"
 _STATE = "mirror.json"
+_IDENTITY = "copy.id"
 _INDEX_KEY = re.compile(r"index/([\w~-]+/[\w~-]+)\.json")
 _FILE_NAME = re.compile(r"([\w~+-][\w~+.-]*/)*[\w~+-][\w~+.-]*")
 _TRANSFERS = 8
@@ -87,8 +92,8 @@ class Mirror:
                 return True
             index = self._decoded(path, content)
             path.mkdir(exist_ok=True)
-            _write(path / MANIFEST, index.manifest.encode())
-            _write(path / _STATE, msgspec.json.encode(_State(etag, index.files, None)))
+            write_whole(path / MANIFEST, index.manifest.encode())
+            write_whole(path / _STATE, msgspec.json.encode(_State(etag, index.files, None)))
             return True
 
     def fetch(self, path: Path) -> str | None:
@@ -100,7 +105,7 @@ class Mirror:
                 with ThreadPoolExecutor(_TRANSFERS) as threads:
                     list(threads.map(functools.partial(self._download, path), state.files.items()))
                 state.stamps = _files(path)
-                _write(path / _STATE, msgspec.json.encode(state))
+                write_whole(path / _STATE, msgspec.json.encode(state))
             return state.etag
 
     def push(self, path: Path, etag: str | None) -> str:
@@ -122,10 +127,20 @@ class Mirror:
                     f"Another machine has taken over this run in {self._bucket.url}. "
                     "See `clearwell runs` for how it ends."
                 )
-            _write(path / _STATE, msgspec.json.encode(_State(etag, kept, stamps)))
+            write_whole(path / _STATE, msgspec.json.encode(_State(etag, kept, stamps)))
             spent = state.files.items() - kept.items()
             self._bucket.delete([self._file_key(path, *file) for file in spent])
             return etag
+
+    def lease(self, path: Path) -> Lease:
+        """The right to work on a run."""
+        identity = self._root / _IDENTITY
+        with filelock.FileLock(identity.with_suffix(".lock")):
+            if not identity.exists():
+                write_whole(identity, secrets.token_hex(8).encode())
+        # With the host, as machines that are made from one image may have the same file.
+        holder = xxhash.xxh3_64_hexdigest(identity.read_bytes() + socket.gethostname().encode())
+        return Lease(self._bucket, f"leases/{self._name(path)}", holder)
 
     def delete(self, path: Path) -> None:
         """Remove a run from the bucket."""
@@ -148,7 +163,7 @@ class Mirror:
                 "If the run is going on elsewhere, try again."
             )
         (path / file[0]).parent.mkdir(parents=True, exist_ok=True)
-        _write(path / file[0], found[0])
+        write_whole(path / file[0], found[0])
 
     def _decoded(self, path: Path, content: bytes) -> _Index:
         with suppress(msgspec.DecodeError):
@@ -185,13 +200,7 @@ def _files(path: Path) -> dict[str, tuple[int, int]]:
     found = {}
     for file in (*path.glob("*.sealed"), *path.glob("tables/*/*")):
         with suppress(FileNotFoundError):
-            if file.suffix != ".tmp" and file.is_file():
+            if file.suffix != UNFINISHED and file.is_file():
                 stat = file.stat()
                 found[file.relative_to(path).as_posix()] = stat.st_size, stat.st_mtime_ns
     return found
-
-
-def _write(path: Path, content: bytes) -> None:
-    unfinished = path.with_name(f"{path.name}.mirror.tmp")
-    unfinished.write_bytes(content)
-    unfinished.replace(path)

@@ -7,13 +7,18 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import filelock
+import msgspec
 
 from clearwell import settings
+from clearwell.disk import private_folder, write_whole
 from clearwell.errors import PhaserError, StoreError, suggest
+from clearwell.runs.storage.bucket import BucketError
 from clearwell.runs.storage.folder import RunFolder, lock_of, read_manifest, slug
 from clearwell.runs.storage.ledger import Entry, Ledger
 from clearwell.runs.storage.manifest import Manifest
@@ -41,10 +46,9 @@ class Store:
         self.ledger = Ledger(ledger, self._manifests)
         self.seal = Seal(self.root / "seal.key")
         if (url := settings.bucket_url(home)) and not (self.root / MARKER).exists():
-            self._make_private(self.home.parent, self.home, self.root)
-            unfinished = self.root / f"{MARKER}.{os.getpid()}"
-            unfinished.write_text(url, encoding="utf-8")
-            unfinished.replace(self.root / MARKER)
+            for folder in (self.home.parent, self.home, self.root):
+                private_folder(folder)
+            write_whole(self.root / MARKER, url.encode())
         self._mirror = mirror_of(self.root)
         self._listed_until = 0.0
 
@@ -56,19 +60,33 @@ class Store:
                 "Set it to the same long random text on each machine."
             )
         # A working folder that the user chose may be shared, or be a project: it is left as it is.
-        ours = [self.home] if self.home.name == settings.DEFAULT_HOME.name else []
-        self._make_private(*ours, self.root)
-
-    @staticmethod
-    def _make_private(*folders: Path) -> None:
-        for folder in folders:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not (folder / ".gitignore").exists():
-                (folder / ".gitignore").write_text("*\n", encoding="ascii")
+        if self.home.name == settings.DEFAULT_HOME.name:
+            private_folder(self.home)
+        private_folder(self.root)
 
     def path_of(self, pipeline: str, run_id: str) -> Path:
         """Where a run's folder is, or would be."""
         return self.root / slug(pipeline) / slug(run_id)
+
+    @contextmanager
+    def working_on(self, path: Path) -> Iterator[None]:
+        """Have the run at `path` while inside, once no other process or machine has it."""
+        path.parent.mkdir(exist_ok=True)
+        lock = lock_of(path)
+        try:
+            lock.acquire(timeout=1)
+        except filelock.Timeout:
+            log.warning("Another process is working on this run. Waiting for it.")
+            lock.acquire()
+        try:
+            with self._mirror.lease(path).held() if self._mirror else nullcontext():
+                yield
+        finally:
+            lock.release()
+
+    def is_held_elsewhere(self, path: Path) -> bool:
+        """Whether another machine is working on the run at `path`."""
+        return self._mirror is not None and self._mirror.lease(path).held_elsewhere()
 
     def get(self, pipeline: str, run_id: str) -> RunFolder | None:
         """A run's folder, if there is one."""
@@ -135,13 +153,18 @@ class Store:
         try:
             with lock_of(path).acquire(blocking=False):
                 manifest = read_manifest(path)
-                if manifest.status == "running":
+                if manifest.status == "running" and not self.is_held_elsewhere(path):
                     manifest.status = "interrupted"
                 self.ledger.put(manifest)
         except filelock.Timeout:
             return
+        except BucketError:
+            raise
         except StoreError:
-            self.ledger.remove(entry.pipeline, entry.run_id)
+            if (path / MANIFEST).exists():  # damaged, but a rerun must still learn of the run
+                self.ledger.put(_stand_in(entry))
+            else:
+                self.ledger.remove(entry.pipeline, entry.run_id)
 
     def _manifests(self) -> Iterator[Manifest]:
         for path in self.root.glob(f"*/*/{MANIFEST}"):
@@ -149,3 +172,18 @@ class Store:
                 yield read_manifest(path.parent)
             except StoreError as error:
                 log.warning("%s", error)
+
+
+def _stand_in(entry: Entry) -> Manifest:
+    """What the ledger alone knows of a dead run."""
+    started = datetime.fromisoformat(entry.started_at)
+    return Manifest(
+        pipeline=entry.pipeline,
+        run_id=entry.run_id,
+        status="interrupted",
+        variables=msgspec.json.decode(entry.variables),
+        started_at=started,
+        read_at=started,
+        append_id=entry.run_id,
+        dry_run=entry.dry_run,
+    )
