@@ -218,6 +218,35 @@ def test_sql_gives_integers_for_sums_and_durations_for_intervals():
     assert table.schema["total"] == pl.Int64
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "WITH self AS (FROM self WHERE id > 3) SELECT id FROM self",
+        "WITH source AS (FROM source WHERE id > '3') SELECT id::INT FROM source",
+        "WITH late AS (FROM self WHERE id > 3), self AS (FROM late) SELECT id FROM self",
+        "SELECT id FROM self WHERE id > (WITH self AS (SELECT 3) FROM self)",
+        "WITH RECURSIVE n AS (SELECT 4 AS id UNION ALL SELECT id + 1 FROM n WHERE id < 5) FROM n",
+    ],
+)
+def test_a_with_clause_hides_a_table_only_where_sql_says_so(query):
+    assert run(PEOPLE, cw.sql(query), columns=ID).table().rows() == [(4,), (5,)]
+
+
+@pytest.mark.parametrize(
+    ("define", "advice"),
+    [
+        (lambda: cw.sort_by([]), "sort_by needs a column"),
+        (lambda: cw.check_unique([]), "check_unique needs a column"),
+        (lambda: cw.sort_by(["id", "name"], descending=[True]), "for each column"),
+        (lambda: cw.sort_by(["id", "name"], descending="no"), "True or False"),
+        (lambda: cw.lookup("zones", "id", columns={"a": "c", "b": "c"}), "two columns one name"),
+    ],
+)
+def test_a_step_that_cannot_work_is_refused_when_it_is_defined(define, advice):
+    with pytest.raises(cw.PhaserError, match=advice):
+        define()
+
+
 def test_a_name_that_looks_like_a_pattern_is_just_a_name():
     result = run(
         "*,^a$\n2,x\n1,y\n", cw.sort_by("*"), cw.check_unique("^a$"), columns=[cw.IntColumn("*")]

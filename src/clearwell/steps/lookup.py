@@ -37,6 +37,8 @@ class Lookup(LocalStep):
         self.prefix = prefix
         self.many = many
         self.policy = policy(on_error)
+        if self.wanted and len(set(self.wanted.values())) < len(self.wanted):
+            raise PhaserError(f"{self.name} gives two columns one name, in columns={columns!r}.")
         if not self.on:
             raise PhaserError(f"{self.name} needs the columns to match, as on='id'.")
 

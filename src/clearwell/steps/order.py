@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from clearwell.errors import DataError
+from clearwell.errors import DataError, PhaserError
 from clearwell.model.column import Column, column_names
-from clearwell.model.options import named_options, policy
+from clearwell.model.options import listed, named_options, policy
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import Columns, Step, WholeStep
 from clearwell.tables import names, sorting
@@ -24,10 +24,13 @@ class KeyedStep(WholeStep):
     """A step over some of the columns, which changes none."""
 
     keeps_values = True
+    needs_key = True
 
     def __init__(self, verb: str, columns: Any) -> None:
         self.key = column_names(columns)
         self.name = f"{verb}({', '.join(self.key)})" if self.key else verb
+        if self.needs_key and not self.key:
+            raise PhaserError(f"{verb} needs a column, or a list of them.")
 
     def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
         self.require(self.key, columns)
@@ -45,7 +48,14 @@ class SortBy(KeyedStep):
 
     def __init__(self, columns: Any, descending: bool | Sequence[bool]) -> None:
         super().__init__("sort_by", columns)
-        self.descending = descending
+        self.descending = (
+            [descending] * len(self.key) if isinstance(descending, bool) else listed(descending)
+        )
+        if list(map(type, self.descending)) != [bool] * len(self.key):
+            raise PhaserError(
+                f"{self.name}: descending is True or False, or one of those for each column, "
+                f"not {descending!r}."
+            )
 
     def apply(self, table: WholeTable, scope: Scope) -> Iterator[pl.DataFrame]:
         if mixed := [name for name in self.key if table.schema[name] == JSON]:
@@ -59,6 +69,8 @@ class SortBy(KeyedStep):
 
 class DropDuplicates(KeyedStep):
     """Keeps the last row of each key."""
+
+    needs_key = False
 
     def __init__(self, columns: Any) -> None:
         super().__init__("drop_duplicate_rows", columns)

@@ -100,14 +100,7 @@ class Sql(WholeStep):
         if parsed["error"] or len(parsed["statements"]) != 1:
             problem = parsed.get("error_message", "it must be a single statement")
             raise PhaserError(f"The query {self.query.strip()[:60]!r} is not one SELECT: {problem}")
-        parts = list(_walk(parsed))
-        own = {
-            cte["key"].casefold()
-            for part in parts
-            for cte in part.get("cte_map", {}).get("map", ())
-        }
-        names = [part["table_name"] for part in parts if part.get("type") == "BASE_TABLE"]
-        return [name for name in names if name.casefold() not in own]
+        return list(_tables_read(parsed, frozenset()))
 
 
 def _expose(connection: Any, name: str, rows: WholeTable, path: Path) -> None:
@@ -123,13 +116,21 @@ def _restore(values: pl.Series, sql_type: str) -> pl.Series:
     return values.cast(pl.Duration("us")) if sql_type == "INTERVAL" else values
 
 
-def _walk(tree: Any) -> Iterator[dict[str, Any]]:
+def _tables_read(tree: Any, own: frozenset[str]) -> Iterator[str]:
+    """The tables named in a syntax tree, other than the query's `own`, which WITH defines."""
     if isinstance(tree, dict):
-        yield tree
+        tree = dict(tree)
+        if tree.get("type") == "RECURSIVE_CTE_NODE":
+            own |= {tree["cte_name"].casefold()}
+        for defined in tree.pop("cte_map", {}).get("map", ()):
+            # Inside its own definition, the name is still that of the table which it hides.
+            yield from _tables_read(defined["value"], own)
+            own |= {defined["key"].casefold()}
+        if tree.get("type") == "BASE_TABLE" and tree["table_name"].casefold() not in own:
+            yield tree["table_name"]
         tree = list(tree.values())
-    if isinstance(tree, list):
-        for branch in tree:
-            yield from _walk(branch)
+    for branch in tree if isinstance(tree, list) else ():
+        yield from _tables_read(branch, own)
 
 
 def _duckdb() -> Any:
