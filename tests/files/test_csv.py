@@ -89,6 +89,7 @@ def test_good_rows_are_kept_as_they_are(content, table):
         (CLEAN + "4,D", "cut short: it ends in mid-row, on line 5"),
         (CLEAN + "4", "cut short"),
         (CLEAN + '4,Di,"5', "cut short"),
+        ('<script>location = "/login"</script>', "a web page"),
         ("<!DOCTYPE html><title>503 Busy</title>", "a web page that says '503 Busy'"),
         (CLEAN.replace("Cy", "Zoë").encode("cp1252"), "line 4 is not UTF-8. Say what it is, as in"),
         (CLEAN.encode("utf-16"), 'encoding="utf-16"'),

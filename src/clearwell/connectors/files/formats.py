@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from clearwell.connectors.web_pages import is_web_page, title_of
 from clearwell.errors import SourceError
 
 PACKINGS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".zip": "zip"}
@@ -17,8 +18,6 @@ _FORMATS = {
 }
 _SIGNATURES = {b"PAR1\x15": "parquet", b"\xd0\xcf\x11\xe0": "excel", b"PK\x03\x04": "excel"}
 _OTHERS = {
-    "a web page": rb"(?:<\?xml[^>]*>\s*|<!--.{0,999}?-->\s*){0,9}"
-    rb"<(?:!doctype\s+html|html|head|body|title|meta|h1|center|div|table)[\s>]",
     "an XML document": rb"<\?xml\s",
     "a PDF document": rb"%PDF-\d",
     "a SQLite database": rb"SQLite format 3\x00",
@@ -59,21 +58,24 @@ def of(origin: str, name: str, head: bytes, given: str | None) -> str:
     for signature, format in _SIGNATURES.items():
         if head.startswith(signature):
             return format
-    if other := _OTHER.match(head):
-        what = list(_OTHERS)[(other.lastindex or 1) - 1]
-        title = re.search(rb"<(?:title|h1|message)[^<>]{0,99}>([^<]{1,80})", head[:9999], re.I)
-        says = f" that says {title[1].decode(errors='replace').strip()!r}" if title else ""
-        raise SourceError(
-            f"{origin} is {what}{says}, not a table. "
-            + (
-                "A server may have sent HTML for an outage or a login: check the address, or retry."
-                if what == "a web page"
-                else "Give a CSV, JSON, Parquet or Excel file, plain or in gzip, zstd or zip."
-            ),
-            transient=what == "a web page",
-        )
+    _refuse_other(origin, head)
     named = by_name(name)
     if given or named in ("json", "jsonl", "parquet"):
         return str(given or named)
     # Exports that are called .xls are often text.
     return "json" if _JSON.match(head) else "csv"
+
+
+def _refuse_other(origin: str, head: bytes) -> None:
+    if is_page := is_web_page(head):
+        what = "a web page"
+        advice = (
+            "A server may have sent HTML for an outage or a login: check the address, or retry."
+        )
+    elif other := _OTHER.match(head):
+        what = list(_OTHERS)[(other.lastindex or 1) - 1]
+        advice = "Give a CSV, JSON, Parquet or Excel file, plain or in gzip, zstd or zip."
+    else:
+        return
+    says = f" that says {title!r}" if (title := title_of(head)) else ""
+    raise SourceError(f"{origin} is {what}{says}, not a table. {advice}", transient=is_page)

@@ -18,6 +18,7 @@ import httpx
 from clearwell.connectors.remote.access import Access
 from clearwell.connectors.remote.retrying import LONGEST_WAIT, RemoteError
 from clearwell.connectors.remote.urls import is_web, shown
+from clearwell.connectors.web_pages import OPENING_BYTES, is_web_page, title_of
 from clearwell.errors import PhaserError
 from clearwell.tables.json import loads
 
@@ -31,13 +32,6 @@ _ADVICE = {
     404: "Check the URL.",
 }
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_WEB_PAGE = re.compile(
-    rb"(?:\xef\xbb\xbf)?\s*+(?:<\?xml[^>]*>\s*|<!--.*?-->\s*)*+"
-    rb"<(?:!doctype\s+html|html|head|body|title|meta|script|h1)[\s>]",
-    re.IGNORECASE | re.DOTALL,
-)
-_TITLE = re.compile(rb"<(?:title|h1)[^>]*>([^<]{1,200})", re.IGNORECASE)
-OPENING_BYTES = 8192
 LARGEST_JSON = 512 << 20
 
 
@@ -168,11 +162,9 @@ class Client:
             )
         if wait > LONGEST_WAIT:
             advice = f"It asks for a wait of {wait:,.0f} s. Run again after that."
-        words = (
-            f"{place} answered {status} {httpx.codes.get_reason_phrase(status)}".strip() + ".",
-        )
+        answer = f"{place} answered {status} {httpx.codes.get_reason_phrase(status)}".strip() + "."
         return RemoteError(
-            self.scrub(" ".join(filter(None, (*words, reason, advice)))),
+            self.scrub(" ".join(filter(None, (answer, reason, advice)))),
             # Some APIs say 403 for a spent quota, and tell it apart by this header.
             transient=status in (*_TURNED_AWAY, *_MAY_HAVE_ACTED) or (status == 403 and wait > 0),
             wait=wait,
@@ -231,9 +223,8 @@ def parse(url: str) -> httpx.URL:
 
 def refuse_web_page(place: str, opening: bytes) -> None:
     """Raise `RemoteError` if an answer that starts so is a page for people, not data."""
-    if _WEB_PAGE.match(opening):
-        title = _TITLE.search(opening)
-        called = f" ({' '.join(title[1].decode(errors='replace').split())!r})" if title else ""
+    if is_web_page(opening):
+        called = f" ({title!r})" if (title := title_of(opening)) else ""
         raise RemoteError(
             f"{place} gave a web page{called}, not data. The site may be down, or may want a "
             "login, or this is the address of a page and not of the data itself.",
