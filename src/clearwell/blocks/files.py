@@ -12,6 +12,7 @@ from clearwell.errors import PhaserError, suggest
 from clearwell.inference.step import infer_types
 from clearwell.model.options import listed
 from clearwell.phase import Phase
+from clearwell.records.extractors import FileExtractor
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,7 +50,7 @@ class FileIO:
         wanted = dtype if isinstance(dtype, Mapping) else {}
         texts = [name for name, kind in wanted.items() if _is_text(kind)]
         steps = [] if _is_text(dtype) else [infer_types(exclude=texts)]
-        source = files[0] if len(files) == 1 else transfer.Chained(files)
+        source = FileExtractor(files)
         frame = transfer.read_through(source, [Phase("typed", steps)])
         for name in (*wanted, *listed(parse_dates), *listed(usecols)):
             if name not in frame.columns:
@@ -85,6 +86,8 @@ def _is_text(dtype: Any) -> bool:
 def _for_file(options: Mapping[str, Any]) -> dict[str, Any]:
     """`options` in `File`'s words. pandas counts the header's line from 0."""
     renamed = {_PANDAS_NAMES.get(name, name): value for name, value in options.items()}
+    if renamed.get("header") == "infer":
+        del renamed["header"]
     if "header" in renamed and not isinstance(header := renamed["header"], bool):
         renamed["header"] = False if header is None else header + 1
     elif "names" in renamed:

@@ -45,11 +45,15 @@ class Graph:
     """Those for `Pipeline`, as they are written."""
     blocks: Mapping[str, Block]
 
-    def leading_to(self, name: str) -> list[Block]:
-        """A block and all that it depends on, in order."""
+    def block(self, name: str) -> Block:
+        """The block of this name. Raises `PhaserError` if there is none."""
         if name not in self.blocks:
             raise PhaserError(f"{self.file} has no block {name!r}. {suggest(name, self.blocks)}")
-        wanted = {name}
+        return self.blocks[name]
+
+    def leading_to(self, name: str) -> list[Block]:
+        """A block and all that it depends on, in order."""
+        wanted = {self.block(name).name}
         for block in reversed(list(self.blocks.values())):
             wanted |= set(block.upstream if block.name in wanted else ())
         return [block for block in self.blocks.values() if block.name in wanted]
@@ -80,7 +84,7 @@ def read_graph(folder: str | os.PathLike[str]) -> Graph:
 
 
 def joined(entries: Mapping[str, Entry]) -> dict[str, Block]:
-    """The blocks of these entries, as they are listed but for each following its upstream."""
+    """The blocks of these entries, in the order listed, except that each follows its upstream."""
     for entry in entries.values():
         for name in entry.upstream:
             if name not in entries:
@@ -93,14 +97,8 @@ def joined(entries: Mapping[str, Entry]) -> dict[str, Block]:
             f"it depends on itself: {' -> '.join(circle)}. Remove one of those links."
         ) from None
     blocks: dict[str, Block] = {}
-    while ready := next(
-        (
-            entry
-            for entry in entries.values()
-            if entry.name not in blocks and all(name in blocks for name in entry.upstream)
-        ),
-        None,
-    ):
+    while waiting := [entry for name, entry in entries.items() if name not in blocks]:
+        ready = next(entry for entry in waiting if blocks.keys() >= set(entry.upstream))
         blocks[ready.name] = _block(ready, blocks)
     return blocks
 
@@ -114,9 +112,8 @@ def _block(entry: Entry, earlier: Mapping[str, Block]) -> Block:
             f"and has {'both' if found else 'neither'}."
         )
     is_sql = found[0].suffix == ".sql"
-    kind = (None if is_sql else _marked(found[0])) or (
-        "transformer" if entry.upstream else "loader"
-    )
+    marked = None if is_sql else _marked(found[0])
+    kind = marked or ("transformer" if entry.upstream else "loader")
     if kind != "loader" and not entry.upstream:
         raise entry.mistake(f"name the block that this {kind} reads, as `{entry.name}: [NAME]`.")
     if exporter := next((it for it in entry.upstream if earlier[it].kind == "exporter"), None):

@@ -97,14 +97,14 @@ def add_block(
 def set_upstream(folder: Place, name: str, upstream: Sequence[str]) -> None:
     """Change which blocks a block reads."""
     graph = read_graph(folder)
-    graph.leading_to(name)
+    graph.block(name)
     _write(graph, name, replace(listing.read(graph.file)[1][name], upstream=tuple(upstream)))
 
 
 def remove_block(folder: Place, name: str) -> None:
     """Take a block out of the pipeline. Its file stays."""
     graph = read_graph(folder)
-    graph.leading_to(name)
+    graph.block(name)
     if readers := [block.name for block in graph.blocks.values() if name in block.upstream]:
         raise PhaserError(f"{readers[0]!r} reads {name!r}. Change or remove that block first.")
     _write(graph, name, None)

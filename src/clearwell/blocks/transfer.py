@@ -4,10 +4,10 @@ the engine's readers, checks and retries; a write's receipt is keyed by the run 
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -20,7 +20,7 @@ from clearwell.engine.request import Request
 from clearwell.errors import DataError, PhaserError, RunFailed, SourceError, TargetError
 from clearwell.inference.step import infer_types
 from clearwell.model.column import Column
-from clearwell.model.source import Batch, Reading, Source
+from clearwell.model.source import Source
 from clearwell.model.target import Load, Loaded, Target
 from clearwell.phase import Phase
 from clearwell.runs.run import Run
@@ -71,9 +71,8 @@ def write_in(call: Call | None, frame: Any, target: Target) -> Loaded:
         request = Request(dry_run=outer.folder.manifest.dry_run, partial=outer.partial)
         target, variables = _within(call, target), call.context.variables
     source = {"frame": as_source(frame, "frame")}
-    with _run(
-        Definition("export", source, [], [target], variables=variables), request, call
-    ) as run:
+    definition = Definition("export", source, [], [target], variables=variables)
+    with _run(definition, request, call) as run:
         record = run.manifest.loads[0]
     assert record.result is not None
     if call:
@@ -125,25 +124,6 @@ def _run(definition: Definition, request: Request, call: Call | None) -> Iterato
             kind = TargetError if definition.targets else SourceError
             raise kind(failure.message, transient=failure.retryable) from failed.__cause__
         yield run
-
-
-class Chained(Source):
-    """Several sources, read one after another as one table."""
-
-    def __init__(self, sources: Sequence[Source]) -> None:
-        self.sources = sources
-
-    @property
-    def label(self) -> str:
-        return ", ".join(source.label for source in self.sources)
-
-    def resolved(self, variables: Mapping[str, Any]) -> Self:
-        return type(self)([source.resolved(variables) for source in self.sources])
-
-    def read(self, reading: Reading) -> Iterator[Batch]:
-        for source in self.sources:
-            own = Reading(reading.context, reading.scratch, notes=reading.notes)
-            yield from source.read(own)
 
 
 def typed(values: pd.Series[Any], column: Column) -> pd.Series[Any]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from clearwell.errors import PhaserError
+from clearwell.model.options import whole_number
 
 if TYPE_CHECKING:
     from clearwell.engine.phases.placement import Workers
@@ -60,3 +61,5 @@ class Request:
                 "cluster takes a Cluster: `from clearwell.cluster import Cluster`, and then "
                 "`with Cluster(address) as cluster: pipeline.run(cluster=cluster)`."
             )
+        if self.limit is not None:
+            whole_number("limit", self.limit)

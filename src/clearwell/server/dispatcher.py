@@ -92,7 +92,7 @@ class Dispatcher:
             else:
                 values = {"status": "failed", "finished_at": now, "alert_due": True}
                 values |= {"failures": job.failures + 1, "error": outcome.error}
-            # Leave to send again holds for one attempt.
+            # Permission to resend holds for one attempt only.
             order = msgspec.structs.replace(job.order, resend=False)
             self._queue.update(job, order=msgspec.json.encode(order).decode(), **values)
         log.info("%s %s: %s", job.pipeline, job.run_id, values["status"])

@@ -140,11 +140,9 @@ class History:
 
     def progress(self, record: Record) -> Progress:
         """How far a run of the queue has got."""
-        running = record.job and record.job.status == "running"
-        found = (
-            mailbox_of(self._queue, record.job).get(Progress) if record.job and running else None
-        )
-        return found or Progress()
+        if record.job is None or record.job.status != "running":
+            return Progress()
+        return mailbox_of(self._queue, record.job).get(Progress) or Progress()
 
     def _record(self, pipeline: str, run_id: str, entry: Entry | None = None) -> Record:
         # The job first: once it says that the run is over, the entry says how it went.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -35,14 +36,12 @@ class _Seen:
                 return pl.Float64()
         elif all(dtype in (pl.String, pl.Categorical, pl.Enum) for dtype in dtypes):
             return pl.String()
-        elif len(times := [dtype for dtype in dtypes if isinstance(dtype, pl.Datetime)]) == len(
-            dtypes
-        ):
-            return _common_datetime(times)
+        elif all(dtype == pl.Datetime for dtype in dtypes):
+            return _common_datetime(dtypes)
         return JSON
 
 
-def _common_datetime(dtypes: list[pl.Datetime]) -> pl.DataType:
+def _common_datetime(dtypes: list[Any]) -> pl.DataType:
     zones = {dtype.time_zone for dtype in dtypes}
     if len(zones) > 1 and None in zones:
         return JSON

@@ -20,7 +20,7 @@ from clearwell.connectors.remote.access import Access
 from clearwell.connectors.remote.retrying import RemoteError, failing_as
 from clearwell.errors import ClearwellError, PhaserError, SourceError, TargetError
 from clearwell.model.column import column_name
-from clearwell.model.options import listed, named_options, one_of
+from clearwell.model.options import listed, named_options, one_of, whole_number
 from clearwell.model.source import Batch, Reading, Source
 from clearwell.model.target import KEEPS, MODES, Load, Loaded, Target
 from clearwell.model.tracking import Tracking
@@ -70,8 +70,7 @@ class Ckan(Source, Target):
             raise PhaserError(
                 f"Ckan takes a portal's URL or profile:NAME, not {urls.shown(url)!r}."
             )
-        if type(chunk_rows) is not int or chunk_rows < 1:
-            raise PhaserError(f"chunk_rows is a whole number from 1 up, not {chunk_rows!r}.")
+        whole_number("chunk_rows", chunk_rows)
         self.url, self.package, self.resource, self.api_key = url, package, resource, api_key
         self.key = [column_name(each) for each in listed(key)]
         self.mode = one_of("mode", mode or ("upsert" if self.key else "create"), MODES)

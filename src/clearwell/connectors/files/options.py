@@ -54,7 +54,9 @@ class Options:
                 f"There is no encoding {self.encoding!r}. Common ones are 'cp1252' and 'utf-16'."
             ) from None
         mark = self.delimiter
-        if mark is not None and (len(str(mark).encode()) != 1 or mark in '"\r\n'):
+        if mark is not None and (
+            not isinstance(mark, str) or len(mark.encode()) != 1 or mark in '"\r\n'
+        ):
             raise PhaserError(f"delimiter is one ASCII character, such as ';', not {mark!r}.")
         if not isinstance(self.header, bool | None) and not _is_count(self.header, 1):
             raise PhaserError(

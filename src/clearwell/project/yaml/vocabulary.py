@@ -90,9 +90,8 @@ class Signature:
         others = None
         for function in chain:
             others, expressions = None, False
-            for each in list(inspect.signature(function).parameters.values())[
-                function is not make :
-            ]:
+            parameters = list(inspect.signature(function).parameters.values())
+            for each in parameters if function is make else parameters[1:]:  # without `self`
                 annotation = _annotation(each)
                 if each.kind is each.VAR_POSITIONAL:
                     expressions = Option(annotation).is_expression

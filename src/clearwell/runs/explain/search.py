@@ -74,9 +74,8 @@ def _on_line(folder: RunFolder, line: int, source: str | None) -> list[Subject]:
         return subjects
     origins = pl.concat([_origins(folder, record) for record in records])
     if file is not None:
-        files = origins.select(pl.col(SOURCE).drop_nulls().unique()).collect(engine="streaming")[
-            SOURCE
-        ]
+        distinct = origins.select(pl.col(SOURCE).drop_nulls().unique())
+        files = distinct.collect(engine="streaming")[SOURCE]
         if file not in files:
             hint = suggest(
                 file, [*(each.name for each in records), *(each.label for each in records), *files]

@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 import pymysql
-from pymysql.constants import FIELD_TYPE, FLAG
+from pymysql.constants import CLIENT, FIELD_TYPE, FLAG
 
 from clearwell import settings
 from clearwell.connectors.sql.columns import ZONED, Field, Stored
@@ -79,10 +79,8 @@ def write(
     scratch: Path,
 ) -> None:
     """Add rows to `table`. A warning is an error, since it means that a value was changed."""
-    from_file, sent = (
-        bool(database.connection.client_flag & pymysql.constants.CLIENT.LOCAL_FILES),
-        0,
-    )
+    from_file = bool(database.connection.client_flag & CLIENT.LOCAL_FILES)
+    sent = 0
     for batch in rows:
         batch = pl.DataFrame(map(_plain, batch.get_columns()))
         if from_file:

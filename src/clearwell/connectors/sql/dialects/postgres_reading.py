@@ -45,9 +45,8 @@ def _readable(database: Database, alias: str, column: Any) -> tuple[str, pl.Data
         return f"CAST(to_json({alias}) AS text)", JSON
     if known and known.name == "numeric":
         sized = column.precision and 0 <= column.scale <= column.precision <= DECIMAL_DIGITS
-        return f"CAST({alias} AS text)", pl.Decimal(
-            column.precision, column.scale
-        ) if sized else None
+        exact = pl.Decimal(column.precision, column.scale) if sized else None
+        return f"CAST({alias} AS text)", exact
     dtype = database.holds(known.regtype).dtype if known else None
     if dtype is None or dtype in (JSON, pl.String):
         return f"CAST({alias} AS text)", dtype or pl.String()
