@@ -1,4 +1,5 @@
 import re
+import struct
 import zipfile
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -17,6 +18,9 @@ TABLE = [
     (1, "02", date(2024, 1, 31), datetime(2024, 1, 31), 2.5),
     (2, "10", date(1999, 12, 1), datetime(2024, 1, 31, 10, 30), 3),
 ]
+
+
+TOO_LARGE = "cells, and the limit is 100,000,000. Delete the rows"
 
 
 def save(epoch=None, **sheets):
@@ -59,7 +63,7 @@ def test_a_stray_far_cell_is_refused():
     save(Data=TABLE)
     far = b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row></sheetData>'
     rewrite_sheet(b"</sheetData>", far)
-    assert "column XFD and row 1,048,576" in refusal(None, "in.xlsx")
+    assert TOO_LARGE in refusal(None, "in.xlsx")
 
 
 def test_the_layout_is_settled_as_for_csv():
@@ -91,12 +95,12 @@ def test_an_error_cell_is_a_bad_value_and_not_a_null():
     assert sorted(result.events()["value"]) == ["#DIV/0!", "#N/A"]
 
 
-def test_ods():
+def save_ods(before_last=""):
     office = "urn:oasis:names:tc:opendocument:xmlns"
     spaces = " ".join(f'xmlns:{each}="{office}:{each}:1.0"' for each in ("office", "table", "text"))
     row = "<table:table-row><table:table-cell {}</table:table-cell></table:table-row>".format
     sheet = row('office:value-type="string"><text:p>day</text:p>')
-    sheet += row('office:value-type="date" office:date-value="2024-01-31">')
+    sheet += before_last + row('office:value-type="date" office:date-value="2024-01-31">')
     with zipfile.ZipFile("in.ods", "w") as book:
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         book.writestr("META-INF/manifest.xml", "<manifest/>")
@@ -106,7 +110,46 @@ def test_ods():
             f'<table:table table:name="S">{sheet}</table:table>'
             "</office:spreadsheet></office:body></office:document-content>",
         )
+
+
+def test_ods():
+    save_ods()
     assert cells(read(None, "in.ods")) == [("day",), (date(2024, 1, 31),)]
+    save_ods(
+        '<table:table-row table:number-rows-repeated="1000000"><table:table-cell '
+        'table:number-columns-repeated="999" office:value-type="float" office:value="1"/>'
+        "</table:table-row>"
+    )
+    assert TOO_LARGE in refusal(None, "in.ods")
+
+
+def save_xlsb(numbers):
+    """The least that makes a binary workbook, with these numbers by row and column."""
+
+    def record(kind, content=b""):
+        return bytes([kind, 1][: 1 + (kind > 127)]) + bytes([len(content)]) + content
+
+    def wide(text):
+        return struct.pack("<I", len(text)) + text.encode("utf-16-le")
+
+    sheet = record(0x94, bytes(16)) + record(0x91)
+    for (row, column), number in numbers.items():
+        sheet += record(0, struct.pack("<I", row) + bytes(13))
+        sheet += record(5, struct.pack("<IId", column, 0, number))
+    with zipfile.ZipFile("in.xlsb", "w") as book:
+        listing = record(0x9C, bytes(8) + wide("r") + wide("S")) + record(0x90) + record(0x84)
+        book.writestr("xl/workbook.bin", listing)
+        links = '<Relationships><Relationship Id="r" Target="worksheets/s.bin"/></Relationships>'
+        book.writestr("xl/_rels/workbook.bin.rels", links)
+        book.writestr("xl/worksheets/s.bin", sheet + record(0x92))
+        book.writestr("[Content_Types].xml", "<Types/>")
+
+
+def test_xlsb():
+    save_xlsb({(0, 0): 1.5, (1, 0): 2.5})
+    assert cells(read(None, "in.xlsb", header=False))[1:] == [(1.5,), (2.5,)]
+    save_xlsb({(0, 0): 1.5, (1_000_000, 16_000): 2.5})
+    assert TOO_LARGE in refusal(None, "in.xlsb")
 
 
 def test_xls():

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from clearwell.connectors.files.advice import advised
-from clearwell.connectors.files.options import FORMATS
+from clearwell.connectors.files.options import FORMATS, TOTALS
 from clearwell.connectors.profiles import PREFIX
 from clearwell.connectors.sql.urls import is_database_url
 
@@ -26,6 +26,7 @@ _FILE_FLAGS: dict[str, dict[str, Any]] = {
     "names": {"metavar": "A,B,...", "help": "Names for the columns."},
     "skip_lines": {"metavar": "2-10,15", "help": "Lines that are not data."},
     "skip_footer": {"metavar": "N|auto", "help": "Rows to skip at the end."},
+    "totals": {"type": click.Choice(TOTALS), "help": "What to do with rows of totals."},
     "pad_rows": {"is_flag": True, "help": "Fill short rows with nulls."},
     "null_values": {"multiple": True, "metavar": "TEXT", "help": "A cell that stands for null."},
     "sheet": {"metavar": "NAME", "help": "A workbook's sheet, by name or from 0."},

@@ -12,8 +12,6 @@ JSON_IN_MEMORY_BYTES = 64 << 20
 EXPANSION = 500
 """How many times its own size a file may unpack to, once it is past `FREE_EXPANSION_BYTES`."""
 FREE_EXPANSION_BYTES = 256 << 20
-SHEET_CELLS = 200_000_000
-"""In the rectangle around a sheet's cells, all of which is held in memory."""
 
 
 def check_columns(origin: str, count: int) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import date, datetime, time
 from pathlib import Path
 from types import NoneType
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
@@ -25,8 +25,8 @@ from clearwell.tables.values import EXACT_IN_FLOAT, to_series
 from clearwell.tables.whole import slices
 
 _NOTES_HEIGHT = 30  # a sheet of one column and up to this many rows may be mere notes
-_FAR_CELL = re.compile(rb'c r="([A-Z]{3}|[D-Z][A-Z])[0-9]')
-_ROW = re.compile(rb'row r="([0-9]+)')
+# calamine's own limit, for every format. It holds the rectangle around a sheet's cells in memory.
+_TOO_MANY_CELLS = re.compile(r"(\d+) cells requested, max (\d+)")
 
 Row = tuple[int, list[Any]]
 
@@ -37,9 +37,9 @@ def read_sheet(path: Path, origin: str, options: Options, reading: Reading) -> I
         import python_calamine as calamine
     except ImportError:
         raise missing_extra("excel", f"Reading {origin}") from None
-    may_lack_results = _scan_sheets(path, origin)
+    may_lack_results = _may_lack_results(path, origin)
     try:
-        with path.open("rb") as file, calamine.load_workbook(file) as book:
+        with path.open("rb") as file, _open(file, path) as book:
             if book.sheet_names[:1] == [REJECTS_SHEET]:
                 options = replace(rejects.OPTIONS, sheet=0)
             sheet = _sheet(book, origin, options.sheet)
@@ -58,8 +58,23 @@ def read_sheet(path: Path, origin: str, options: Options, reading: Reading) -> I
     except calamine.PasswordError:
         raise SourceError(f"{origin} has a password. Save a copy without one.") from None
     except calamine.CalamineError as error:
+        if cells_over := _TOO_MANY_CELLS.search(str(error)):
+            raise SourceError(
+                f"{origin} has a sheet that spans {int(cells_over[1]):,} cells, and the limit is "
+                f"{int(cells_over[2]):,}. Delete the rows and columns beyond its table."
+            ) from None
         raise SourceError(f"{origin} is not a workbook that can be read: {error}.") from None
     yield from _batches(list(enumerate(cells, start[0] + 1)), origin, options, reading)
+
+
+def _open(file: IO[bytes], path: Path) -> Any:
+    """By its content, as a name may mislead. Failing that by its name, which gives the reason."""
+    import python_calamine as calamine
+
+    try:
+        return calamine.load_workbook(file)
+    except calamine.CalamineError:
+        return calamine.load_workbook(path)
 
 
 def _batches(every: list[Row], origin: str, options: Options, reading: Reading) -> Iterator[Batch]:
@@ -144,34 +159,19 @@ def _sheet(book: Any, origin: str, wanted: str | int | None) -> Any:
     )
 
 
-def _scan_sheets(path: Path, origin: str) -> bool:
-    """Refuse a vast sheet, and say whether some formula has no result.
-
-    One stray cell in a far corner would have calamine ask for more memory than there is.
-    """
-    lacking = False
+def _may_lack_results(path: Path, origin: str) -> bool:
+    """Whether some formula may have no result. This also refuses a cut or a vast archive."""
     with path.open("rb") as file:
         if file.read(2) != b"PK":
             return False
         archive = open_zip(origin, file)
         for name in archive.namelist():
-            if not name.startswith("xl/worksheets/") or not name.endswith(".xml"):
-                continue
-            far, height = {b"A"}, 0
-            with archive.open(name) as xml:
-                while chunk := xml.read(1 << 20) + xml.readline(64):
-                    far.update(_FAR_CELL.findall(chunk))
-                    lacking = lacking or formulas.may_lack_results(chunk)
-                    if row := _ROW.match(chunk, max(chunk.rfind(b'row r="'), 0)):
-                        height = int(row[1])
-            column = max(far, key=lambda letters: (len(letters), letters))
-            if formulas.column_number(column) * height > limits.SHEET_CELLS:
-                raise SourceError(
-                    f"{origin} has a sheet that reaches to column {column.decode()} and row "
-                    f"{height:,}, past the limit of {limits.SHEET_CELLS:,} cells. "
-                    "Delete the rows and columns beyond its table."
-                )
-    return lacking
+            if name.startswith("xl/worksheets/") and name.endswith(".xml"):
+                with archive.open(name) as xml:
+                    while chunk := xml.read(1 << 20) + xml.readline(64):
+                        if formulas.may_lack_results(chunk):
+                            return True
+    return False
 
 
 def _is_empty(cells: Sequence[Any]) -> bool:
