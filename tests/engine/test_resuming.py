@@ -91,6 +91,18 @@ def test_a_killed_run_resumes_to_the_same_result(project, point, repeated):
     assert steps_run() == repeated if repeated is not None else "one" not in steps_run()
 
 
+def test_a_run_whose_project_has_moved_says_how_to_go_on(monkeypatch):
+    Path("old").mkdir()
+    monkeypatch.chdir("old")
+    write("job.py", "import clearwell as cw\njob = cw.Pipeline(source='in.csv', target='out.csv')")
+    clearwell("run", "job.py", "--run-id", "first", status=1)
+    monkeypatch.chdir("..")
+    monkeypatch.chdir(Path("old").rename("new"))
+    assert "clearwell run FILE --run-id first" in clearwell("resume", status=2).stderr
+    write("in.csv", "id\n1\n")
+    assert "Run first succeeded" in clearwell("run", "job.py", "--run-id", "first").stdout
+
+
 def test_ctrl_c_says_how_to_go_on(project):
     assert "clearwell resume" in kill_at("two", by=signal.SIGINT, status=130).stderr
     clearwell("resume")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 
 import click
 
@@ -32,6 +33,11 @@ def command(
         raise PhaserError(
             f"Run {manifest.run_id} was not defined in a file. "
             f"Call run(run_id={manifest.run_id!r}) on its pipeline."
+        )
+    if not os.path.isdir(manifest.directory):
+        raise PhaserError(
+            f"Run {manifest.run_id} began in {manifest.directory}, which is gone. Continue it "
+            f"from where its files are now: clearwell run FILE --run-id {manifest.run_id}"
         )
     path, name = split_reference(manifest.definition)
     with contextlib.chdir(manifest.directory):

@@ -14,7 +14,14 @@ import msgspec
 import polars as pl
 
 from clearwell.connectors.sql import fitting
-from clearwell.connectors.sql.columns import STANDARD_TYPES, Holds, kind_of, standard_holds
+from clearwell.connectors.sql.columns import (
+    POSTGRES_NAME_BYTES,
+    POSTGRES_SYSTEM_COLUMNS,
+    STANDARD_TYPES,
+    Holds,
+    kind_of,
+    standard_holds,
+)
 from clearwell.errors import DataError
 from clearwell.tables import json
 from clearwell.tables.json import JSON
@@ -43,9 +50,7 @@ _NEW_TYPES = {
     "zoned": "timestamptz",
     "json": "json",
 }
-_SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 _CELLS = "cells"  # a field's own name may look like a pattern to Polars
-_NAME_BYTES = 63
 _NUMBER = r"^([+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?|NaN)$"
 
 
@@ -185,9 +190,9 @@ def _bad_name(name: str) -> str | None:
         return "CKAN takes no name that is empty, starts with _, or has a space at either end"
     if any(each == '"' or unicodedata.category(each).startswith("C") for each in name):
         return "CKAN takes no name with a double quote or a control character"
-    if len(name.encode()) > _NAME_BYTES:
-        return f"CKAN would cut it to {_NAME_BYTES} bytes"
-    if name in _SYSTEM_COLUMNS:
+    if len(name.encode()) > POSTGRES_NAME_BYTES:
+        return f"CKAN would cut it to {POSTGRES_NAME_BYTES} bytes"
+    if name in POSTGRES_SYSTEM_COLUMNS:
         return "its database keeps that name for itself"
     if re.search(r"(?<![:\w]):\w", name):
         return "CKAN takes what follows a colon for a parameter of its query"

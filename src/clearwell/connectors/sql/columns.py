@@ -69,6 +69,10 @@ STANDARD_TYPES: dict[str, pl.DataType] = {
     **dict.fromkeys(["timestamptz", "timestamp with time zone"], ZONED),
 }
 
+# CKAN's DataStore is PostgreSQL too.
+POSTGRES_NAME_BYTES = 63
+POSTGRES_SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
+
 _SIZES = re.compile(r"\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
 
 

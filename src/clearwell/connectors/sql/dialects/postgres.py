@@ -12,7 +12,13 @@ from typing import Any, ClassVar, Self
 import polars as pl
 import xxhash
 
-from clearwell.connectors.sql.columns import STANDARD_TYPES, Field, Stored
+from clearwell.connectors.sql.columns import (
+    POSTGRES_NAME_BYTES,
+    POSTGRES_SYSTEM_COLUMNS,
+    STANDARD_TYPES,
+    Field,
+    Stored,
+)
 from clearwell.connectors.sql.database import (
     Access,
     Cause,
@@ -35,7 +41,6 @@ try:
 except ImportError:
     raise missing_extra("postgres", "A PostgreSQL table") from None
 
-_LONGEST_NAME = 63
 _PASSING = ("08", "40", "53300", "55P03", "57P")
 # A failure to connect has no code, only words.
 _LASTING = re.compile("authenticat|password|does not exist|pg_hba|certificate|SSL was required")
@@ -86,8 +91,7 @@ class Postgres(Database):
         return postgres_reading.read(self, sql, values)
 
     def allows_name(self, name: str) -> bool:
-        system = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
-        fits = len(name.encode()) <= _LONGEST_NAME and name not in system
+        fits = len(name.encode()) <= POSTGRES_NAME_BYTES and name not in POSTGRES_SYSTEM_COLUMNS
         return fits and super().allows_name(name)
 
     def locate(self, table: str, schema: str | None = None) -> Name:
