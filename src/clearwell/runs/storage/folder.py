@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import filelock
@@ -88,6 +89,13 @@ class RunFolder:
     def shared(self) -> Path:
         """For what a cluster's workers have done of the phases that are not yet finished."""
         return self.path / "shared"
+
+    def clear_shared(self) -> None:
+        """Remove what workers did for an earlier attempt. It is no fault if some of that stays."""
+        shutil.rmtree(self.shared, ignore_errors=True)
+        if self._mirror:
+            with suppress(OSError):
+                self._mirror.delete_under(self.shared)
 
     def save(self) -> None:
         """Write the manifest, by rename."""

@@ -147,6 +147,10 @@ class Mirror:
         files = self._bucket.versions(f"files/{self._name(path)}/")
         self._bucket.delete([self._index_key(path), *files])
 
+    def delete_under(self, folder: Path) -> None:
+        """Remove what others, such as a cluster's workers, have put in a folder of a run."""
+        self._bucket.delete(list(self._bucket.versions(f"files/{self._name(folder)}/")))
+
     def _upload(self, path: Path, name: str) -> str | None:
         with suppress(FileNotFoundError):  # another thread has removed it since
             content = (path / name).read_bytes()
