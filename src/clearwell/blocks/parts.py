@@ -5,14 +5,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
-from urllib.error import URLError
 
 import polars as pl
 
 from clearwell.blocks import following, outputs
 from clearwell.blocks.calls import Call, Code, attachments_of
 from clearwell.context import Context
-from clearwell.errors import DataError, PlaceError, SourceError, TargetError
+from clearwell.errors import DataError, PlaceError, TargetError
 from clearwell.model.scope import Scope
 from clearwell.model.source import Batch, Reading, Source
 from clearwell.model.step import Columns, WholeStep, name_of
@@ -42,14 +41,7 @@ class Loader(Source):
 
     def read(self, reading: Reading) -> Iterator[Batch]:
         call = Call(self.code.block, reading.context)
-        try:
-            output = self.code.call(self.code.main.function, (), call)
-        except (ConnectionError, TimeoutError, URLError) as error:
-            status = getattr(error, "code", None)
-            raise SourceError(
-                f"{self.label} could not be read. {explain(error)}",
-                transient=status is None or status == 429 or status >= 500,
-            ) from error
+        output = self.code.call(self.code.main.function, (), call)
         table = outputs.keep(attachments_of(reading.context), self.label, output)
         reading.notes += [*call.warnings, *call.notes]
         reading.fixed_schema = True

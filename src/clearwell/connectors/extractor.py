@@ -18,10 +18,10 @@ import xxhash
 from clearwell import settings
 from clearwell.connectors.memory import refuse_spent
 from clearwell.connectors.records import records_batch
-from clearwell.errors import PhaserError, SourceError
+from clearwell.errors import PhaserError
 from clearwell.model.source import Batch, Reading, Source, StaleBookmark
 from clearwell.model.user_code.awaiting import resolved, wait_for
-from clearwell.model.user_code.inspection import explain, overrides
+from clearwell.model.user_code.inspection import overrides
 from clearwell.model.user_code.worker import Worker, own_copy, snapshot, started
 
 _FEWEST_BETWEEN_SAVES = 1000
@@ -78,9 +78,6 @@ class ExtractorSource(Source):
             try:
                 while batch := wait_for(resolved(anext(batches, None))):
                     yield batch
-            except (ConnectionError, TimeoutError) as error:
-                message = f"{self.label} could not be read. {explain(error)}"
-                raise SourceError(message, transient=True) from error
             finally:
                 wait_for(batches.aclose())
 

@@ -11,6 +11,7 @@ import msgspec
 import polars as pl
 import xxhash
 
+from clearwell.engine.reading.outages import is_outage
 from clearwell.engine.reading.tracker import Tracker
 from clearwell.engine.scope import StepScope
 from clearwell.engine.state import NothingToDo, RunState
@@ -90,7 +91,8 @@ def _batches(
         except (ClearwellError, NothingToDo):
             raise
         except Exception as error:
-            raise SourceError(f"{node.source.label} could not be read. {explain(error)}") from error
+            message = f"{node.source.label} could not be read. {explain(error)}"
+            raise SourceError(message, transient=is_outage(error)) from error
         if batch is None:
             return
         if left is not None and batch.rows.height >= left:
