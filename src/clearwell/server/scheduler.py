@@ -17,14 +17,16 @@ from clearwell.server.dispatcher import Dispatcher
 from clearwell.server.planner import Planner
 from clearwell.server.queue import Queue
 from clearwell.unattended.alerts import Alert, send_alerts
+from clearwell.unattended.logs import log_days, prune_logs
 
 log = logging.getLogger(__name__)
 
 
 class Scheduler:
-    """Reads the project, plans, dispatches and alerts, each on a thread so that none waits."""
+    """Reads the project, plans, dispatches, alerts and prunes, each on a thread of its own."""
 
     def __init__(self, queue: Queue, catalog: Catalog, workers: int) -> None:
+        log_days()  # a wrong setting is told at once, and not from a thread
         self._queue, self._catalog = queue, catalog
         self._planner, self._dispatcher = Planner(queue), Dispatcher(queue, catalog, workers)
         self._lead = filelock.FileLock(queue.database.folder / "lead.lock", thread_local=False)
@@ -44,6 +46,7 @@ class Scheduler:
             (self._catalog.refresh, 2.0, self._stopping),
             (self._plan, 0.5, self._stopping),
             (self._alert, 0.5, self._stopping),
+            (prune_logs, 3600.0, self._stopping),
             (self._dispatch, 0.25, self._queue.changed),
         ]
         self._threads = [

@@ -13,6 +13,7 @@ from typing import Any
 from clearwell import settings
 from clearwell.unattended.attempt import Attempt
 from clearwell.unattended.description import Description
+from clearwell.unattended.logs import prune_logs
 from clearwell.unattended.order import Mailbox, Order, Outcome, log_path
 
 DEFAULT_WORKERS = max(2, min(os.cpu_count() or 1, 8))
@@ -34,6 +35,7 @@ class LocalPool:
         self, pipeline: Description, orders: Sequence[Order]
     ) -> Iterator[tuple[Order, Outcome]]:
         """Each order with its last outcome. Closing the iterator stops the runs."""
+        prune_logs()
         closed = threading.Event()
         threads = ThreadPoolExecutor(min(self._workers, pipeline.operation.max_concurrent or 1024))
         try:
