@@ -36,7 +36,7 @@ from clearwell.airflow import ClearwellOperator, pipeline_dag
 
 def _python():
     project = tomllib.loads(Path(__file__).parents[2].joinpath("pyproject.toml").read_text())
-    project, extras = project["project"], ("airflow", "duckdb", "mysql")
+    project, extras = project["project"], ("airflow", "duckdb", "mysql", "postgres")
     needed = [*project["dependencies"]]
     needed += [each for extra in extras for each in project["optional-dependencies"][extra]]
     digest = hashlib.sha256(f"{needed}{PINS.read_text()}".encode()).hexdigest()[:12]
@@ -114,7 +114,7 @@ class Airflow:
     def test(self, **options):
         """Run the file's DAG as `airflow dags test` does, and give its tasks and its log."""
         before = self.output.stat().st_size
-        tasks = self.call("test", **options)
+        tasks = self.call("run_dag", **options)
         return SimpleNamespace(
             tasks={name: SimpleNamespace(**task) for name, task in tasks.items()},
             states={name: task["state"] for name, task in tasks.items()},

@@ -41,6 +41,15 @@ def connect(name, connection):
         session.add(Connection(name, **fields))
 
 
+def as_profile(connection):
+    from airflow import sdk
+
+    from clearwell.airflow.connections import profile_settings
+
+    fields = {"uri": connection} if isinstance(connection, str) else connection
+    return profile_settings(sdk.Connection(conn_id="any", **fields), "it")
+
+
 def _bag():
     return BundleDagBag(dag_folder=DAGS, bundle_path=DAGS, bundle_name="dags-folder")
 
@@ -62,7 +71,7 @@ def register():
 
 def evaluate(expression):
     """An expression's value, with the DAGs under their ids."""
-    return eval(expression, {**_dags(), "timetable": coerce_to_core_timetable})
+    return eval(expression, dict(_dags()))
 
 
 def slots(start, count):
@@ -79,7 +88,7 @@ def slots(start, count):
     return found
 
 
-def test(dag_id=None, conf=None, **options):
+def run_dag(dag_id=None, conf=None, **options):
     dags = _dags()
     (dag,) = [dags[dag_id]] if dag_id else dags.values()
     if options.get("logical_date"):

@@ -1,28 +1,25 @@
 """A real CKAN with its DataStore, on loopback. Only the search index is a stand-in.
 
 Import `ckan` and `ckan_server` into a folder's conftest.py. CKAN runs from an environment of its
-own, which is built on first use and kept in `CACHE`. `CLEARWELL_CKAN_VERSION` chooses the release.
+own, which is built on first use and kept. `CLEARWELL_CKAN_VERSION` chooses the release.
 """
 
 import os
 import secrets
 import shutil
 import socket
-import subprocess
-import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import filelock
 import httpx
 import pytest
 
 from support.databases import PASSWORD, _serving, free_port, postgres_url, run_postgres
+from support.environments import environment
 from support.remote import Reply, web_server
 
-CACHE = Path.home() / ".cache" / "clearwell-tests"
 VERSION = os.environ.get("CLEARWELL_CKAN_VERSION", "2.12.0")
 
 # One process does all the setting up, since each start of CKAN takes seconds.
@@ -133,20 +130,9 @@ class Portal:
         return [{field: value for field, value in row.items() if field != "_id"} for row in rows]
 
 
-def _python():
-    folder = CACHE / f"ckan-{VERSION}"
-    python = folder / "bin" / "python"
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(CACHE / "ckan.lock"):
-        if not (folder / "complete").exists():
-            if not (shutil.which("pg_config") and shutil.which("gcc")):
-                pytest.skip("building CKAN needs gcc, libpq-dev, libmagic-dev and python3-dev")
-            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-            uv = ["uv", "pip", "install", "-q", "--compile-bytecode", "-p", python]
-            install = uv if shutil.which("uv") else [python, "-m", "pip", "install", "-q"]
-            subprocess.run([*install, f"ckan[requirements]=={VERSION}"], check=True, cwd=folder)
-            (folder / "complete").touch()
-    return python
+def _can_build():
+    if not (shutil.which("pg_config") and shutil.which("gcc")):
+        pytest.skip("building CKAN needs gcc, libpq-dev, libmagic-dev and python3-dev")
 
 
 def _empty_index(request):
@@ -163,7 +149,7 @@ def run_ckan(rows_max=32_000):
 
     if not shutil.which("redis-server"):
         pytest.skip("Redis's server, which CKAN needs, is not installed")
-    python = _python()
+    python = environment(f"ckan-{VERSION}", f"ckan[requirements]=={VERSION}", check=_can_build)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="clearwell-ckan-")))
 

@@ -52,12 +52,13 @@ class Connections:
                     f"Profile {name!r} needs {title}, which is not defined. Add it{either}."
                 ) from None
             conceal(connection.password)
-            self._fetched[name] = _settings(connection, title)
+            self._fetched[name] = profile_settings(connection, title)
             log.info("Profile %r is %s.", name, title)
         return self._fetched[name]
 
 
-def _settings(connection: Any, title: str) -> dict[str, str]:
+def profile_settings(connection: Any, title: str) -> dict[str, str]:
+    """A connection as a profile, with each field read as Airflow's own hooks read it."""
     conn_type = str(connection.conn_type)
     kind = "ckan" if conn_type in _PORTALS else KINDS.get(conn_type)
     settings: dict[str, Any]

@@ -149,7 +149,7 @@ class Task:
         for load in manifest.loads:
             if load.mode == "append" and load.result and load.result.repeated:
                 self._log.warning(
-                    "The append to %s was skipped: this task has landed it before, in this DAG run.",
+                    "The append to %s was skipped: this task of this DAG run has landed it.",
                     load.label,
                 )
         return {

@@ -60,7 +60,7 @@ def _last_period(table: Any, zone: Any, moment: datetime) -> tuple[Any, Any]:
 
 
 def _setting(table: Any, name: str) -> Any:
-    """The timetables of Airflow's SDK have public attributes, and those of its core private ones."""
+    """The timetables of Airflow's SDK have public attributes, and its core's private ones."""
     return getattr(table, name, None) or getattr(table, f"_{name}", None)
 
 
