@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from clearwell.events import Policy
+from clearwell.installing import install_command
 
 
 class ClearwellError(Exception):
@@ -118,4 +119,4 @@ def suggest(name: object, valid: Iterable[str]) -> str:
 
 def missing_extra(extra: str, purpose: str) -> PhaserError:
     """The error for an optional library that is not installed."""
-    return PhaserError(f"{purpose} needs the {extra!r} extra: pip install 'clearwell[{extra}]'")
+    return PhaserError(f"{purpose} needs the {extra!r} extra. Run `{install_command(extra)}`")

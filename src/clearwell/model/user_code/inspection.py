@@ -13,12 +13,13 @@ from pathlib import Path
 
 from polars.exceptions import PolarsError
 
-from clearwell.errors import DataException
+from clearwell.errors import DataException, missing_extra
+from clearwell.installing import EXTRA_OF_MODULE
 
 _POLARS_PLAN = re.compile("Resolved plan until failure|This error occurred in")
 _LIBRARIES = (
     *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")),
-    Path(__file__).parents[1],
+    Path(__file__).parents[2],
 )
 
 
@@ -50,6 +51,8 @@ def explain(error: BaseException) -> str:
     if isinstance(error, PolarsError):  # it goes on to print its whole plan
         text = " ".join(_POLARS_PLAN.split(text)[0].split())
     message = f"{type(error).__name__}: {text}" if text else type(error).__name__
+    if isinstance(error, ModuleNotFoundError) and (extra := EXTRA_OF_MODULE.get(str(error.name))):
+        return f"{message}{where(error)}. {missing_extra(extra, 'It')}"
     return message + where(error)
 
 

@@ -1,0 +1,134 @@
+"""Each extra, installed alone, has every library that its features need.
+
+These need a package index, so only `python3 dev installs` runs them.
+"""
+
+import os
+import subprocess
+from pathlib import Path
+
+import httpx
+import pytest
+from support.databases import on
+from support.installing import outside
+from support.manual import DOCS, program
+from support.running import write
+from support.serving import until
+
+TYPED = """
+    id,city,net,day,at,zoned,clock,ok,big,tags
+    1,Köln,1.5,2024-01-31,2024-01-31T10:00:00,2024-01-31T10:00:00Z,10:30,true,1.10,"[1]"
+    2,,,,,,,,,
+"""
+ROUND_TRIP = """
+    import sys
+    from clearwell import *
+
+    typed = Phase("typed", [infer_types()], [DecimalColumn("big"), JsonColumn("tags")])
+    for mode in ("replace", "upsert", "sync"):
+        target = Table(sys.argv[1], "things", mode=mode, key="id")
+        sent = Pipeline(mode, source="in.csv", phases=[typed], target=target).run().table()
+    for source in (Table(sys.argv[1], "things"), Query(sys.argv[1], "SELECT * FROM things")):
+        back = Pipeline("back", source=source).run().table()
+        assert min(back.rows())[:9] == sent.row(0)[:9] and len(back) == 2, back.rows()
+"""
+
+
+def follow(environment, page):
+    environment.python(write("page.py", program(DOCS / f"{page}.md")))
+
+
+@on("duck", "postgres", "mysql", "snowflake")
+def test_a_database(installed, database):
+    write("in.csv", TYPED)
+    environment = installed("duckdb" if database.kind == "duck" else database.kind)
+    environment.python(write("job.py", ROUND_TRIP), database.url)
+
+
+def test_duckdb_runs_sql_steps_and_blocks(installed):
+    write("in.csv", TYPED)
+    steps = "[infer_types: {}, sql: 'SELECT *, now() AS seen FROM self']"
+    write("job.yaml", f"{{source: in.csv, phases: [{{name: q, steps: {steps}}}], target: out.csv}}")
+    installed("duckdb").clearwell("run", "job.yaml")
+    assert "Köln" in Path("out.csv").read_text("utf-8")
+    write("job/blocks.yaml", "blocks: {one: [], two: [one]}")
+    write("job/one.py", "@data_loader\ndef one():\n    return [{'n': 1}]\n")
+    write("job/two.sql", "SELECT n + 1 AS n FROM {{ df_1 }}")
+    installed("duckdb").clearwell("run", "job")
+
+
+def test_excel(installed):
+    environment = installed("excel")
+    environment.clearwell("load", write("in.csv", TYPED), "out.xlsx")
+    environment.clearwell("load", "out.xlsx", "back.csv")
+    assert "1,Köln,1.5,2024-01-31" in Path("back.csv").read_text("utf-8")
+    environment.clearwell("rejects", "--out", "rejects.xlsx")
+
+
+def test_pandas(installed):
+    environment = installed("pandas")
+    environment.clearwell("new", "shop", "-t", "project")
+    environment.clearwell("new", "shop/orders")
+    environment.clearwell("new", "shop/orders/keep", "-t", "exporter/sqlite", "--upstream", "load")
+    environment.clearwell("run", "shop/orders")
+    script = """
+        from clearwell import *
+        steps = [infer_types(), dataframe_step(lambda df: df.dropna())]
+        assert len(Phase("both", steps).run("in.csv")) == 1
+    """
+    write("in.csv", TYPED)
+    environment.python(write("job.py", script))
+
+
+def test_fluent(installed):
+    follow(installed("fluent"), "from-wprdc")
+
+
+def test_s3(installed, s3, monkeypatch):
+    monkeypatch.setenv("CLEARWELL_HOME", s3.url("runs"))
+    monkeypatch.setenv("CLEARWELL_KEY", "a long and random text")
+    installed("s3").clearwell("load", s3.put("in.csv", "id\n1\n"), s3.url("out.csv"))
+    assert s3.get("out.csv") == b"id\n1\n"
+    assert "succeeded" in installed("s3").clearwell("runs")
+
+
+@pytest.fixture
+def sftp_environment(installed):
+    return installed("sftp")  # before `sftp` moves the home folder, and the installer's cache in it
+
+
+def test_sftp(sftp_environment, sftp):
+    write(Path.home() / ".ssh" / "known_hosts", sftp.known_hosts.read_text())
+    sftp_environment.clearwell("load", sftp.put("in.csv", "id\n1\n"), "out.csv")
+    assert Path("out.csv").read_text() == "id\n1\n"
+
+
+def test_server(installed):
+    write("in.csv", "id\n1\n")
+    write("job.yaml", "{source: in.csv, target: out.csv}")
+    installed("server").clearwell("new", "blocks")
+    token = os.urandom(16).hex()
+    with subprocess.Popen(
+        [installed("server").program("clearwell"), "serve", "--port", "0"],
+        env=outside() | {"CLEARWELL_TOKEN": token},
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as server:
+        try:
+            url = next(line.split()[3] for line in server.stdout if line.startswith("Log in at"))
+            with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
+                client.get("/login", params={"token": token}, follow_redirects=True)
+                client.headers["Authorization"] = f"Bearer {token}"
+                queued = client.post("/api/pipelines/job/pipeline_runs", json={})
+                assert queued.is_success, queued.text
+                run = f"/api/pipeline_runs/{queued.json()['pipeline_run']['id']}"
+                until(lambda: client.get(run).json()["pipeline_run"]["status"] == "completed")
+                for path in ("/", "/runs", "/pipelines/job", "/edit", "/codemirror/index.js"):
+                    assert client.get(path).status_code == 200, path
+        finally:
+            server.terminate()
+    assert Path("out.csv").read_text() == "id\n1\n"
+
+
+def test_all(installed):
+    follow(installed("all"), "blocks")

@@ -1,0 +1,88 @@
+"""Empty environments outside the checkout, with Clearwell installed as a user would install it."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from support.manual import ROOT
+
+__all__ = ["installed", "wheel"]
+
+CONSTRAINTS = ("--constraint", ROOT / "constraints.txt")
+
+
+def call(*command, status=0):
+    """Run a program that cannot see the checkout, and return all that it printed."""
+    done = subprocess.run(
+        list(map(str, command)), env=outside(), capture_output=True, encoding="utf-8", timeout=600
+    )
+    output = done.stdout + done.stderr
+    assert status is None or done.returncode == status, output
+    return output
+
+
+def outside():
+    """The environment's variables, without those that lead to the checkout or to its `.venv`."""
+    return {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "VIRTUAL_ENV")}
+
+
+@dataclass
+class Environment:
+    """A virtual environment."""
+
+    folder: Path
+
+    def program(self, name):
+        scripts = sysconfig.get_path("scripts", "venv", {"base": str(self.folder)})
+        return shutil.which(name, path=scripts)
+
+    def python(self, *arguments, **options):
+        return call(self.program("python"), *arguments, **options)
+
+    def clearwell(self, *arguments, **options):
+        output = call(self.program("clearwell"), *arguments, **options)
+        assert "Traceback" not in output
+        return output
+
+
+def by_uv(folder, requirement):
+    """A new environment. With CLEARWELL_PYTHON, it is of that Python."""
+    call("uv", "venv", "--python", os.environ.get("CLEARWELL_PYTHON", sys.executable), folder)
+    call("uv", "pip", "install", "--python", folder, *CONSTRAINTS, requirement)
+    return Environment(folder)
+
+
+def by_pip(folder, requirement):
+    venv.create(folder, with_pip=True)
+    environment = Environment(folder)
+    environment.python("-m", "pip", "install", "--no-compile", *CONSTRAINTS, requirement)
+    return environment
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    """Built from the source distribution, so that a file which that lacks is missed."""
+    folder = tmp_path_factory.mktemp("dist")
+    call("uv", "build", "--out-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="session")
+def installed(wheel, tmp_path_factory):
+    """Gives the environment that has the wheel with one extra, or with none."""
+    folder = tmp_path_factory.mktemp("environments")
+
+    @functools.cache
+    def with_extra(extra=None):
+        return by_uv(folder / (extra or "bare"), f"{wheel}[{extra}]" if extra else wheel)
+
+    yield with_extra
+    shutil.rmtree(folder)
