@@ -292,6 +292,15 @@ def test_a_folders_pipelines_are_listed_without_running_anything():
 
 
 @pytest.mark.parametrize(
+    "text", ["{name: a, source: in.csv}", '"source": in.csv', "[File: a]", "- FileExtractor: {}"]
+)
+def test_a_yaml_pipeline_is_listed_in_any_style(text):
+    write("other.yaml", "services:\n  db:\n    source: image")
+    assert definition_files(Path()) == []
+    assert write("job.yaml", text) in map(str, definition_files(Path()))
+
+
+@pytest.mark.parametrize(
     ("text", "found"),
     [
         ("import os, clearwell\nclearwell.Pipeline('a')", True),

@@ -23,7 +23,8 @@ _IMPORTS_CLEARWELL = re.compile(
 )
 _BUILDS_PIPELINE = re.compile(rb"\bPipeline(\s*[()]|\s+as\b)|\bclass +\w+\([^()]*\bPipeline\b")
 _YAML_PIPELINE = re.compile(
-    rb"^(\xef\xbb\xbf)?(sources?:|phases:|- +(implementation|File|Table|Query|Api|Ckan):)",
+    rb"^(\xef\xbb\xbf)?((\{(.*,)? *)?[\"']?(sources?|phases)[\"']? *:"
+    rb"|[-\[][ {]*(implementation|File|Table|Query|Api|Ckan|\w*Extractor):)",
     re.MULTILINE,
 )
 
