@@ -74,7 +74,8 @@ class SQLite(Database):
     def connect(cls, address: Address, access: Access) -> Iterator[Self]:
         assert address.path is not None
         path = address.path if access == "write" or address.path.exists() else ":memory:"
-        with closing(sqlite3.connect(path, WAIT_SECONDS, isolation_level=None)) as connection:
+        connection = sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None)
+        with closing(connection):
             connection.execute("PRAGMA foreign_keys = ON")
             yield cls(connection, address)
 
