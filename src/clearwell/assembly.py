@@ -8,6 +8,7 @@ from typing import Any
 
 from clearwell import settings
 from clearwell.connectors.places import as_source
+from clearwell.context import Context
 from clearwell.engine.request import Request
 from clearwell.engine.runner import run_plan
 from clearwell.errors import PhaserError
@@ -36,6 +37,7 @@ class Definition:
     policy: Policy = "collect"
     max_dropped: DropLimit | None = None
     keep_runs: int = settings.KEEP_RUNS
+    context: Context = field(default_factory=Context)
 
     def plan(self, variables: Mapping[str, Any]) -> Plan:
         """The plan for a run with these variables. Raises `PhaserError` for a mistake."""
@@ -60,6 +62,7 @@ class Definition:
             variables=dict(self.variables),
             max_dropped=self.max_dropped,
             keep_runs=self.keep_runs,
+            context=self.context,
         )
 
     def _sources_and_extras(self) -> tuple[dict[str, Source], dict[str, Extra]]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from os import PathLike
 from typing import Any, NamedTuple
 
+from clearwell.errors import PhaserError
 from clearwell.events import ON_ERROR_COLLECT, Kind
 
 
@@ -16,6 +18,8 @@ class Report(NamedTuple):
     kind: Kind
     row: Any
     message: str
+    error: Exception | None = None
+    """An exception that the step caught. The engine judges it, in place of the other fields."""
 
 
 class Context:
@@ -58,8 +62,44 @@ class Context:
         """Set `row` aside with this reason."""
         self.reports.append(Report("dropped", row, str(message)))
 
+    def process_exception(self, exc: Exception, phase: Any, step: Any, row: Any) -> None:
+        """Give `row` the fate that it would have if a row step had raised `exc` for it."""
+        self.reports.append(Report("error", row, str(exc), exc))
+
     def take_reports(self) -> list[Report]:
         """Hand over, and forget, what steps have reported so far."""
         taken = self.reports[:]
         self.reports.clear()
         return taken
+
+
+_USUAL = frozenset(vars(Context()))
+
+
+def additions(context: Context) -> list[Any]:
+    """What a user has added to `context`: a class of their own, and attributes with their names."""
+    attributes = [pair for pair in vars(context).items() if pair[0] not in _USUAL]
+    return attributes if type(context) is Context else [type(context), *attributes]
+
+
+def for_a_run(
+    context: Context, variables: Mapping[str, Any], working_dir: str | PathLike[str]
+) -> Context:
+    """A run's own context, with the class, settings and additions of the definition's."""
+    fresh = Context(variables, working_dir, context.error_policy, context.verbose)
+    copied = copy.copy(context)
+    vars(copied).update(vars(fresh))
+    return copied
+
+
+def merged(pipelines: Context, phases: Iterable[Context]) -> Context:
+    """The one context that all steps share, with all that was added to any of these."""
+    contexts = [*phases, pipelines]
+    kinds = {type(each): each for each in contexts if type(each) is not Context}
+    if len(kinds) > 1:
+        names = " and ".join(kind.__name__ for kind in kinds)
+        raise PhaserError(f"A run has one context, which cannot be both {names}. Use one class.")
+    context = copy.copy(next(iter(kinds.values()), pipelines))
+    for each in contexts:
+        vars(context).update(vars(each))
+    return context

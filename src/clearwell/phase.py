@@ -114,6 +114,7 @@ class Phase:
             extra_sources=[each for each in self.extra_sources if isinstance(each, Extra)],
             extra_outputs=self.outputs(),
             variables=self.context.variables,
+            context=self.context,
         )
         store = Store(tempfile.mkdtemp(prefix="clearwell-"))
         self.last_run = None

@@ -16,7 +16,7 @@ from clearwell import outputs, settings
 from clearwell.assembly import Definition, run_definition
 from clearwell.connectors.files.file import File
 from clearwell.connectors.places import as_source, as_target
-from clearwell.context import Context
+from clearwell.context import Context, merged
 from clearwell.engine.request import Request
 from clearwell.errors import PhaserError, RunFailed, suggest
 from clearwell.model.extras import Extra, ExtraRecords
@@ -165,6 +165,7 @@ class Pipeline:
             policy=default_policy,
             max_dropped=DropLimit.parse(self.max_dropped),
             keep_runs=self.keep_runs,
+            context=merged(self.context, (phase.context for phase in phases)),
         )
 
     def init_source(self, name: str | Extra, source_path: Any) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import polars as pl
 
@@ -16,8 +17,8 @@ class BooleanColumn(TypedColumn):
     Unlike other columns it refuses nulls, unless it has `null=True` or a default.
     """
 
-    TRUE_VALUES: tuple[str, ...] = ("t", "true", "1", "yes", "y")
-    FALSE_VALUES: tuple[str, ...] = ("f", "false", "0", "no", "n")
+    TRUE_VALUES: ClassVar[Sequence[str]] = ["t", "true", "1", "yes", "y"]
+    FALSE_VALUES: ClassVar[Sequence[str]] = ["f", "false", "0", "no", "n"]
 
     python_type = bool
     dtype = pl.Boolean()

@@ -22,6 +22,8 @@ TEXT = pl.col("text")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d{1,6})?)?", re.ASCII)
 _NAMED_UTC = r" ?(?:UTC|GMT)$"
 
+_SHARED_ARGUMENTS = 10  # from `required` to `max_value`
+
 
 class TemporalColumn(TypedColumn):
     """Reads one declared format or, without one, every spelling that has a single meaning."""
@@ -129,6 +131,7 @@ class DateColumn(TemporalColumn):
     def __init__(
         self, name: str, *args: Any, date_format: str | None = None, **options: Any
     ) -> None:
+        args, date_format = _past_the_bounds(args, date_format)
         self.date_format = date_format
         super().__init__(name, date_format, *args, **options)
 
@@ -199,6 +202,7 @@ class DateTimeColumn(TemporalColumn):
         truncate: bool = False,
         **options: Any,
     ) -> None:
+        args, datetime_format, default_tz = _past_the_bounds(args, datetime_format, default_tz)
         self.datetime_format = datetime_format
         self.default_tz = _zone(name, default_tz)
         self.truncate = truncate
@@ -294,6 +298,12 @@ class DateTimeColumn(TemporalColumn):
             return bound
         instant = bound.astimezone(UTC) if bound.tzinfo else bound.replace(tzinfo=UTC)
         return instant.astimezone(ZoneInfo(zone)) if isinstance(zone, str) else instant
+
+
+def _past_the_bounds(args: tuple[Any, ...], *keywords: Any) -> tuple[Any, ...]:
+    """The arguments of every typed column, then a kind's own, which may follow them by position."""
+    shared, own = args[:_SHARED_ARGUMENTS], args[_SHARED_ARGUMENTS:]
+    return (*shared, *own[len(keywords) :]), *own[: len(keywords)], *keywords[len(own) :]
 
 
 def _zone(column: str, zone: str | tzinfo | None) -> tzinfo | None:

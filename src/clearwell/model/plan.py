@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from clearwell import settings
+from clearwell.context import Context
 from clearwell.errors import PhaserError, suggest
 from clearwell.events import Policy
 from clearwell.model import headers
@@ -91,6 +92,8 @@ class Plan:
     """What the run's context starts with."""
     max_dropped: DropLimit | None = None
     keep_runs: int = settings.KEEP_RUNS
+    context: Context = field(default_factory=Context)
+    """What the run's context is a copy of, apart from its variables."""
 
     @property
     def sources(self) -> list[SourceNode]:

@@ -10,11 +10,12 @@ import polars as pl
 
 from clearwell.context import Report
 from clearwell.errors import DataError, DataException, PhaserError
-from clearwell.events import KIND_OF_POLICY
+from clearwell.events import KIND_OF_POLICY, Kind
 from clearwell.model.column import column_names
 from clearwell.model.options import named_options
 from clearwell.model.scope import Scope
-from clearwell.model.step import Columns, WholeStep
+from clearwell.model.step import Columns, WholeStep, policy_for
+from clearwell.model.user_code.inspection import explain
 from clearwell.steps.function import FunctionStep, decorate
 from clearwell.steps.tracing import by_key, trace
 from clearwell.tables import pandas
@@ -98,7 +99,9 @@ class InMemoryStep(FunctionStep, WholeStep):
 def _record_reports(table: WholeTable, scope: Scope, ids: dict[int, int]) -> pl.Series:
     """Turn the context's reports into events, and return the ids of the rows that they take out."""
     about_rows = []
-    for kind, row, message in scope.context.take_reports():
+    for kind, row, message, error in scope.context.take_reports():
+        if error is not None:
+            kind, message = _judged(error, scope)
         number = ids.get(id(row)) if isinstance(row, dict) else None
         number = _row_number(row) if number is None else number
         if number is None:
@@ -116,6 +119,16 @@ def _record_reports(table: WholeTable, scope: Scope, ids: dict[int, int]) -> pl.
             reports.with_columns(column=pl.lit(None, pl.String), value=pl.lit(None, pl.String))
         )
     return reports.filter(pl.col("kind") != "warning")[ID]
+
+
+def _judged(error: Exception, scope: Scope) -> tuple[Kind, str]:
+    """The event for an exception that a step caught and handed to the context."""
+    if isinstance(error, PhaserError):
+        raise error
+    policy = policy_for(error, scope.policy)
+    if policy == "stop_now":
+        scope.fault(explain(error), policy)
+    return KIND_OF_POLICY[policy], explain(error)
 
 
 def _row_number(row: Any) -> int | None:
@@ -166,14 +179,22 @@ class PandasFunction(InMemoryStep):
         handed = handed.set_index(PHASER_ROW_NUM, drop=not self.pass_row_nums)
         if self.pass_row_nums:
             handed.index.name = None  # pandas refuses a name that is both an index and a column
-        result = self.bound(scope)(handed)
-        if not pandas.is_pandas_frame(result):
-            raise self.wrong_result(result, "a pandas DataFrame")
-        rows = pandas.from_pandas(result)
+        rows = self._as_table(self.bound(scope)(handed))
         if PHASER_ROW_NUM not in rows.columns:
             return rows, None
         parents = rows[PHASER_ROW_NUM].cast(pl.Int64, strict=False).alias(ID)
         return rows.drop(PHASER_ROW_NUM), parents
+
+    def _as_table(self, result: Any) -> pl.DataFrame:
+        if isinstance(result, pl.DataFrame):
+            return result
+        if pandas.is_pandas_frame(result):
+            return pandas.from_pandas(result)
+        if hasattr(result, "to_frame"):  # most often a slip, which would lose the other columns
+            raise self.wrong_result(result, "a DataFrame: call .to_frame() to keep one column")
+        if not hasattr(result, "to_dict"):
+            raise self.wrong_result(result, "a pandas DataFrame")
+        return to_frame(list(result.to_dict(orient="records")))
 
 
 class ContextFunction(InMemoryStep):

@@ -125,8 +125,11 @@ class Pass:
         findings = self._findings
         if self._scope.context.reports or isinstance(outcome, Exception):
             start = len(findings)
-            for kind, _, message in self._scope.context.take_reports():
-                findings.append((at, kind, None, None, message))
+            for kind, _, message, error in self._scope.context.take_reports():
+                if error is None:
+                    findings.append((at, kind, None, None, message))
+                else:
+                    self._judge(at, error)
             if isinstance(outcome, Exception):
                 self._judge(at, outcome)
                 outcome = True

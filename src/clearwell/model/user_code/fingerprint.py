@@ -15,6 +15,7 @@ from typing import Any
 import polars as pl
 import xxhash
 
+from clearwell.context import additions
 from clearwell.model.plan import PhaseNode, Plan, SourceNode
 from clearwell.model.user_code.inspection import is_users
 
@@ -29,7 +30,7 @@ def fingerprints(plan: Plan) -> dict[str, str]:
     for node in plan.nodes:
         if isinstance(node, PhaseNode):
             extras = [plan.extras.get(name) for name in (*node.needs, *node.outputs)]
-            for word in _describe([node, extras, plan.variables], {}, 0):
+            for word in _describe([node, extras, plan.variables, *additions(plan.context)], {}, 0):
                 digest.update(word.encode(errors="replace"))
             found |= dict.fromkeys([node.name, *node.outputs], digest.hexdigest())
         else:
