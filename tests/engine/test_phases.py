@@ -248,6 +248,12 @@ def test_keep_runs_is_a_count(count):
         cw.Pipeline(keep_runs=count)
 
 
+@pytest.mark.parametrize("name", ["rejects", "target 1"])
+def test_a_phase_cannot_take_the_name_of_one_of_the_runs_own_tables(name):
+    with pytest.raises(cw.PhaserError, match=f"keeps the name {name!r}"):
+        cw.Pipeline(source=[{"id": 1}], phases=[cw.Phase(name)]).run()
+
+
 def test_an_unknown_column_in_a_later_phase_is_found_before_any_step_runs():
     calls = []
     phases = [cw.Phase("a", [cw.filter_rows(calls.append)]), cw.Phase("b", [cw.sort_by("notes")])]

@@ -168,6 +168,11 @@ def arrange(
     return nodes
 
 
+def keys_table(position: int) -> str:
+    """The name of the table that records the check of keys for the target at `position`."""
+    return f"target {position + 1}"
+
+
 def place_targets(targets: Sequence[Target], nodes: Sequence[Node], last: str) -> list[TargetNode]:
     """Give each target its table, and refuse one that would overwrite a source or another."""
     tables = [REJECTS]
@@ -176,6 +181,11 @@ def place_targets(targets: Sequence[Target], nodes: Sequence[Node], last: str) -
         tables += [node.name, *(node.outputs if isinstance(node, PhaseNode) else ())]
         if isinstance(node, SourceNode):
             taken |= {path.resolve(): "is also a source" for path in node.source.local_paths()}
+    for name in (REJECTS, *map(keys_table, range(len(targets)))):
+        if name in tables[1:]:
+            raise PhaserError(
+                f"A run keeps the name {name!r} for a table of its own. Choose another."
+            )
     for target in targets:
         _check_known(f"The target {target.label}", target.input or last, tables)
         for path in map(Path.resolve, target.local_paths()):

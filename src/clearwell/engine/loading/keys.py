@@ -10,9 +10,9 @@ from clearwell.engine import verdict
 from clearwell.engine.scope import StepScope
 from clearwell.engine.state import RunState
 from clearwell.errors import PhaserError
-from clearwell.model.plan import REJECTS, TargetNode
+from clearwell.model.plan import REJECTS, TargetNode, keys_table
 from clearwell.model.scope import findings
-from clearwell.runs.storage.manifest import TableRecord, keys_table
+from clearwell.runs.storage.manifest import TableRecord
 from clearwell.tables import names
 from clearwell.tables.identity import ID, IDENTITY
 from clearwell.tables.repeats import FIRST, LAST, find_repeats, id_of, place_of

@@ -19,10 +19,10 @@ from clearwell.engine.phases.touched import written_columns
 from clearwell.engine.scope import StepScope
 from clearwell.engine.state import RunState
 from clearwell.errors import DataError
-from clearwell.model.plan import TargetNode
+from clearwell.model.plan import TargetNode, keys_table
 from clearwell.model.scope import Scope
 from clearwell.model.step import RowStep, Step
-from clearwell.runs.storage.manifest import TableRecord, keys_table
+from clearwell.runs.storage.manifest import TableRecord
 from clearwell.tables import names
 from clearwell.tables.identity import ID, IDENTITY, LINE, SOURCE, place
 from clearwell.tables.schema import concat

@@ -8,10 +8,11 @@ from typing import Literal
 import msgspec
 import polars as pl
 
+from clearwell.model.plan import keys_table
 from clearwell.runs.explain.lineage import ancestry, renumbering, saved_rows
 from clearwell.runs.masking import Mask
 from clearwell.runs.storage.folder import RunFolder
-from clearwell.runs.storage.manifest import LoadRecord, TableRecord, keys_table
+from clearwell.runs.storage.manifest import LoadRecord, TableRecord
 from clearwell.tables.diff.compare import CellDiff, cell_diffs, match_columns
 from clearwell.tables.identity import ID, LINE, SOURCE, data_columns, place
 from clearwell.tables.values import to_text

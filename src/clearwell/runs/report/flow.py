@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from clearwell.runs.storage.manifest import LoadRecord, Manifest, TableRecord, keys_table
+from clearwell.model.plan import keys_table
+from clearwell.runs.storage.manifest import LoadRecord, Manifest, TableRecord
 from clearwell.runs.summary import WORDS, fates, load_counts, rows_kept, table_counts
 
 WIDTH = 1000

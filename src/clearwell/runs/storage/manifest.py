@@ -194,8 +194,3 @@ class Manifest(msgspec.Struct, kw_only=True):
     def rejected(self) -> int:
         """How many rows were dropped or are in error."""
         return self.total("dropped") + self.total("errors")
-
-
-def keys_table(position: int) -> str:
-    """The name of the table that records the check of keys for the target at `position`."""
-    return f"target {position + 1}"
