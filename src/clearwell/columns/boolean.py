@@ -9,6 +9,7 @@ import polars as pl
 
 from clearwell.columns.typed import TypedColumn, reasoned
 from clearwell.model.column import Cast
+from clearwell.tables.words import FALSE_WORDS, TRUE_WORDS
 
 
 class BooleanColumn(TypedColumn):
@@ -17,8 +18,8 @@ class BooleanColumn(TypedColumn):
     Unlike other columns it refuses nulls, unless it has `null=True` or a default.
     """
 
-    TRUE_VALUES: ClassVar[Sequence[str]] = ["t", "true", "1", "yes", "y"]
-    FALSE_VALUES: ClassVar[Sequence[str]] = ["f", "false", "0", "no", "n"]
+    TRUE_VALUES: ClassVar[Sequence[str]] = list(TRUE_WORDS)
+    FALSE_VALUES: ClassVar[Sequence[str]] = list(FALSE_WORDS)
 
     python_type = bool
     dtype = pl.Boolean()
