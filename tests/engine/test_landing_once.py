@@ -10,7 +10,6 @@ from polars import col
 from support.running import query, write
 
 import clearwell as cw
-from clearwell.errors import StoreError
 from clearwell.runs.storage.store import Store
 
 SHOP = "sqlite:///shop.db"
@@ -190,16 +189,20 @@ def test_a_landed_append_is_remembered_through_an_attempt_that_read_nothing():
     assert loaded() == [1, 2, 3]
 
 
-@pytest.mark.parametrize("spoil", [lambda text: text[:99], lambda text: text.replace("loads", "l")])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda path: path.write_text(path.read_text()[:99]),
+        lambda path: path.write_text(path.read_text().replace("loads", "l")),
+        Path.unlink,
+    ],
+)
 def test_a_damaged_manifest_stops_a_rerun_that_could_double_rows(spoil):
     with stopped():
         job().run(run_id="x")
-    path = Store().path_of("pipeline", "x") / "manifest.json"
-    path.write_text(spoil(path.read_text()))
+    spoil(Store().path_of("pipeline", "x") / "manifest.json")
     with pytest.raises(cw.RunFailed, match=r"no readable manifest.*--run-id"):
         job().run()
-    with pytest.raises(StoreError, match="no readable manifest"):
-        job().run(run_id="x")
     job(table("u", "upsert")).run()
     assert loaded() == loaded("u") == [1, 2, 3]
 

@@ -55,6 +55,32 @@ def test_a_kill_beside_the_commit_with_the_run_folder_lost(database, moment, lef
     assert database.tables() == ["_clearwell_receipts", "numbers"]
 
 
+@on("mysql", "snowflake")
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_new_table_never_shows_empty(database, moment):
+    write_numbers(0, 100, 1)
+    assert kill_during(database.url, "append", moment)
+    assert "numbers" not in database.tables()
+    if (database.kind, moment) != ("snowflake", "before"):
+        numbers_job(database.url, "append").run()
+        assert database.sql(TOTALS) == [OLD]
+        assert database.tables() == ["_clearwell_receipts", "numbers"]
+
+
+@pytest.mark.parametrize(
+    ("moment", "expected"), [("before", [(7,)]), ("after", [(0, 5), (7, None)])]
+)
+def test_a_new_column_shows_only_if_its_rows_land(mysql, moment, expected):
+    mysql.sql("CREATE TABLE numbers (id BIGINT)")
+    write_numbers(0, 1, 5)
+    assert kill_during(mysql.url, "append", moment)
+    assert "n" not in Pipeline(source=Table(mysql.url, "numbers")).run().table().columns
+    assert mysql.rows("numbers") == [(0,)] * (moment == "after")
+    Pipeline("other", source=[{"id": 7}], target=Table(mysql.url, "numbers", mode="append")).run()
+    assert mysql.rows("numbers") == expected
+    assert len(mysql.sql("SHOW COLUMNS FROM numbers")) == len(expected[0])
+
+
 @on("sqlite", "duck", "postgres", "mysql")
 @pytest.mark.parametrize("mode", NEW)
 def test_a_kill_at_a_random_moment_and_a_plain_rerun(database, mode):

@@ -8,6 +8,7 @@ import getpass
 import os
 import secrets
 import shutil
+import signal
 import socket
 import sqlite3
 import subprocess
@@ -80,25 +81,53 @@ def free_port():
         return probe.getsockname()[1]
 
 
-@contextmanager
-def _serving(command, connect, log, **options):
-    """Run a server until the block ends, which begins once `connect` works."""
-    with log.open("ab") as output:
-        server = subprocess.Popen(command, stdout=output, stderr=output, **options)
-    try:
+class Server:
+    """A server's process, which can be made to crash and be started again."""
+
+    def __init__(self, command, connect, log, options):
+        self.command, self.connect, self.log, self.options = command, connect, log, options
+        self.is_postgres = "postgres" in str(command[0])
+
+    def start(self):
+        """Returns once `connect` works."""
+        with self.log.open("ab") as output:
+            self.process = subprocess.Popen(
+                self.command, stdout=output, stderr=output, **self.options
+            )
         deadline = time.monotonic() + _START_SECONDS
         while True:
             with suppress(Exception):
-                connect().close()
-                break
-            if server.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()}")
+                return self.connect().close()
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{self.command[0]} did not start:\n{self.log.read_text()}")
             time.sleep(0.1)
+
+    def stop(self):
+        # For PostgreSQL, this is the signal that does not wait for clients.
+        self._end(signal.SIGINT if self.is_postgres else signal.SIGTERM)
+
+    def crash(self):
+        # For PostgreSQL, this one ends all its processes, and leaves recovery to the next start.
+        self._end(signal.SIGQUIT if self.is_postgres else signal.SIGKILL)
+
+    def _end(self, by):
+        self.process.send_signal(by)
+        self.process.wait(_START_SECONDS)
+
+
+SERVERS = {}
+"""The PostgreSQL and MariaDB servers that have been started, by port."""
+
+
+@contextmanager
+def _serving(command, connect, log, **options):
+    """Run a server until the block ends, which begins once `connect` works."""
+    server = Server(command, connect, log, options)
+    try:
+        server.start()
         yield server
     finally:
-        # For PostgreSQL, this is the signal that does not wait for clients.
-        server.send_signal(2 if "postgres" in str(command[0]) else 15)
-        server.wait(_START_SECONDS)
+        server.stop()
 
 
 @contextmanager
@@ -135,7 +164,8 @@ def run_postgres(*settings):
         command = [programs / "postgres", *f"-D data -h 127.0.0.1 -p {port} -k {name}".split()]
         command += [f"--{setting}" for setting in settings]
         url = postgres_url(port, "postgres")
-        with _serving(command, lambda: psycopg.connect(url), folder / "log", **owner):
+        with _serving(command, lambda: psycopg.connect(url), folder / "log", **owner) as server:
+            SERVERS[port] = server
             yield port
 
 
@@ -169,7 +199,8 @@ def run_mysql(*settings):
         )
         options += ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={name}/socket"]
         options += [f"--init-file={name}/init.sql", "--skip-name-resolve"]
-        with _serving([server, *options], lambda: _mysql(port, None), folder / "log"):
+        with _serving([server, *options], lambda: _mysql(port, None), folder / "log") as started:
+            SERVERS[port] = started
             yield port
 
 
@@ -271,23 +302,27 @@ def duck(tmp_path):
 
 @pytest.fixture
 def snowflake(snowflake_server):
+    database = snowflake_database(snowflake_server)
+    yield database
+    for table in database.tables():  # the emulator slows down with every table that it holds
+        database.sql(f"DROP TABLE {table}")
+
+
+def snowflake_database(port):
     from snowflake import connector
 
     name = _new_name().upper()
-    where = {"host": "127.0.0.1", "port": snowflake_server, "protocol": "http"}
+    where = {"host": "127.0.0.1", "port": port, "protocol": "http"}
     login = {"user": "etl", "password": PASSWORD, "account": "test"}
     quiet = {"CLIENT_OUT_OF_BAND_TELEMETRY_ENABLED": False, "CLIENT_TELEMETRY_ENABLED": False}
     query = "&".join(f"{option}={value}" for option, value in where.items())
-    database = Db(
+    return Db(
         "snowflake",
         f"snowflake://etl:{PASSWORD}@test/{name}/PUBLIC?{query}",
         lambda: connector.connect(
             **where, **login, database=name, schema="PUBLIC", session_parameters=quiet
         ),
     )
-    yield database
-    for table in database.tables():  # the emulator slows down with every table that it holds
-        database.sql(f"DROP TABLE {table}")
 
 
 @pytest.fixture(params=KINDS)

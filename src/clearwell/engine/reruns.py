@@ -143,7 +143,8 @@ def _runs_like(
     found = []
     for entry in entries:
         with suppress(*([] if needed else [StoreError])):
-            found += filter(None, [store.get(entry.pipeline, entry.run_id)])
+            path = store.path_of(entry.pipeline, entry.run_id)
+            found.append(store.get(entry.pipeline, entry.run_id) or RunFolder(path))
     return found
 
 

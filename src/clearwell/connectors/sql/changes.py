@@ -37,15 +37,11 @@ class Changes:
         """The field's column in a statement."""
         return self.database.quote(field.column.name)
 
-    def add_columns(self, fields: Sequence[Field], *, create: bool) -> None:
-        """Make the table with these columns, or add them to it."""
-        definitions = [f"{self.column(field)} {field.column.type}" for field in fields]
-        if create:
-            key = [f"PRIMARY KEY ({', '.join(map(self.column, self.key))})"] if self.key else []
-            self.database.create(self.name, [*definitions, *key])
-        else:
-            for definition in definitions:
-                self.database.execute(f"ALTER TABLE {self.table} ADD COLUMN {definition}")
+    def create(self) -> None:
+        """Make the table."""
+        definitions = [f"{self.column(field)} {field.column.type}" for field in self.fields]
+        key = [f"PRIMARY KEY ({', '.join(map(self.column, self.key))})"] if self.key else []
+        self.database.create(self.name, [*definitions, *key])
 
     def has_rows(self) -> bool:
         """Whether the table, which exists, has any row."""

@@ -49,6 +49,14 @@ class Name(NamedTuple):
     table: str
 
 
+class HiddenColumn(NamedTuple):
+    """A new column that readers are not to see until its load has landed."""
+
+    name: str
+    type: str
+    load_id: str
+
+
 @dataclass(frozen=True)
 class Staging:
     """What a staging table is for."""
@@ -255,6 +263,19 @@ class Database(ABC):
             f"CREATE TABLE IF NOT EXISTS {self.table(table)} ({', '.join(definitions)})"
             + self.table_options
         )
+
+    def add_column(self, table: Name, column: Stored, load_id: str) -> None:
+        """Add a column for a load: hidden, if that would otherwise show before the commit."""
+        definition = f"{self.quote(column.name)} {column.type}"
+        self.execute(f"ALTER TABLE {self.table(table)} ADD COLUMN {definition}")
+
+    def hidden_columns(self, table: Name) -> list[HiddenColumn]:
+        """Those that `add_column` has hidden, and that `columns` leaves out."""
+        return []
+
+    def settle_column(self, table: Name, column: HiddenColumn, *, show: bool) -> None:
+        """Show a hidden column, or drop it."""
+        raise NotImplementedError("this dialect hides no columns")
 
     def has_schema(self, schema: str) -> bool:
         """Whether the schema exists. To make one may need rights, even if it does."""

@@ -8,12 +8,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
 from clearwell.connectors.sql import blame
 from clearwell.connectors.sql.columns import Field
 from clearwell.connectors.sql.database import Database, Staging
+from clearwell.connectors.sql.hiding import Hidden
 from clearwell.connectors.sql.preparing import Job, prepare
 from clearwell.connectors.sql.receipts import Receipts
 from clearwell.connectors.sql.rows import Rows, meanwhile, storable
@@ -24,6 +26,10 @@ from clearwell.model.target import Load, Loaded
 def land(database: Database, job: Job, load: Load) -> Loaded:
     """Land the rows whole, or find that they have landed before."""
     receipts = Receipts(database, job.table)
+    hidden = Hidden(database, job.table, receipts)
+    if not load.dry_run and hidden.exist():
+        with database.turn(job.table) as exclusive:
+            hidden.settle(receipts.id_of(load), exclusive=bool(exclusive))
     result = receipts.find(load)
     if result is None and _holds_only(database, job, load.supersedes):
         job = replace(job, mode="replace", allow_empty=True)
@@ -70,6 +76,11 @@ class _Landing:
     def __init__(self, database: Database, job: Job, load: Load, receipts: Receipts) -> None:
         self.database, self.job, self.load, self.receipts = database, job, load, receipts
         self.plan = prepare(database, job, load)
+        self.hidden, self.id = Hidden(database, job.table, receipts), receipts.id_of(load)
+        self.hides_table = not (database.transactional_ddl or self.plan.changes.stored)
+        if self.hides_table:
+            changes = replace(self.plan.changes, name=self.hidden.name(self.id))
+            self.plan = replace(self.plan, changes=changes)
         self.changes = self.plan.changes
         self.rows = Rows(
             database, self.changes.fields, load, key=self.changes.key if job.key else ()
@@ -165,26 +176,41 @@ class _Landing:
     def _altered(self, *, commit: bool) -> Iterator[bool]:
         """A transaction, with the table to itself and ready for the rows; and if it was there."""
         database, table = self.database, self.job.table
-        with database.turn(table) as exclusive, ExitStack() as undoing:
+        with database.turn(table) as exclusive, ExitStack() as before:
             if not database.transactional_ddl:
                 self.receipts.create()
+                if self.changes.added:
+                    before.enter_context(self._settled(exclusive=bool(exclusive)))
                 self._check_again()
-                made = self._alter(undoing if exclusive else ExitStack())
+                made = self._alter()
             with database.transaction(table, commit=commit):
                 self._check_again()
                 if database.transactional_ddl:
-                    made = self._alter(ExitStack())
-                # Unless the turn was exclusive, another load may have filled the new table.
-                yield not made or self.changes.has_rows()
-            if commit:
-                undoing.pop_all()
+                    made = self._alter()
+                yield not made
+
+    @contextmanager
+    def _settled(self, *, exclusive: bool) -> Iterator[None]:
+        """Nothing is hidden as the block begins, nor when it ends."""
+        settle = partial(self.hidden.settle, self.id, exclusive=exclusive)
+        settle()
+        try:
+            yield
+        except BaseException:
+            with suppress(*self.database.errors, TargetError):  # the next load will
+                settle()
+            raise
+        settle()
 
     def _check_again(self) -> None:
         if landed := self.receipts.find(self.load):
             raise _Landed(landed)
-        self._refuse_overwrite(exists=bool(self.database.columns(self.job.table)))
+        exists = bool(self.database.columns(self.job.table))
+        if self.hides_table and (exists or self.hidden.table_has_landed()):
+            raise _changed(self.database)
+        self._refuse_overwrite(exists=exists)
 
-    def _alter(self, undoing: ExitStack) -> bool:
+    def _alter(self) -> bool:
         """Add what the table still lacks, and say if that was all of it."""
         database, changes = self.database, self.changes
         now = {column.name: column.holds for column in database.columns(self.job.table)}
@@ -194,22 +220,12 @@ class _Landing:
             for field in changes.fields
         ):
             raise _changed(database)
-        if lacking:
-            changes.add_columns(lacking, create=not now)
-            undoing.callback(self._take_back, lacking, created=not now)
+        if now:
+            for field in lacking:
+                database.add_column(changes.name, field.column, self.id)
+        elif lacking:
+            changes.create()
         return not now
-
-    def _take_back(self, added: Sequence[Field], *, created: bool) -> None:
-        """Undo, by hand, a change of schema that no rows have followed."""
-        database, changes = self.database, self.changes
-        with suppress(*database.errors):
-            if self.receipts.find(self.load):
-                return
-            if created and not changes.has_rows():
-                database.execute(f"DROP TABLE {changes.table}")
-            elif not created:
-                drops = ", ".join(f"DROP COLUMN {changes.column(field)}" for field in added)
-                database.execute(f"ALTER TABLE {changes.table} {drops}")
 
     def _refuse_overwrite(self, *, exists: bool) -> None:
         label, mode = self.database.label, self.job.mode
@@ -258,8 +274,7 @@ class _Landing:
     @contextmanager
     def _stage(self, fields: Sequence[Field], rows: Iterable[pl.DataFrame]) -> Iterator[str]:
         key = self.changes.key if self.plan.merges and self.plan.deletes else ()
-        load_id = self.receipts.id_of(self.load)
-        staging = Staging(fields, key, self.job.table, load_id, self.load.scratch)
+        staging = Staging(fields, key, self.job.table, self.id, self.load.scratch)
         with self.database.stage(staging, rows) as name:
             yield name
 

@@ -49,6 +49,10 @@ class Receipts:
             return msgspec.structs.replace(msgspec.json.decode(found, type=Loaded), repeated=True)
         return None
 
+    def has(self, load_id: str) -> bool:
+        """Whether the load with this id has landed."""
+        return self._latest("id", "id = :id", id=load_id) is not None
+
     def newer_run(self, load: Load) -> str | None:
         """A run that has loaded the table from data that was read after this load's."""
         return self._latest("run_id", "read_at > :read_at", read_at=_text(load.read_at))

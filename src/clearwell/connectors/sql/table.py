@@ -9,6 +9,7 @@ from typing import Any, Self
 from clearwell.connectors.sql import protocol, urls
 from clearwell.connectors.sql.connecting import connect, dialect_of
 from clearwell.connectors.sql.database import Database, Name, Result
+from clearwell.connectors.sql.hiding import Hidden
 from clearwell.connectors.sql.preparing import Job
 from clearwell.connectors.sql.reading import SqlSource
 from clearwell.connectors.sql.receipts import Receipts
@@ -128,8 +129,9 @@ class Table(SqlSource, Target):
     def recall(self, pipeline: str) -> Mapping[str, Any]:
         with connect(self.url, "rehearse", self.label) as database:
             name = self._locate(database)
-            exists = database.columns(name)
-            return Receipts(database, name).state(pipeline) if exists else {}
+            receipts = Receipts(database, name)
+            exists = database.columns(name) or Hidden(database, name, receipts).table_has_landed()
+            return receipts.state(pipeline) if exists else {}
 
     def load(self, load: Load) -> Loaded:
         with connect(self.url, "rehearse" if load.dry_run else "write", self.label) as database:

@@ -139,9 +139,10 @@ class Store:
         """Remove a run."""
         if self._mirror:
             self._mirror.delete(folder.path)
+        # First, as an entry whose folder has no manifest is taken for damage.
+        self.ledger.remove(folder.manifest.pipeline, folder.manifest.run_id)
         (folder.path / MANIFEST).unlink(missing_ok=True)
         shutil.rmtree(folder.path, ignore_errors=True)
-        self.ledger.remove(folder.manifest.pipeline, folder.manifest.run_id)
 
     def _index(self, path: Path) -> None:
         if (path / MANIFEST).exists():
@@ -161,7 +162,7 @@ class Store:
         except BucketError:
             raise
         except StoreError:
-            if (path / MANIFEST).exists():  # damaged, but a rerun must still learn of the run
+            if path.exists():  # damaged, but a rerun must still learn of the run
                 self.ledger.put(_stand_in(entry))
             else:
                 self.ledger.remove(entry.pipeline, entry.run_id)

@@ -19,6 +19,7 @@ from clearwell.connectors.sql.database import (
     Access,
     Cause,
     Database,
+    HiddenColumn,
     Name,
     Parameters,
     Result,
@@ -45,6 +46,7 @@ _BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 _OCTETS = {"tiny": 2**8 - 1, "": 2**16 - 1, "medium": 2**24 - 1, "long": None}
 _PASSING = {1040, 1053, 1158, 1159, 1160, 1161, 1205, 1213, 1927, 2003, 2006, 2013, 4031}
 _OF_A_ROW = {1048, 1264, 1265, 1292, 1364, 1366, 1406, 1644, 3140, 3819, 4025}
+_HIDDEN = re.compile(rf"Clearwell load (\w{{32}}): ([A-Z ]+(?:\([\d,]+\))?(?:{_IN_UTC})?)")
 _THE_TABLE = "table_schema = :schema AND table_name = :table"
 
 
@@ -147,6 +149,8 @@ class MySQL(Database):
             )
         columns = []
         for name, declared, collation, comment, nullable, extra in rows:
+            if _HIDDEN.fullmatch(comment):
+                continue
             if (f"json_valid({self.quote(name)})",) in checks and declared == "longtext":
                 declared = "json"
             elif collation:
@@ -157,6 +161,29 @@ class MySQL(Database):
             nullable = nullable == "YES" or "auto_increment" in extra
             columns.append(Stored(name, declared, self.holds(declared), nullable, computed))
         return columns
+
+    def add_column(self, table: Name, column: Stored, load_id: str) -> None:
+        invisible = "INVISIBLE" if self.is_mariadb else "/*!80023 INVISIBLE */"
+        self.execute(
+            f"ALTER TABLE {self.table(table)} ADD COLUMN {self.quote(column.name)} "
+            f"{column.type.removesuffix(_IN_UTC)} {invisible} COMMENT :mark",
+            {"mark": f"Clearwell load {load_id}: {column.type}"},
+        )
+
+    def hidden_columns(self, table: Name) -> list[HiddenColumn]:
+        query = (
+            f"SELECT column_name, column_comment FROM information_schema.columns WHERE {_THE_TABLE}"
+        )
+        return [
+            HiddenColumn(name, mark[2], mark[1])
+            for name, comment in self.query(query, table._asdict())
+            if (mark := _HIDDEN.fullmatch(comment))
+        ]
+
+    def settle_column(self, table: Name, column: HiddenColumn, *, show: bool) -> None:
+        name = self.quote(column.name)
+        change = f"MODIFY COLUMN {name} {column.type}" if show else f"DROP COLUMN {name}"
+        self.execute(f"ALTER TABLE {self.table(table)} {change}")
 
     def referred_to(self, table: Name) -> dict[str, list[str]]:
         return grouped(
