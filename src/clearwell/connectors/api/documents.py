@@ -21,7 +21,8 @@ _TOTAL = re.compile(
 )
 PAGE_COUNT = re.compile(r"(.*\.)?((total|num|nb)?_?pages|last_?page|page_?count)", re.IGNORECASE)
 _PAGING = re.compile("next|page|limit|offset|skip|start", re.IGNORECASE)
-_USUAL_KEYS = ("data", "features", "items", "records", "result", "results", "rows", "value")
+USUAL_KEYS = {"data", "features", "items", "records", "result", "results", "rows", "value"}
+"""Where an object tends to have its records."""
 _DEPTH = 3
 
 
@@ -67,7 +68,7 @@ def likely_path(document: Any, place: str) -> str:
         for path, value in _members(document)
         if isinstance(value, list) and all(isinstance(each, dict) for each in value[:1])
     ]
-    usual = [path for path in lists if path.rpartition(".")[2] in _USUAL_KEYS]
+    usual = [path for path in lists if path.rpartition(".")[2] in USUAL_KEYS]
     filled = [path for path in lists if find(document, path)]
     if len(usual) == 1 and filled in ([], usual):
         return usual[0]

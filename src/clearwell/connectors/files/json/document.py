@@ -28,7 +28,6 @@ from clearwell.model.source import Batch, Reading
 from clearwell.tables import json
 
 _WHOLE = "."
-_USUAL_KEYS = {"data", "features", "records", "results", "result", "rows", "value", "items"}
 _SEARCH_DEPTH = 3
 _SMALL_BYTES = 10_000
 _NOTHING = re.compile(rb"\s*(?:null|\[\s*\]|\{\s*\})\s*")
@@ -196,7 +195,7 @@ def _likely_path(document: Raw, origin: str) -> str:
     paths = list(_arrays_of_records(document, _SEARCH_DEPTH))
     members = _members(document)
     if len(paths) == 1 and (
-        len(members) == 1 or paths[0].rpartition(".")[2] in _USUAL_KEYS - {"items"}
+        len(members) == 1 or paths[0].rpartition(".")[2] in documents.USUAL_KEYS - {"items"}
     ):
         return paths[0]
     nested = len(members) > 1 and all(
@@ -213,7 +212,7 @@ def _likely_path(document: Raw, origin: str) -> str:
 
 def _arrays_of_records(node: Raw, depth: int) -> Iterator[str]:
     for key, value in _members(node).items():
-        if _RECORDS.match(value) and (len(value) > 4 or key in _USUAL_KEYS):
+        if _RECORDS.match(value) and (len(value) > 4 or key in documents.USUAL_KEYS):
             yield key
         elif depth > 1 and _OBJECT.match(value):
             yield from (f"{key}.{path}" for path in _arrays_of_records(value, depth - 1))
