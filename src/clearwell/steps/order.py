@@ -15,7 +15,7 @@ from clearwell.model.step import Columns, Step, WholeStep
 from clearwell.tables import names, sorting
 from clearwell.tables.identity import ID, data_columns
 from clearwell.tables.json import JSON
-from clearwell.tables.repeats import FIRST, LAST, Marks, find_repeats, id_of, place_of
+from clearwell.tables.repeats import find_repeats
 from clearwell.tables.values import joined_text
 from clearwell.tables.whole import WholeTable
 
@@ -80,12 +80,13 @@ class DropDuplicates(KeyedStep):
             yield from table
             return
         key = [names.column(name) for name in self.key or data_columns(table.schema)]
-        beaten = find_repeats(table, key).filter(pl.col(ID) != id_of(LAST))
-        marks = Marks(beaten, pl.format("is a duplicate of {}, which was kept", place_of(LAST)))
-        for batch in table:
-            marked, messages = marks.take(batch)
-            scope.record(self.findings(batch.filter(marked), messages, kind="filtered"))
-            yield batch.filter(~marked)
+        with find_repeats(table, key, "last", scope.scratch) as repeats:
+            for batch in table:
+                twins = repeats.twins(batch.height)
+                messages = "is a duplicate of " + twins.drop_nulls() + ", which was kept"
+                beaten = batch.filter(twins.is_not_null())
+                scope.record(self.findings(beaten, messages, kind="filtered"))
+                yield batch.filter(twins.is_null())
 
 
 class CheckUnique(KeyedStep):
@@ -101,12 +102,12 @@ class CheckUnique(KeyedStep):
         key = [self._compared(name, table.schema[name]) for name in self.key]
         # A row with a null is like no other, so its own id joins its key.
         apart = pl.when(pl.any_horizontal(each.is_null() for each in key)).then(ID)
-        repeats = find_repeats(table, [*key, apart]).filter(pl.col(ID) != id_of(FIRST))
-        marks = Marks(repeats, pl.format("is not unique: {} has it too", place_of(FIRST)))
-        for batch in table:
-            marked, messages = marks.take(batch)
-            taken_out = scope.judge(self.findings(batch.filter(marked), messages), self.policy)
-            yield batch.filter(~marked) if taken_out else batch
+        with find_repeats(table, [*key, apart], "first", scope.scratch) as repeats:
+            for batch in table:
+                twins = repeats.twins(batch.height)
+                messages = "is not unique: " + twins.drop_nulls() + " has it too"
+                found = self.findings(batch.filter(twins.is_not_null()), messages)
+                yield batch.filter(twins.is_null()) if scope.judge(found, self.policy) else batch
 
     def _compared(self, name: str, dtype: pl.DataType) -> pl.Expr:
         values = names.column(name)

@@ -1,64 +1,138 @@
-"""Finds the rows that share a key, holding no more than a hash for each of the others."""
+"""Finds the rows that share a key, in a table of any size.
+
+Keys that do not fit in memory together are dealt by their hash into piles on disk, so that equal
+keys meet in one pile. What is found there is dealt again, to be met in the table's order.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
 
 import polars as pl
 
-from clearwell.tables.identity import ID, IDENTITY, LINE, SOURCE
+from clearwell.tables.identity import LINE, SOURCE, numbers
+from clearwell.tables.shelf import Piece, Shelf, shelf_in, stretches
 from clearwell.tables.whole import WholeTable
 
-FIRST = "first"
-LAST = "last"
+Keep = Literal["first", "last"] | None
+"""Which row of those that share a key is not a repeat. With None, all are."""
+
+_AT, _HASH, _TWIN = "at", "hash", "twin"
+_KEYS = pl.col(r"^key_\d+$")
+_FOUND = pl.Schema({_AT: pl.Int64(), _TWIN: pl.String()})
 
 
-def find_repeats(table: WholeTable, key: Sequence[pl.Expr]) -> pl.DataFrame:
-    """The identity of each row whose key another row has too, in the table's order.
+class Repeats:
+    """A table's repeats, to be met as it is read in order."""
 
-    The columns `first` and `last` hold, as structs, the identity of its group's two ends.
-    Nulls are equal to each other.
+    def __init__(self, found: Iterator[pl.DataFrame]) -> None:
+        self._found = (each for each in found if each.height)
+        self._ahead = next(self._found, pl.DataFrame(schema=_FOUND))
+        self._start = 0
+        self.exist = not self._ahead.is_empty()
+
+    def twins(self, height: int) -> pl.Series:
+        """For each of the next `height` rows, where a row with its key came from, or null."""
+        start, self._start = self._start, self._start + height
+        while self._ahead.height and self._ahead[_AT][-1] < self._start:
+            if (more := next(self._found, None)) is None:
+                break
+            self._ahead = pl.concat([self._ahead, more])
+        count = self._ahead[_AT].search_sorted(self._start)
+        found, self._ahead = self._ahead[:count], self._ahead[count:]
+        places = found[_AT].clear(height).scatter(found[_AT] - start, numbers(0, count))
+        return found[_TWIN].gather(places)
+
+
+@contextmanager
+def find_repeats(
+    table: WholeTable, key: Sequence[pl.Expr], keep: Keep, scratch: Path
+) -> Iterator[Repeats]:
+    """The rows whose key another has too. Nulls are equal to each other.
+
+    A repeat's twin is the row that is kept, or else the first with its key, whose twin is the last.
     """
-    names = [f"key_{index}" for index in range(len(key))]
-    keys = table.lazy().select(*map(pl.Expr.alias, key, names), *IDENTITY)
-    hashed = pl.struct(names).hash()
-    hashes = keys.select(hashed).collect(engine="streaming")[:, 0].sort()
-    shared = hashes.filter(hashes == hashes.shift()).unique()
-    suspects = keys.filter(hashed.is_in(shared.implode())) if len(shared) else keys.clear()
-    row = pl.struct(IDENTITY)
-    ends = suspects.collect(engine="streaming").select(
-        *IDENTITY, row.first().over(names).alias(FIRST), row.last().over(names).alias(LAST)
-    )
-    return ends.filter(id_of(FIRST) != id_of(LAST))
+    with shelf_in(scratch) as shelf:
+        yield Repeats(_found(table, key, keep, shelf))
 
 
-def id_of(end: str) -> pl.Expr:
-    """The id of the group's first or last row."""
-    return pl.col(end).struct.field(ID)
+def _found(
+    table: WholeTable, key: Sequence[pl.Expr], keep: Keep, shelf: Shelf
+) -> Iterator[pl.DataFrame]:
+    piles: dict[int, list[Piece]] = defaultdict(list)
+    count = 0
+    for keys, is_last in stretches(_keys(table, key)):
+        if is_last and not count:
+            yield _in_order(_search([keys], [keys], keep))
+            return
+        count = count or table.height * 5 // (keys.height * 4) + 1  # with room to spare
+        _deal(keys, pl.col(_HASH) % count, piles, shelf)
+    del keys
+    windows: dict[int, list[Piece]] = defaultdict(list)
+    for pile in piles.values():
+        for found in _search(_read(pile), _read(pile[::-1]), keep):
+            _deal(found, pl.col(_AT) * count // table.height, windows, shelf)
+    for number in sorted(windows):
+        yield _in_order(map(Piece.read, windows[number]))
 
 
-def place_of(end: str) -> pl.Expr:
-    """Where the group's first or last row came from, for a message."""
-    source, line = pl.col(end).struct.field(SOURCE), pl.col(end).struct.field(LINE)
-    return (
-        pl.when(line.is_null())
-        .then(pl.lit("another row"))
-        .when(source.eq_missing(pl.col(SOURCE)))
-        .then(pl.format("line {}", line))
-        .otherwise(pl.format("{} line {}", source, line))
-    )
+def _keys(table: WholeTable, key: Sequence[pl.Expr]) -> Iterator[pl.DataFrame]:
+    named = [each.alias(f"key_{index}") for index, each in enumerate(key)]
+    start = 0
+    for keys in table.select(*named, SOURCE, LINE):
+        at = numbers(start, keys.height).alias(_AT)
+        yield keys.with_columns(at, pl.struct(_KEYS).hash().alias(_HASH))
+        start += keys.height
 
 
-class Marks:
-    """A message for some of a table's rows, to be met again as the table is read in order."""
+def _deal(rows: pl.DataFrame, number: pl.Expr, piles: dict[int, list[Piece]], shelf: Shelf) -> None:
+    for (pile,), share in rows.group_by(number.alias("pile")):
+        piles[pile].append(shelf.put(share))
 
-    def __init__(self, marked: pl.DataFrame, message: pl.Expr) -> None:
-        self._marks = marked.select(ID, message=message)
 
-    def take(self, batch: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
-        """Which rows of the next batch are marked, and their messages."""
-        ahead = self._marks.head(batch.height)
-        marked = batch[ID].is_in(ahead[ID].implode())
-        count = int(marked.sum())
-        self._marks = self._marks.slice(count)
-        return marked, ahead["message"].head(count)
+def _read(pile: list[Piece]) -> Iterator[pl.DataFrame]:
+    """A pile is one stretch, unless a few keys fill much of the table."""
+    return (keys for keys, _ in stretches(map(Piece.read, pile)))
+
+
+def _search(
+    from_start: Iterable[pl.DataFrame], from_end: Iterable[pl.DataFrame], keep: Keep
+) -> Iterator[pl.DataFrame]:
+    if keep != "last":
+        yield from _later_ones(from_start)
+    if keep != "first":
+        yield from _later_ones(keys.sort(_AT, descending=True) for keys in from_end)
+
+
+def _later_ones(in_turn: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Each row that comes after the first with its key."""
+    earlier: list[pl.LazyFrame] = []  # worked out only if there is a next stretch
+    for stretch in in_turn:
+        keys = pl.concat([*map(pl.LazyFrame.collect, earlier), stretch])
+        earlier = [keys.lazy()]
+        if keys[_HASH].n_unique() == keys.height:
+            continue
+        suspects = keys.filter(keys[_HASH].is_duplicated()).with_row_index("own")
+        first = suspects.select(pl.first("own").over(suspects.select(_KEYS).columns))[:, 0]
+        is_repeat = first != suspects["own"]
+        repeats = suspects.select(_AT, SOURCE).filter(is_repeat)
+        twins = suspects.select(SOURCE, LINE)[first.filter(is_repeat)]
+        yield twins.select(repeats[_AT], _place(repeats[SOURCE]).alias(_TWIN))
+        earlier = [keys.lazy().filter(~pl.col(_AT).is_in(repeats[_AT].implode()))]
+
+
+def _place(own_source: pl.Series) -> pl.Expr:
+    """Where a twin came from, for a message about a row of `own_source`."""
+    source, line = pl.col(SOURCE), pl.col(LINE)
+    file = pl.when(source.ne_missing(own_source)).then(source + " ").otherwise(pl.lit(""))
+    return pl.format("{}line {}", file, line).fill_null("another row")
+
+
+def _in_order(found: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """A row that was found in both directions keeps the twin from the first."""
+    rows = pl.concat([pl.DataFrame(schema=_FOUND), *found]).sort(_AT, maintain_order=True)
+    return rows.filter(pl.col(_AT).ne_missing(pl.col(_AT).shift()))

@@ -1,54 +1,67 @@
-"""Sorts a table of any size, holding only its keys and one stretch of its rows in memory."""
+"""Sorts a table of any size: stretches of it in memory, and then a merge of those from disk."""
 
 from __future__ import annotations
 
-import io
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
 
-from clearwell import settings
-from clearwell.tables.whole import WholeTable, size_of, slices
+from clearwell.tables.identity import numbers
+from clearwell.tables.shelf import Piece, shelf_in, stretches
+from clearwell.tables.whole import WholeTable, detached, slices
 
-_RANK = "__clearwell_rank"
-_LENGTH_BYTES = 8
+_AT = "__clearwell_at"
+_PIECE = "__clearwell_piece"
+_FEWEST_PIECES = 8
 
 
 def sort(
-    table: WholeTable, by: Sequence[pl.Expr], descending: bool | Sequence[bool], scratch: Path
+    table: WholeTable, by: Sequence[pl.Expr], descending: Sequence[bool], scratch: Path
 ) -> Iterator[pl.DataFrame]:
     """The rows in a stable order, with nulls last."""
-    keys = [key.alias(str(index)) for index, key in enumerate(by)]
-    order = pl.arg_sort_by(keys, descending=descending, nulls_last=True, maintain_order=True)
-    positions = table.lazy().select(order).collect()[:, 0]
-    first = next(iter(table))
-    stretch = max(1, settings.SPOOL_BYTES * first.height // max(size_of(first), 1))
-    if table.height <= stretch:
-        yield from slices(pl.concat(table)[positions])
-        return
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        paths = [Path(folder, str(number)) for number in range(-(-table.height // stretch))]
-        _deal(table, positions.arg_sort().alias(_RANK), stretch, paths)
-        for path in paths:
-            yield from slices(pl.concat(_read(path)).sort(_RANK).drop(_RANK))
-            path.unlink()
+
+    def in_order(rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.sort(*by, _AT, descending=[*descending, False], nulls_last=True)
+
+    with shelf_in(scratch) as shelf:
+        pieces: list[Piece] = []
+        heads, start = [], 0
+        for rows, is_last in stretches(table):
+            rows = in_order(rows.with_columns(numbers(start, rows.height).alias(_AT)))
+            if is_last and not start:
+                yield from _batches(rows)
+                return
+            start += rows.height
+            # The merge holds a piece of every stretch, which together must be about one stretch.
+            size = -(-rows.height // max(_FEWEST_PIECES, table.height // rows.height))
+            heads.append(detached(rows.gather_every(size)))
+            pieces += map(shelf.put, rows.iter_slices(size))
+        del rows
+        order = in_order(pl.concat(heads).with_row_index(_PIECE))[_PIECE]
+        yield from _merge([pieces[number] for number in order], in_order)
 
 
-def _deal(table: WholeTable, ranks: pl.Series, stretch: int, paths: list[Path]) -> None:
-    """Append each row to the file of the stretch that its rank falls in."""
-    start = 0
-    for batch in table:
-        ranked = batch.with_columns(ranks.slice(start, batch.height))
-        start += batch.height
-        for (number,), rows in ranked.group_by(pl.col(_RANK) // stretch):
-            content = rows.write_ipc(None).getvalue()
-            with paths[int(number)].open("ab") as file:
-                file.write(len(content).to_bytes(_LENGTH_BYTES) + content)
+def _merge(
+    pieces: list[Piece], in_order: Callable[[pl.DataFrame], pl.DataFrame]
+) -> Iterator[pl.DataFrame]:
+    """Pieces come in the order of their first rows, so all before the latest of those is final."""
+    firsts: list[int] = []
+    waiting: list[pl.DataFrame] = []
+
+    def read(piece: Piece) -> pl.DataFrame:
+        rows = piece.read()
+        firsts.append(rows[_AT][0])
+        return rows
+
+    for rows, is_last in stretches(map(read, pieces)):
+        rows = in_order(pl.concat([*waiting, rows]))
+        # Unless it is the last, a stretch has looked one piece ahead.
+        end = rows.height if is_last else (rows[_AT] == firsts[-2]).arg_true()[0] + 1
+        waiting = [detached(rows[end:])]
+        yield from _batches(rows[:end])
 
 
-def _read(path: Path) -> Iterator[pl.DataFrame]:
-    with path.open("rb") as file:
-        while length := file.read(_LENGTH_BYTES):
-            yield pl.read_ipc(io.BytesIO(file.read(int.from_bytes(length))))
+def _batches(rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    # Text that is put in its new order once is much quicker for all that read it next.
+    return map(detached, slices(rows.drop(_AT)))

@@ -40,6 +40,10 @@ class WholeTable(ABC):
     def lazy(self) -> pl.LazyFrame:
         """The rows in order, for a query that need not hold them all."""
 
+    def select(self, *columns: pl.Expr | str) -> Iterator[pl.DataFrame]:
+        """Some columns of each batch, or expressions that look at one row at a time."""
+        return (batch.select(columns) for batch in self)
+
 
 class Spool(WholeTable):
     """Takes batches whose schemas may differ, and gives them back in one schema."""

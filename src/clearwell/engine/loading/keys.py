@@ -12,20 +12,20 @@ from clearwell.engine.state import RunState
 from clearwell.errors import PhaserError
 from clearwell.model.plan import REJECTS, TargetNode, keys_table
 from clearwell.model.scope import findings
+from clearwell.model.target import Target
 from clearwell.runs.storage.manifest import TableRecord
 from clearwell.tables import names
 from clearwell.tables.identity import ID, IDENTITY
-from clearwell.tables.repeats import FIRST, LAST, find_repeats, id_of, place_of
+from clearwell.tables.repeats import find_repeats
 from clearwell.tables.values import joined_text
-
-_WHY, _BEATEN = "__clearwell_why", "__clearwell_beaten"
+from clearwell.tables.whole import WholeTable
 
 
 def check_keys(state: RunState, node: TargetNode) -> None:
     """Record an event for each row with a null key, and for each that shares its key."""
     if node.table == REJECTS:
         raise PhaserError(f"{node.target.label} takes the rejected rows, which have no key.")
-    key, table = list(node.target.key), state.folder.checkpoint(node.table)
+    table = state.folder.checkpoint(node.table)
     record = TableRecord(
         name=keys_table(node.position),
         kind="keys",
@@ -42,10 +42,7 @@ def check_keys(state: RunState, node: TargetNode) -> None:
         with scope.timed():
             if table.height:
                 scope.at_hand = table
-                faulty = _faulty(state, node)
-                found = findings(faulty, pl.col(_WHY), ", ".join(key), joined_text(faulty, key))
-                scope.record(found.filter(faulty[_BEATEN]).with_columns(kind=pl.lit("filtered")))
-                scope.judge(found.filter(~faulty[_BEATEN]))
+                _judge_keys(table, node.target, scope)
     finally:
         scope.close()
     counts = scope.counts
@@ -68,25 +65,32 @@ def rows_for(state: RunState, node: TargetNode) -> Iterator[pl.DataFrame]:
     taken_out = state.folder.events(keys_table(node.position)).select("row").collect()["row"]
     if taken_out.is_empty():
         return iter(batches)
-    return (batch.filter(~pl.col(ID).is_in(taken_out.implode())) for batch in batches)
+    taken_out = taken_out.sort()  # a search, as `is_in` would hash them all again for each batch
+    nearest = pl.lit(taken_out).search_sorted(pl.col(ID)).clip(0, len(taken_out) - 1)
+    return (batch.filter(pl.lit(taken_out).gather(nearest) != pl.col(ID)) for batch in batches)
 
 
-def _faulty(state: RunState, node: TargetNode) -> pl.DataFrame:
-    table = state.folder.checkpoint(node.table)
-    key = [names.column(name) for name in node.target.key]
+def _judge_keys(table: WholeTable, target: Target, scope: StepScope) -> None:
+    key = [names.column(name) for name in target.key]
     is_null = pl.any_horizontal(each.is_null() for each in key)
-    other = pl.when(pl.col(ID) == id_of(FIRST)).then(place_of(LAST)).otherwise(place_of(FIRST))
-    repeats = find_repeats(table, [*key, pl.when(is_null).then(ID)])
-    why = pl.format("is the key of {} too", other)
-    if end := node.target.keep:
-        repeats = repeats.filter(pl.col(ID) != id_of(end))
-        why = pl.format("is the key of {}, which was kept", place_of(end))
-    repeats = repeats.select(ID, why.alias(_WHY), pl.lit(end is not None).alias(_BEATEN))
-    rows = (
-        table.lazy()
-        .select(*key, *IDENTITY)
-        .filter(is_null | pl.col(ID).is_in(repeats[ID].implode()))
-    )
-    rows = rows.join(repeats.lazy(), on=ID, how="left", maintain_order="left")
-    empty = pl.col(_WHY).fill_null("is a key, and is empty")
-    return rows.with_columns(empty, pl.col(_BEATEN).fill_null(False)).collect()
+    with find_repeats(
+        table, [*key, pl.when(is_null).then(ID)], target.keep, scope.scratch
+    ) as found:
+        if not (
+            found.exist or table.lazy().select(is_null.any()).collect(engine="streaming").item()
+        ):
+            return
+        for batch in table.select(*key, *IDENTITY):
+            twins = found.twins(batch.height)
+            why = "is the key of " + twins + (", which was kept" if target.keep else " too")
+            faulty = twins.is_not_null() | batch.select(is_null)[:, 0]
+            rows, why = batch.filter(faulty), why.filter(faulty)
+            faults = findings(
+                rows,
+                why.fill_null("is a key, and is empty"),
+                ", ".join(target.key),
+                joined_text(rows, list(target.key)),
+            )
+            beaten = why.is_not_null() & (target.keep is not None)
+            scope.record(faults.filter(beaten).with_columns(kind=pl.lit("filtered")))
+            scope.judge(faults.filter(~beaten))

@@ -57,6 +57,9 @@ class Checkpoint(WholeTable):
     def __iter__(self) -> Iterator[pl.DataFrame]:
         return map(_Stored.read, self._parts)
 
+    def select(self, *columns: pl.Expr | str) -> Iterator[pl.DataFrame]:
+        return (_scan([stored]).select(columns).collect() for stored in self._parts)
+
     def lazy(self, where: pl.Expr | None = None) -> pl.LazyFrame:
         """The rows, or those whose identity meets `where`, which reads only the parts with any."""
         parts = self._parts if where is None else self._having(where)

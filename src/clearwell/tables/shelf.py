@@ -1,0 +1,67 @@
+"""Where a step that works on more rows than memory holds puts pieces of them aside."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import polars as pl
+
+from clearwell import settings
+from clearwell.tables.whole import size_of
+
+
+class Piece(NamedTuple):
+    """Some rows on a shelf."""
+
+    file: IO[bytes]
+    start: int
+    size: int
+
+    def read(self) -> pl.DataFrame:
+        """The rows."""
+        self.file.seek(self.start)
+        return pl.read_ipc(self.file.read(self.size))
+
+
+class Shelf:
+    """One file of pieces, which can be read in any order."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def put(self, rows: pl.DataFrame) -> Piece:
+        """Move `rows` to disk."""
+        start = self._file.seek(0, os.SEEK_END)
+        return Piece(self._file, start, self._file.write(rows.write_ipc(None).getbuffer()))
+
+
+@contextmanager
+def shelf_in(scratch: Path) -> Iterator[Shelf]:
+    """A shelf that lasts as long as the block."""
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        yield Shelf(file)
+
+
+def stretches(batches: Iterable[pl.DataFrame]) -> Iterator[tuple[pl.DataFrame, bool]]:
+    """`batches` joined into frames that suit memory, each with whether it is the last."""
+    held: list[pl.DataFrame] = []
+    size = 0
+    for batch in batches:
+        if held and size + size_of(batch) > settings.SPOOL_BYTES // 2:
+            yield _joined(held), False
+            size = 0
+        held.append(batch)
+        size += size_of(batch)
+    if held:
+        yield _joined(held), True
+
+
+def _joined(held: list[pl.DataFrame]) -> pl.DataFrame:
+    whole = pl.concat(held, rechunk=True)
+    held.clear()
+    return whole
