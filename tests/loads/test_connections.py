@@ -66,7 +66,7 @@ def test_a_password_reaches_the_driver_as_it_is(password, monkeypatch):
 
 def test_a_broken_profile_file_is_not_quoted():
     write("io_config.yaml", "default:\n  MYSQL_PASSWORD: hunter2: [\n")
-    with pytest.raises(PhaserError, match="line 2") as caught:
+    with pytest.raises(PhaserError, match=r"io_config\.yaml:2") as caught:
         Profile()
     assert "hunter2" not in str(caught.value)
 

@@ -138,13 +138,17 @@ def _mage_entries(blocks: Item) -> dict[str, Entry]:
             continue
         plain = item.plain()
         special = plain.get("callback_blocks") or plain.get("conditional_blocks")
-        special = special or (plain.get("configuration") or {}).get("dynamic")
+        if settings := block.get("configuration"):
+            dynamic = settings.mapping("configuration").get("dynamic")
+            special = special or (dynamic and dynamic.value)
         if kind not in KIND_OF_DECORATOR or language not in ("python", "") or special:
             raise item.error(
                 f"{name!r} is not a plain Python loader, transformer or exporter. "
                 f"Move the pipeline's blocks to a folder with a {FILE}, and rewrite that one."
             )
         stem, place = item.file.parents[2] / f"{kind}s" / name, f"{item.file}:{item.line}"
+        for part in name.split("/"):  # Mage keeps blocks in subfolders too
+            check_name(part, f"{place}: A block")
         entries[name] = Entry(name, stem, place, _texts(block.get("upstream_blocks")))
     return entries
 

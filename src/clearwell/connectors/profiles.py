@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from clearwell.errors import PhaserError, suggest
 from clearwell.redaction import conceal
@@ -17,9 +17,10 @@ PREFIX = "profile:"
 
 _ENV_VAR = re.compile(
     r"""\{\{\s*env_var\(\s*(['"]{1,2})(?P<name>\w+)\1\s*"""
-    r"""(?:,\s*(?:default\s*=\s*)?(['"]{0,2})(?P<default>.*?)\3\s*)?\)\s*\}\}"""
+    r"""(?:,\s*+(?:default\s*=\s*+)?(['"]{0,2})(?P<default>.{0,500}?)\3\s*)?\)\s*\}\}"""
 )
-_MARK = re.compile("\ue000(\\d+)\ue001")
+_MARK = re.compile("\ue000([0-9]{1,9})\ue001")
+_NULLS = ("", "~", "null", "Null", "NULL")
 _SECRET = re.compile("PASS|SECRET|TOKEN|PWD|API_KEY")
 
 
@@ -101,7 +102,9 @@ class Profile:
         return value
 
     def _unset(self, key: str) -> list[str]:
-        marks = _MARK.finditer(self._settings[key])
+        marks = list(_MARK.finditer(self._settings[key]))
+        if any(int(mark[1]) >= len(self._references) for mark in marks):
+            raise PhaserError(f"{key} in {self!r} has the character U+E000. Use env_var for it.")
         return [
             self._references[int(mark[1])]["name"] for mark in marks if self._value_of(mark) is None
         ]
@@ -160,7 +163,7 @@ def _parse(path: Path) -> tuple[dict[str, dict[str, str]], list[re.Match[str]]]:
 
     So a variable's value is never read as YAML, and a reference needs no quotes around it.
     """
-    import yaml
+    from clearwell.model import yaml_nodes
 
     references: list[re.Match[str]] = []
 
@@ -168,26 +171,19 @@ def _parse(path: Path) -> tuple[dict[str, dict[str, str]], list[re.Match[str]]]:
         references.append(reference)
         return f"\ue000{len(references) - 1}\ue001"
 
-    class TextLoader(yaml.SafeLoader):  # type: ignore[misc]
-        """Leaves a password such as `0123` or `no` as it is written."""
-
-    for kind in ("int", "float", "bool", "timestamp"):
-        TextLoader.add_constructor(f"tag:yaml.org,2002:{kind}", yaml.SafeLoader.construct_yaml_str)
     try:
-        content = yaml.load(_ENV_VAR.sub(mark, path.read_text("utf-8-sig")), TextLoader)
-    except OSError as error:
-        raise PhaserError(f"{path} cannot be read: {error.strerror}.") from None
+        text = yaml_nodes.content_of(path).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise PhaserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except yaml.YAMLError as error:  # its own message would quote the line, which may be a secret
-        place = getattr(error, "problem_mark", None)
-        raise PhaserError(
-            f"{path}{f' line {place.line + 1}' if place else ''} is not valid YAML. Indent with "
-            "spaces, and put quotes around a value that has special characters."
-        ) from None
-    profiles = content if isinstance(content, Mapping) else {}
+    root = yaml_nodes.compose(_ENV_VAR.sub(mark, text), path, secret=True)
+    entries = yaml_nodes.Entries(path)
     return {
-        str(name): {str(key): value for key, value in settings.items() if isinstance(value, str)}
-        for name, settings in profiles.items()
-        if isinstance(settings, Mapping)
+        name: {key: each.value for key, each in entries.of(settings).items() if _is_text(each)}
+        for name, settings in entries.of(root).items()
+        if settings.id == "mapping"
     }, references
+
+
+def _is_text(node: Any) -> bool:
+    """A password such as `0123` or `no` is text as it is written. Only a null is none."""
+    return node.id == "scalar" and (node.style is not None or node.value not in _NULLS)

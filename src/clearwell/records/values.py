@@ -26,7 +26,7 @@ class JMESPath:
         self.expression = expression
         try:
             self._query = jmespath.compile(expression)
-        except jmespath.exceptions.JMESPathError as error:
+        except (ValueError, RecursionError) as error:  # JMESPathError is a ValueError
             reason = str(error).splitlines()[0].removesuffix(", for expression:")
             raise PhaserError(f"{expression!r} is not a JMESPath query. {reason}") from None
 

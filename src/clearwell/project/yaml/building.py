@@ -11,19 +11,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from clearwell.connectors.places import as_source, as_target
 from clearwell.errors import PhaserError, suggest
 from clearwell.model.column import Column
 from clearwell.model.extras import ExtraRecords
 from clearwell.model.plan import MAIN_SOURCE, REJECTS
 from clearwell.model.user_code.inspection import explain
+from clearwell.model.yaml_nodes import LocatedError
 from clearwell.phase import Phase
 from clearwell.pipeline import Pipeline
 from clearwell.project.modules import search_first
 from clearwell.project.yaml import imports
-from clearwell.project.yaml.document import Item, LocatedError, Reference, read_yaml, scalar
+from clearwell.project.yaml.document import Item, Reference, read_yaml, scalar
+from clearwell.project.yaml.expressions import expression
 from clearwell.project.yaml.vocabulary import (
     COLUMN,
     EXTRA,
@@ -265,7 +265,7 @@ def _arguments(owner: str, signature: Signature, item: Item) -> dict[str, Any]:
 def _argument(name: str, option: Option, item: Item) -> Any:
     value, types = item.value, option.types
     if option.is_expression and isinstance(value, str):
-        return _expression(item)
+        return expression(item)
     if "Transformer" in option.annotation and isinstance(value, dict):
         if option.annotation.startswith("Mapping"):
             return {each.key.value: _part(each, STEP) for each in value.values()}
@@ -310,14 +310,6 @@ def _data(item: Item, as_text: bool = False) -> Any:
             "Call it from a function in your project."
         )
     return found
-
-
-def _expression(item: Item) -> pl.Expr:
-    try:
-        return pl.sql_expr(item.value)  # type: ignore[no-any-return]
-    except pl.exceptions.PolarsError as error:
-        reason = str(error).splitlines()[0]
-        raise item.error(f"{item.shown} is not a SQL expression: {reason}") from None
 
 
 @contextmanager

@@ -6,6 +6,8 @@ A plain scalar is a number or a boolean only if it looks like one. PyYAML's own 
 
 from __future__ import annotations
 
+import glob
+import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
@@ -17,12 +19,12 @@ import yaml
 
 from clearwell.connectors.profiles import env_var
 from clearwell.errors import PhaserError, suggest
+from clearwell.model import yaml_nodes
+from clearwell.model.yaml_nodes import DEEPEST, MOST_BYTES, MOST_VALUES, LocatedError
 from clearwell.records.values import JMESPath
+from clearwell.redaction import conceal_named, names_secret, redact
 
 CONFIG_FILE = "config.yaml"
-MOST_BYTES = 2 << 20
-MOST_VALUES = 200_000
-DEEPEST = 64
 
 _SCALARS: list[tuple[re.Pattern[str], Callable[[str], Any]]] = [
     (re.compile(r"|~|null|Null|NULL"), lambda text: None),
@@ -36,6 +38,7 @@ _SCALARS: list[tuple[re.Pattern[str], Callable[[str], Any]]] = [
     ),
 ]
 TAGS = ("!env", "!config", "!include", "!jmespath", "!python")
+_PRIVATE = ("access", "auth", "headers")
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Item:
 
     def error(self, message: str) -> PhaserError:
         """The error for a mistake here."""
-        return LocatedError(f"{self.file}:{self.line}: {message}")
+        return LocatedError(f"{self.file}:{self.line}: {redact(message)}")
 
     def plain(self) -> Any:
         """The value as ordinary dicts, lists and scalars."""
@@ -97,41 +100,14 @@ class Item:
             return f"the value of {self.variable}"
         if isinstance(self.value, dict | list):
             return "a list" if isinstance(self.value, list) else "a mapping"
-        return repr(self.text or "")
-
-
-class LocatedError(PhaserError):
-    """A mistake whose message begins with its file and line."""
+        if self.key and (names_secret(self.key.text) or self.key.text in _PRIVATE):
+            return "this text"
+        return redact(repr(self.text or ""))
 
 
 def read_yaml(path: Path) -> Item:
     """The document in `path`, with its tags resolved."""
     return _Reader(path).file(path, 0)
-
-
-def parse(path: Path) -> yaml.Node | None:
-    """The file's nodes, with no tag resolved."""
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            raise PhaserError(f"{path} is over the {MOST_BYTES >> 20} MB that a YAML file may be.")
-        node: yaml.Node | None = yaml.compose(path.read_bytes(), _Loader)
-    except OSError as error:
-        raise PhaserError(f"{path} cannot be read: {error.strerror}.") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        began = error.context_mark.line + 1 if error.context_mark else line
-        context = f", {error.context}" if error.context else ""
-        raise LocatedError(
-            f"{path}:{line}: This is not valid YAML: {error.problem}{context}"
-            f"{'' if began == line else f' from line {began}'}. "
-            "Indent with spaces, and quote text that starts with a symbol or holds `: `."
-        ) from None
-    except yaml.reader.ReaderError as error:
-        line = path.read_bytes()[: error.position].count(b"\n") + 1
-        raise LocatedError(f"{path}:{line}: {error.reason}. Save it as UTF-8 text.") from None
-    except RecursionError:
-        raise PhaserError(f"{path} is nested more than {DEEPEST} levels deep.") from None
-    return node
 
 
 def scalar(text: str) -> Any:
@@ -145,37 +121,28 @@ def scalar(text: str) -> Any:
     return text
 
 
-class _Loader(yaml.BaseLoader):  # type: ignore[misc]
-    """Leaves a node with no tag marked as that."""
-
-    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
-        return ""
-
-
 class _Reader:
     """Reads one document, with the files that it includes."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self._open: list[Path] = []
-        self._values = 0
+        self._values = self._characters = 0
+        self._parsed: dict[Path, yaml.Node | None] = {}
         self._config: Item | None = None
 
     def file(self, path: Path, depth: int) -> Item:
         self._open.append(path.resolve())
-        node = parse(path)
+        if (real := self._open[-1]) not in self._parsed:
+            self._parsed[real] = yaml_nodes.compose(yaml_nodes.content_of(path), path)
+        node = self._parsed[real]
         item = Item(None, path, 1) if node is None else self._item(node, path, depth)
         self._open.pop()
         return item
 
     def _item(self, node: yaml.Node, path: Path, depth: int) -> Item:
         item = Item(None, path, node.start_mark.line + 1)
-        self._values += 1
-        if depth > DEEPEST or self._values > MOST_VALUES:
-            raise item.error(
-                f"With its aliases and includes, a file may hold {MOST_VALUES:,} values, "
-                f"{DEEPEST} levels deep."
-            )
+        self._count(item, node.value, depth)
         if isinstance(node, yaml.ScalarNode):
             typed = node.style is None and not node.tag
             item = replace(item, value=scalar(node.value) if typed else node.value, text=node.value)
@@ -187,6 +154,12 @@ class _Reader:
             return item
         return self._tagged(node.tag, item, depth + 1)
 
+    def _count(self, item: Item, value: Any, depth: int) -> None:
+        self._values += 1
+        self._characters += len(value) if isinstance(value, str) else 0
+        if depth > DEEPEST or self._values > MOST_VALUES or self._characters > MOST_BYTES:
+            raise item.error(yaml_nodes.LIMITS)
+
     def _entries(self, node: yaml.Node, path: Path, depth: int) -> dict[str, Item]:
         merged: dict[str, Item] = {}
         entries: dict[str, Item] = {}
@@ -196,7 +169,8 @@ class _Reader:
                 raise key.error(f"A name is text, not {key.shown}. Quote text that starts with {{.")
             if key.text == "<<":
                 for each in value.items_list():
-                    merged = each.mapping("<<") | merged
+                    for name, entry in each.mapping("<<").items():
+                        merged.setdefault(name, entry)
             elif key.text in entries:
                 raise key.error(f"{key.text!r} is given twice. Remove one, or start a list item.")
             else:
@@ -222,8 +196,8 @@ class _Reader:
         return replace(item, value=value)
 
     def _included(self, path: Path, item: Item, depth: int) -> Item:
-        if not path.is_file():
-            nearby = [each.name for each in path.parent.glob("*.y*ml")]
+        if not os.path.isfile(path):  # Path.is_file raises for a name that is too long
+            nearby = glob.glob("*.y*ml", root_dir=path.parent)
             raise item.error(f"There is no file {path}. {suggest(path.name, nearby)}")
         if path.resolve() in self._open:
             raise item.error(f"{path} would include itself.")
@@ -241,7 +215,8 @@ class _Reader:
         known = self._config.mapping(CONFIG_FILE)
         if name not in known:
             raise item.error(f"{self._config.file} has no {name!r}. {suggest(name, known)}")
-        self._values += sum(1 for _ in known[name].walk())
+        for each in known[name].walk():
+            self._count(item, each.text, depth)
         return known[name]
 
 
@@ -251,6 +226,7 @@ def _from_environment(item: Item) -> Item:
     if not name.text or len(default) > 1:
         raise item.error("Write `!env NAME`, or `!env [NAME, default]`.")
     if (text := env_var(name.text, folder=item.file.parent)) is not None:
+        conceal_named({name.text: text})
         return replace(item, value=text, text=text, variable=name.text)
     if not default:
         raise item.error(
