@@ -1,14 +1,12 @@
 """`File` over HTTP, SFTP and S3, with the faults that each has."""
 
 import gzip
-import ssl
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
 from pathlib import Path
 
 import pytest
 from support.remote import DROP, Reply, web_server
 from support.running import write
+from support.tls import self_signed
 
 from clearwell import File, Pipeline, RunFailed
 from clearwell.errors import PhaserError
@@ -85,27 +83,6 @@ def test_a_refusal_after_a_redirect_says_why_no_credentials_were_sent(web, other
     elsewhere = other_web.serve("/a.csv", Reply(status=401))
     url = web.serve("/a.csv", Reply(status=302, headers={"Location": elsewhere}))
     assert "never passed on" in refusal(url, token="abc")
-
-
-def self_signed(path):
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
-
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name, day, pem = (
-        x509.Name.from_rfc4514_string("CN=test"),
-        timedelta(1),
-        serialization.Encoding.PEM,
-    )
-    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    address = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
-    certificate = certificate.add_extension(address, critical=False).sign(key, hashes.SHA256())
-    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    Path(path).write_bytes(certificate.public_bytes(pem) + secret)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path)
-    return context
 
 
 def test_certificates_are_checked():
@@ -196,3 +173,9 @@ def test_an_s3_target_changes_only_when_a_run_succeeds(s3):
 def test_only_s3_is_a_target(web):
     with pytest.raises(PhaserError, match="s3://"):
         Pipeline(source=ROWS, target=f"{web.url}/a.csv").run()
+
+
+def test_an_answer_that_unpacks_to_too_much_is_refused(web, monkeypatch):
+    monkeypatch.setattr("clearwell.connectors.files.limits.FREE_EXPANSION_BYTES", 1000)
+    url = web.serve("/a.csv", Reply(gzip.compress(b"a\n" * 10**6), headers=GZIP))
+    assert "unpacks to more than 500 times" in refusal(url)

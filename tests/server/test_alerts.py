@@ -1,35 +1,53 @@
 """Webhooks and email on failure."""
 
 import socket
+from contextlib import contextmanager
 from email import message_from_bytes, policy
 
 import pytest
 from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
 from support.running import clearwell, write
+from support.tls import self_signed
 
 from clearwell.unattended.alerts import Alert, send_alerts
 
 ALERT = Alert.of("orders", "r1", "<!channel> at https://me:hunter2@db.invalid", {"month": "01"})
 
 
-@pytest.fixture
-def mail(monkeypatch):
+@contextmanager
+def mail_server(**options):
     class Inbox(list):
         async def handle_DATA(self, server, session, envelope):  # noqa: N802
+            self.secure = server.transport.get_extra_info("ssl_object") is not None
             self.append(
                 (envelope.rcpt_tos, message_from_bytes(envelope.content, policy=policy.default))
             )
             return "250 OK"
 
+    def log_in(server, session, envelope, mechanism, login):
+        inbox.logins.append(tuple(login))
+        return AuthResult(success=True)
+
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     inbox = Inbox()
-    inbox.place = f"127.0.0.1:{port}"
-    controller = Controller(inbox, hostname="127.0.0.1", port=port, ready_timeout=60)
+    inbox.place, inbox.logins = f"127.0.0.1:{port}", []
+    controller = Controller(
+        inbox, hostname="127.0.0.1", port=port, ready_timeout=60, authenticator=log_in, **options
+    )
     controller.start()
-    monkeypatch.setenv("CLEARWELL_SMTP_URL", f"smtp://{inbox.place}")
-    yield inbox
-    controller.stop()
+    try:
+        yield inbox
+    finally:
+        controller.stop()
+
+
+@pytest.fixture
+def mail(monkeypatch):
+    with mail_server() as inbox:
+        monkeypatch.setenv("CLEARWELL_SMTP_URL", f"smtp://{inbox.place}")
+        yield inbox
 
 
 def test_a_failed_command_alerts_by_webhook_and_email(webhook, mail):
@@ -72,3 +90,43 @@ def test_a_password_is_not_sent_to_a_mail_server_without_tls(mail, monkeypatch, 
     send_alerts(["mailto:ops@example.org"], ALERT)
     assert not mail
     assert "STARTTLS" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:aiosmtpd")
+@pytest.mark.parametrize("scheme", ["smtp", "smtps"])
+def test_email_goes_over_tls_to_a_server_whose_certificate_holds(scheme, monkeypatch, caplog):
+    tls = self_signed("server.pem")
+    options = {"tls_context": tls} if scheme == "smtp" else {"ssl_context": tls}
+    with mail_server(**options, auth_require_tls=False) as inbox:
+
+        def send(place):
+            caplog.clear()
+            monkeypatch.setenv("CLEARWELL_SMTP_URL", f"{scheme}://me:hunter%402@{place}")
+            send_alerts(["mailto:ops@example.org"], ALERT)
+
+        send(inbox.place)
+        assert "self-signed certificate" in caplog.text
+        monkeypatch.setenv("SSL_CERT_FILE", "server.pem")
+        send(inbox.place.replace("127.0.0.1", "localhost"))
+        assert "Hostname mismatch" in caplog.text
+        assert inbox.logins == inbox == []
+        send(inbox.place)
+    assert (len(inbox), inbox.secure, inbox.logins) == (1, True, [(b"me", b"hunter@2")])
+
+
+def test_email_to_another_machine_takes_the_tls_on_offer_without_a_login(monkeypatch):
+    monkeypatch.setattr("clearwell.unattended.alerts._THIS_MACHINE", ())
+    monkeypatch.setenv("SSL_CERT_FILE", "server.pem")
+    with mail_server(tls_context=self_signed("server.pem")) as inbox:
+        monkeypatch.setenv("CLEARWELL_SMTP_URL", f"smtp://{inbox.place}")
+        send_alerts(["mailto:ops@example.org"], ALERT)
+    assert inbox.secure
+
+
+def test_an_alert_shows_no_secret_among_the_variables():
+    variables = {"db_password": "abc", "feeds": [{"url": "https://me:abc@feed.invalid"}], "n": 1}
+    assert Alert.of("orders", "r1", "failed", variables).variables == {
+        "db_password": "***",
+        "feeds": [{"url": "https://me:***@feed.invalid"}],
+        "n": 1,
+    }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import secrets
 import shutil
 import time
@@ -16,7 +17,7 @@ from typing import Any
 import msgspec
 from polars.exceptions import PanicException
 
-from clearwell.context import Context
+from clearwell.context import for_a_run
 from clearwell.engine import recovery, reruns
 from clearwell.engine.loading.load import run_and_load
 from clearwell.engine.request import Request
@@ -34,7 +35,7 @@ from clearwell.model.plan import Plan
 from clearwell.model.untrusted import distrusted, distrusting
 from clearwell.model.user_code.fingerprint import fingerprints
 from clearwell.model.user_code.inspection import explain
-from clearwell.redaction import redact
+from clearwell.redaction import conceal_named, names_secret, redact, redact_values, tells_secret
 from clearwell.runs.explain.sensitive import mask_manifest
 from clearwell.runs.pruning import prune
 from clearwell.runs.run import Run
@@ -59,7 +60,9 @@ def run_plan(
     parent = None
     if request.from_phase:
         request, parent = _with_parent(store, plan_for, name, request)
+    conceal_named({**os.environ, **request.variables})
     plan = plan_for(request.variables)
+    conceal_named(plan.variables)
     store.prepare()
     try:
         return _run(store, plan, request, parent)
@@ -100,12 +103,12 @@ def _run(
     run_id = request.run_id or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
     with store.working_on(store.path_of(plan.name, run_id)):
         folder = store.get(plan.name, run_id) or _new_folder(store, plan, request, run_id)
-        _check_same_request(folder.manifest, request)
+        _check_same_request(store, folder, request)
         if folder.manifest.status == "succeeded":
             run = Run(folder)
             run.already_done = True
             return run
-        context = Context({**plan.variables, **request.variables}, store.home)
+        context = for_a_run(plan.context, {**plan.variables, **request.variables}, store.home)
         context.run_id, context.started_at = run_id, folder.manifest.started_at
         context.attachments = Attachments(folder, store.seal, request.partial)
         state = RunState(plan, request, store, folder, context, fingerprints(plan))
@@ -144,23 +147,36 @@ def _new_folder(store: Store, plan: Plan, request: Request, run_id: str) -> RunF
     return folder
 
 
-def _shown(variables: Mapping[str, Any]) -> dict[str, Any]:
-    """`variables` as the manifest has them: as JSON, and without credentials."""
+def _plain(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """`variables` as JSON would give them back."""
 
     def described(value: Any) -> str:
         return type(value).__name__ if " at 0x" in str(value) else str(value)
 
-    plain = msgspec.json.decode(msgspec.json.encode(dict(variables), enc_hook=described))
-    return {
-        name: redact(value) if isinstance(value, str) else value for name, value in plain.items()
-    }
+    return msgspec.json.decode(msgspec.json.encode(dict(variables), enc_hook=described), type=dict)
 
 
-def _check_same_request(manifest: Manifest, request: Request) -> None:
-    if manifest.variables != _shown(request.variables):
+def _shown(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """`variables` as the manifest has them: without credentials."""
+    return redact_values(_plain(variables))
+
+
+def _lasting(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that make a run what it is. A retry may bring a new password or token."""
+    return {name: value for name, value in _plain(variables).items() if not names_secret(name)}
+
+
+def _check_same_request(store: Store, folder: RunFolder, request: Request) -> None:
+    manifest, given, shown = folder.manifest, _plain(request.variables), _shown(request.variables)
+    same = manifest.variables == shown
+    if (folder.path / _REQUEST).exists() and not (same and shown == given):
+        with suppress(StoreError):  # what the manifest hides, such as a URL's query, may differ
+            same = _lasting(stored_request(store, folder)["variables"]) == _lasting(given)
+    if not same:
+        other = "other values where those are hidden" if manifest.variables == shown else shown
         raise PhaserError(
-            f"Run {manifest.run_id} has the variables {manifest.variables}, not "
-            f"{_shown(request.variables)}. Give other variables another run id."
+            f"Run {manifest.run_id} has the variables {manifest.variables}, not {other}. "
+            "Give other variables another run id."
         )
     if manifest.dry_run != (request.dry_run or request.limit is not None):
         was = "was" if manifest.dry_run else "was not"
@@ -212,13 +228,14 @@ def _attempt(state: RunState) -> Iterator[None]:
         manifest.status, manifest.failure = "failed", _failure(error)
         mask_manifest(folder, state.mask)
         # A traceback would quote the values that the message has just lost.
-        log.debug("run %s failed", manifest.run_id, exc_info=not state.mask)
+        private = bool(state.mask) or tells_secret(error)
+        log.debug("run %s failed", manifest.run_id, exc_info=not private)
         if isinstance(error, PhaserError):
-            if state.mask:
+            if private:
                 raise PhaserError(manifest.failure.message) from None
             raise
         cause = error.__cause__ if isinstance(error, ClearwellError) else error
-        cause = None if state.mask else cause
+        cause = None if private else cause
         raise RunFailed(manifest.failure.message, Run(folder, state.context)) from cause
     except BaseException:
         manifest.status = "interrupted"

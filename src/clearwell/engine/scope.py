@@ -13,6 +13,7 @@ from clearwell.engine.state import RunState
 from clearwell.errors import DataError
 from clearwell.events import KIND_OF_POLICY, Kind, Policy
 from clearwell.model.scope import Scope, findings
+from clearwell.redaction import redact, telltales
 from clearwell.runs.storage.event_log import EventLog
 from clearwell.runs.storage.manifest import StepRecord, TableRecord
 from clearwell.runs.summary import describe_event
@@ -71,7 +72,7 @@ class StepScope(Scope):
     def record(self, findings: pl.DataFrame) -> None:
         if findings.is_empty():
             return
-        self._log.add(self.state.mask.findings(findings, self.at_hand))
+        self._log.add(_without_credentials(self.state.mask.findings(findings, self.at_hand)))
         taken_out = findings.select(ID, "kind").filter(pl.col("kind") != "warning")
         self.counts.warnings += findings.height - taken_out.height
         if (taken_out["kind"] == "error").any():  # an error decides the fate of a row with several
@@ -80,7 +81,7 @@ class StepScope(Scope):
             setattr(self.counts, _COUNTER[kind], getattr(self.counts, _COUNTER[kind]) + count)
 
     def remark(self, kind: Kind, message: str, column: str | None = None) -> None:
-        message = self.state.mask.text(message, self.at_hand)
+        message = redact(self.state.mask.text(message, self.at_hand))
         self._log.add(
             findings(pl.DataFrame(schema=IDENTITY_SCHEMA).clear(1), message, column, kind=kind)
         )
@@ -126,7 +127,7 @@ class StepScope(Scope):
         )
 
     def note(self, text: str) -> None:
-        self.table_record.notes.append(text)
+        self.table_record.notes.append(redact(text))
 
     @contextmanager
     def timed(self) -> Iterator[None]:
@@ -152,3 +153,13 @@ class StepScope(Scope):
         """Refuse to go on if a row has gone missing, or appeared, without a record."""
         if not self.counts.balanced:
             raise RuntimeError(f"the rows of {self.phase!r} do not add up: {self.counts}")
+
+
+def _without_credentials(found: pl.DataFrame) -> pl.DataFrame:
+    """A step's message may quote a library's error, with the URL or token that it was given."""
+    messages = found["message"].cast(pl.String)
+    suspect = messages.str.contains_any(telltales(), ascii_case_insensitive=True)
+    changed = {
+        text: shown for text in messages.filter(suspect).unique() if (shown := redact(text)) != text
+    }
+    return found.with_columns(messages.replace(changed)) if changed else found

@@ -72,8 +72,9 @@ def _names(option: str, value: Any) -> tuple[str, ...]:
 def _addresses(option: str, value: Any) -> tuple[str, ...]:
     for each in listed(value):
         if not (isinstance(each, str) and _ALERT_ADDRESS.fullmatch(each)):
+            shown = re.sub(r"(\w/)[^']+", r"\1***", redact(repr(each)))  # a hook's path is secret
             raise PhaserError(
-                f"{option} cannot be {redact(repr(each))}. Give a webhook's URL, "
+                f"{option} cannot be {shown}. Give a webhook's URL, "
                 "mailto:ADDRESS, or env:NAME for an environment variable that holds one."
             )
     return tuple(listed(value))

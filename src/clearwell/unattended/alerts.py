@@ -12,12 +12,14 @@ import msgspec
 
 from clearwell.connectors.profiles import env_var
 from clearwell.errors import PhaserError
-from clearwell.redaction import redact
+from clearwell.redaction import conceal, redact, redact_values
 
 log = logging.getLogger(__name__)
 
 _SECONDS = 15
 _SMTP_PORTS = {"smtp": 25, "smtps": 465}
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+"""A relay here seldom has a certificate that can be checked, and needs none."""
 
 
 class Alert(msgspec.Struct, kw_only=True):
@@ -36,10 +38,7 @@ class Alert(msgspec.Struct, kw_only=True):
         cls, pipeline: str, run_id: str | None, error: str, variables: Mapping[str, Any]
     ) -> Alert:
         """The alert for this failure, without credentials."""
-        shown = {
-            name: redact(value) if isinstance(value, str) else value
-            for name, value in variables.items()
-        }
+        shown = redact_values(variables)
         error = redact(error)
         text = f"Pipeline {pipeline} failed{f' in run {run_id}' if run_id else ''}.\n{error}"
         # A cell's text can be in the error, and chat services read <...> as a link or a mention.
@@ -52,6 +51,8 @@ def send_alerts(addresses: Iterable[str], alert: Alert) -> None:
     for address in addresses:
         try:
             place = _setting(address[4:]) if address.startswith("env:") else address
+            if not place.startswith("mailto:"):
+                conceal(urlsplit(place).path[1:])
             (_mail if place.startswith("mailto:") else _post)(place, alert)
         except Exception as error:
             # A webhook's path is its secret, so only the host is named.
@@ -110,8 +111,10 @@ def _mail(address: str, alert: Alert) -> None:
         if secure
         else smtplib.SMTP(*place, timeout=_SECONDS)
     ) as connection:
+        connection.ehlo_or_helo_if_needed()
+        offered = connection.has_extn("starttls") and server.hostname not in _THIS_MACHINE
+        if not secure and (offered or server.username):  # a password never travels in the clear
+            connection.starttls(context=tls)
         if server.username:
-            if not secure:
-                connection.starttls(context=tls)  # a password never travels in the clear
             connection.login(unquote(server.username), unquote(server.password or ""))
         connection.send_message(message)

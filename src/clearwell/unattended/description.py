@@ -12,7 +12,7 @@ from clearwell.model.operation import Operation
 from clearwell.model.options import listed
 from clearwell.model.variables import placeholders
 from clearwell.pipeline import Pipeline
-from clearwell.redaction import redact
+from clearwell.redaction import redact_values
 
 
 class Box(msgspec.Struct):
@@ -55,7 +55,8 @@ def describe(pipeline: Pipeline, path: str) -> Description:
     variables = dict.fromkeys(
         (name for each in places for name in _placeholders(each).values()), ""
     )
-    variables |= {name: redact(str(value)) for name, value in pipeline.context.variables.items()}
+    defaults = redact_values(pipeline.context.variables)
+    variables |= {name: str(value) for name, value in defaults.items()}
     return Description(
         name=pipeline.name,
         path=path,

@@ -11,7 +11,7 @@ import click
 from clearwell.cli.output import FAILED, complain, json_option, print_json, working_dir_option
 from clearwell.cli.running import INTERRUPTED, keep_stdout_for, pairs
 from clearwell.project.discovery import find_pipeline, split_reference
-from clearwell.redaction import redact
+from clearwell.redaction import redact_values
 from clearwell.unattended.alerts import Alert, send_alerts
 from clearwell.unattended.backfill import Pool, missing, plan_backfill
 from clearwell.unattended.description import Description, describe
@@ -89,7 +89,7 @@ def _run(pipeline: Description, orders: Sequence[Order], pool: Pool) -> Iterator
 
 
 def _result(order: Order, status: str, error: str | None = None) -> dict[str, Any]:
-    variables = {name: redact(value) for name, value in order.variables.items()}
+    variables = redact_values(order.variables)
     return {"run_id": order.run_id, "variables": variables, "status": status, "error": error}
 
 

@@ -20,6 +20,7 @@ from clearwell.model.options import named_options
 from clearwell.model.source import Batch, Reading, Source
 from clearwell.model.tracking import Tracking
 from clearwell.model.variables import fill
+from clearwell.redaction import conceal_named
 from clearwell.tables.names import table_name
 
 _WHOLE_PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -62,6 +63,7 @@ class Api(Source):
         self.paging = Paging.of(paging)
         self.params = dict(params or {})
         self.body = body
+        conceal_named({"params": self.params, "body": body})
         login: dict[str, Any] = {"token": token, "auth": auth, "headers": headers}
         given = {name: value for name, value in login.items() if value is not None}
         self.access = replace(Access.of(access), **given)

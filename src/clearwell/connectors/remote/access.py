@@ -9,6 +9,7 @@ from typing import Any
 
 from clearwell.errors import PhaserError
 from clearwell.model.options import refuse_unknown, whole_number
+from clearwell.redaction import conceal, conceal_named
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -49,6 +50,9 @@ class Access:
             raise PhaserError("auth is a pair of texts: (user, password). For a token, use token=.")
         if self.token is not None and not (isinstance(self.token, str) and self.token.strip()):
             raise PhaserError("token is empty, or is not text. Check where it comes from.")
+        for secret in (self.token, self.key_password, self.auth and self.auth[1]):
+            conceal(secret)
+        conceal_named(self.headers or {})
 
     def __repr__(self) -> str:
         return "Access(...)"

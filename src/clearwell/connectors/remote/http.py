@@ -20,9 +20,11 @@ from clearwell.connectors.remote.retrying import LONGEST_WAIT, RemoteError
 from clearwell.connectors.remote.urls import is_web, shown
 from clearwell.connectors.web_pages import OPENING_BYTES, is_web_page, title_of
 from clearwell.errors import PhaserError
+from clearwell.redaction import conceal, names_secret
 from clearwell.tables.json import loads
 
 _REDIRECTS = 20
+_SIGNATURES = ("key", "sig", "signature", "x-amz-signature")
 _TURNED_AWAY = (408, 425, 429, 503)
 _MAY_HAVE_ACTED = (500, 502, 504, 520, 521, 522, 523, 524)
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
@@ -53,6 +55,9 @@ class Client:
     def __init__(self, url: str, access: Access) -> None:
         self._home = parse(url)
         self._access = access
+        conceal(self._home.password or self._home.username)
+        for name, value in self._home.params.multi_items():
+            conceal(value if names_secret(name) or name.lower() in _SIGNATURES else None)
         self._private = _private_headers(self._home, access)
         try:
             trusted = access.ca_file and ssl.create_default_context(cafile=access.ca_file)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import gzip
-import shutil
 import zlib
 from email.message import Message
 from pathlib import Path
 
 import httpx
 
+from clearwell.connectors.files import limits
 from clearwell.connectors.remote import http, urls
 from clearwell.connectors.remote.access import Access
 from clearwell.connectors.remote.retrying import RemoteError
@@ -61,7 +61,9 @@ def _unpack(place: str, path: Path) -> None:
     packed = path.replace(path.with_suffix(".gz"))
     try:
         with gzip.open(packed) as content, path.open("wb") as file:
-            shutil.copyfileobj(content, file, 1 << 20)
+            while chunk := content.read(1 << 20):
+                file.write(chunk)
+                limits.check_expansion(place, packed.stat().st_size, file.tell())
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise RemoteError(
             f"The answer from {place} was cut short: {error}.", transient=True
