@@ -256,6 +256,14 @@ def test_what_is_not_there_is_404(server):
     assert server.owner.post("/api/pipeline_schedules/999/token").status_code == 404
 
 
+@pytest.mark.parametrize("path", ["a" * 300 + ".py", "a/" * 3000 + "a.py"], ids=["name", "path"])
+def test_a_path_that_no_file_can_have_is_not_found(server, path):
+    for url in ("/edit", "/api/files"):
+        assert server.owner.get(url, params={"path": path}).status_code == 404
+    removed = server.owner.post("/api/blocks/remove", params={"path": path}, json={})
+    assert removed.status_code == 404
+
+
 def test_a_read_only_server_runs_but_does_not_edit():
     pipeline("p")
     with serving("--read-only", "--allow-host=etl.invalid") as server:

@@ -6,8 +6,9 @@ from urllib.parse import urlsplit
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from support.running import write
 
-from clearwell import PhaserError
+from clearwell import PhaserError, find_pipeline
 from clearwell.model.untrusted import distrusting
 from clearwell.model.variables import fill
 from clearwell.server.triggers import check_words
@@ -76,3 +77,45 @@ def test_by_default_it_is_one_word(value):
 def test_usual_values_are_words():
     values = ["01", "2024-01-31T10:00:00+02:00", "-1.5", "Zürich", "a_b.csv", "", 3, None, [True]]
     check_words({f"v{at}": value for at, value in enumerate(values)}, (), "")
+
+
+def block_from_api(*lines, value="other"):
+    """Run a loader that makes `text` of the variable `x`. It connects to nothing."""
+    body = "\n    ".join(["HOSTS = {'other': 'a.invalid'}", *lines, "return [{'text': text}]"])
+    write("p/load.py", f"@data_loader\ndef load(**kwargs):\n    {body}\n")
+    pipeline = find_pipeline(write("p/blocks.yaml", "blocks: {load: []}"))
+    assert pipeline.run({"x": value}).table().height == 1
+    with distrusting(["x"]):
+        return pipeline.run({"x": value}).table().item()
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["""text = f"https://{kwargs['x']}/a.csv" """],
+        ["x = kwargs.get('x', 'a').lower()", "host = x", "text = f'https://{host}.feed.invalid'"],
+        ["BASE = 'https://feed.invalid'", "text = BASE + kwargs['x'] + '/a'"],
+        ["text = 'https://{1}/{0}'.format('a.csv', kwargs['x'])"],
+        ["text = 'postgresql://me:pw@%s/%s' % (kwargs['x'], 'shop')"],
+        ["x = kwargs['x']", "text = f'SELECT {x} FROM people'"],
+        ["x = kwargs['x']", """text = f"select * from t where a = 'b' and c = {x}" """],
+        ["text = 'DELETE FROM {table}'.format(table=kwargs['x'])"],
+    ],
+)
+def test_in_a_blocks_own_text_it_names_no_host_column_or_table(lines):
+    with pytest.raises(PhaserError, match=r"load\.py:\d+: The variable 'x' came by API"):
+        block_from_api(*lines)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("https://feed.invalid/{x}/trips_{x}.csv?kind={x}", "other"),
+        ("https://{HOSTS[x]}/a.csv", "other"),
+        ("SELECT * FROM trips_{x} WHERE kind = '{x}'", "other"),
+        ("SELECT * FROM trips WHERE year = {x}", "2024"),
+        ("selected: {x}", "other"),
+    ],
+)
+def test_in_a_blocks_own_text_it_can_be_a_value(text, value):
+    assert block_from_api("x = kwargs['x']", f'text = f"{text}"', value=value)

@@ -18,6 +18,7 @@ import xxhash
 
 from clearwell.blocks.decorators import DECORATORS, KIND_OF_DECORATOR, MARKS, Mark
 from clearwell.blocks.graph import Block, project_of
+from clearwell.blocks.steering import refuse_steering
 from clearwell.context import Context
 from clearwell.errors import PhaserError
 from clearwell.model.step import name_of
@@ -75,6 +76,7 @@ class Code:
     def call(self, function: Callable[..., Any], arguments: Sequence[Any], call: Call) -> Any:
         """Call one of its functions, with those of the run's keywords that it takes."""
         assert call.context is not None
+        refuse_steering(self.block.path, call.context.variables)
         keywords = _accepted(function, len(arguments), _keywords(self.block, call.context))
         with _inside(call):
             result = function(*arguments, **keywords)

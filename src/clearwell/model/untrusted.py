@@ -32,16 +32,20 @@ def distrusted() -> set[str]:
     return set(_names)
 
 
+def names_a_server(before: str, after: str) -> bool:
+    """Whether what stands between these two texts is part of a host, a scheme or a connection."""
+    return bool(
+        _IN_HOST.fullmatch(before)
+        or _IN_CONNECTION_OPTIONS.fullmatch(before)
+        or re.match(r"[\w+.-]*://", after)
+    )
+
+
 def check_placement(name: str, value: str, before: str, after: str) -> None:
     """Refuse an untrusted `value` that would be more than a name between these two texts."""
     if name not in _names:
         return
-    if (
-        _IN_HOST.fullmatch(before)
-        or _IN_CONNECTION_OPTIONS.fullmatch(before)
-        or re.match(r"[\w+.-]*://", after)
-        or (":" in value and "/" not in before)
-    ):
+    if names_a_server(before, after) or (":" in value and "/" not in before):
         raise PhaserError(
             f"The variable {name!r} came by API, so it cannot choose a host or a connection. "
             "Write that part in the pipeline."

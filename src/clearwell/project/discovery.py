@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from clearwell.errors import PhaserError, suggest
 from clearwell.model.user_code.inspection import explain, where
 from clearwell.pipeline import Pipeline, intercept_run
+from clearwell.project.factories import factory_users
 from clearwell.project.modules import run_file, search_first
 
 _YAML = (".yaml", ".yml")
@@ -83,6 +84,8 @@ def definition_files(folder: Path) -> list[Path]:
     """
     found: list[Path] = []
     included: set[Path] = set()
+    builders: dict[Path, bytes] = {}
+    others: dict[Path, bytes] = {}
     for parent, folders, names in os.walk(folder):
         blocks = _block_folder(Path(parent)) if set(_BLOCK_LISTS) & set(names) else None
         if blocks or "pyvenv.cfg" in names:
@@ -97,11 +100,13 @@ def definition_files(folder: Path) -> list[Path]:
             if path.suffix == ".py":
                 is_test = path.name.startswith(("test_", "conftest"))
                 builds = _IMPORTS_CLEARWELL.search(content) and _BUILDS_PIPELINE.search(content)
-                found += [path] if builds and not is_test else []
+                if not is_test:
+                    (builders if builds else others)[path] = content
             elif _YAML_PIPELINE.search(content):
                 found.append(path)
                 for name in re.findall(rb"!include +[\"']?([^\s\"',\]}]+)", content):
                     included.add((path.parent / os.fsdecode(name)).resolve())
+    found += [*builders, *factory_users(builders, others)]
     return sorted(path for path in found if path.resolve() not in included)
 
 

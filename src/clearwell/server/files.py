@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import errno
 import hashlib
 import os
 import threading
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from clearwell import disk, settings
 from clearwell.errors import PhaserError
 from clearwell.server.errors import ConflictError, ForbiddenError, NotFoundError
+from clearwell.wording import shortened
 
 _SUFFIXES = (".py", ".sql", ".yaml", ".yml")
 _LARGEST = 500_000
@@ -28,6 +30,11 @@ class Text(NamedTuple):
 def inside_project(name: str | Path) -> Path:
     """The path `name`, from the project's folder, once any links in it are followed."""
     project = Path.cwd()
+    try:
+        os.stat(project / name)
+    except (OSError, ValueError) as error:
+        if getattr(error, "errno", None) in (errno.ENAMETOOLONG, errno.ELOOP):
+            raise NotFoundError(f"There is no file {shortened(str(name), 80)}.") from None
     path = Path(os.path.realpath(project / name)) if str(name).isprintable() else project.parent
     if (
         not path.is_relative_to(project)

@@ -1,0 +1,134 @@
+"""Reads a block's code for a text in which a variable from the API would be more than a value."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from clearwell.errors import PhaserError
+from clearwell.model.untrusted import distrusted, names_a_server
+
+_HOLE = "\0"
+_FIELD = re.compile(r"\{[^{}]*\}|%(?:\(\w+\))?s")
+_SQL = re.compile(
+    r"\s*(select\b.*\bfrom|with\b.*\bselect|insert\s+into|update\b.*\bset|delete\s+from|merge\s+into"
+    r"|(create|drop|alter|truncate)\s+(or\s+replace\s+)?(table|view|schema))\b",
+    re.IGNORECASE | re.DOTALL,
+)
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?|True|False|None")
+_MAKE_NUMBERS = ("int", "float", "bool", "len")
+
+Piece = str | ast.expr
+
+
+def refuse_steering(path: Path, variables: Mapping[str, Any]) -> None:
+    """Raise `PhaserError` if the file builds a host's name, or SQL's own words, from one."""
+    if not (names := distrusted() & variables.keys()):
+        return
+    tree = ast.parse(path.read_bytes())
+    for name in sorted(names):
+        flow = _Flow(tree, name)
+        for line, before, after in flow.placements():
+            if "://" in before + after and names_a_server(before, after):
+                part, advice = "a host or a connection", "Look that up in a dict of your own."
+            elif _is_sql_word(before, after) and not _NUMBER.fullmatch(str(variables[name])):
+                part = "a column or a table"
+                advice = "Put it in single quotes, or look the name up in a dict of your own."
+            else:
+                continue
+            raise PhaserError(
+                f"{path}:{line}: The variable {name!r} came by API, so it cannot choose {part}. "
+                + advice
+            )
+
+
+def _is_sql_word(before: str, after: str) -> bool:
+    """Outside quotes, and not the end of a name that the code begins, as in `trips_{color}`."""
+    is_bare = before.count("'") % 2 == 0 and not re.search(r"\w$", before)
+    return is_bare and _SQL.match(f"{before}x{after}") is not None
+
+
+class _Flow:
+    """Where one variable goes within a file. Names are followed without regard to their scope."""
+
+    def __init__(self, tree: ast.Module, variable: str) -> None:
+        self._nodes = list(ast.walk(tree))
+        self._variable = variable
+        self._holders = {each.arg for each in self._nodes if isinstance(each, ast.arg)} & {variable}
+        self._texts: dict[str, str] = {}
+        assigned = [
+            (target.id, node.value)
+            for node in self._nodes
+            if isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr) and node.value
+            for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
+            if isinstance(target, ast.Name)
+        ]
+        for name, value in assigned:
+            if isinstance(value, ast.Constant) and isinstance(value.value, str):
+                self._texts[name] = value.value
+        while more := {name for name, value in assigned if self._holds(value)} - self._holders:
+            self._holders |= more
+
+    def placements(self) -> Iterator[tuple[int, str, str]]:
+        """Each line that puts the variable in a text, with what comes before and after it."""
+        for node in self._nodes:
+            pieces = self._pieces(node) if isinstance(node, ast.expr) else []
+            texts = [each if isinstance(each, str) else _HOLE for each in pieces]
+            for at, piece in enumerate(pieces if len(pieces) > 1 else ()):
+                if not isinstance(piece, str) and self._holds(piece):
+                    yield piece.lineno, "".join(texts[:at]), "".join(texts[at + 1 :])
+
+    def _holds(self, node: ast.AST) -> bool:
+        """Whether the value of `node` may have the variable's own text in it."""
+        match node:
+            case ast.Name(name):
+                return name in self._holders
+            case ast.Subscript(holder, key) | ast.Call(ast.Attribute(holder, "get"), [key, *_]):
+                return self._holds(holder) or getattr(key, "value", None) == self._variable
+            case ast.Call(ast.Name(name)) if name in _MAKE_NUMBERS:
+                return False
+            case ast.IfExp(_, one, other):
+                return self._holds(one) or self._holds(other)
+        return not isinstance(node, ast.Compare) and any(
+            map(self._holds, ast.iter_child_nodes(node))
+        )
+
+    def _pieces(self, node: ast.expr) -> list[Piece]:
+        """A text that is put together in any way, as its constant parts and the rest."""
+        match node:
+            case ast.Constant(str(text)):
+                return [text]
+            case ast.Name(name) if name in self._texts and name not in self._holders:
+                return [self._texts[name]]
+            case ast.FormattedValue(value):
+                return self._pieces(value)
+            case ast.JoinedStr(values):
+                return [piece for each in values for piece in self._pieces(each)]
+            case ast.BinOp(left, ast.Add(), right):
+                return [*self._pieces(left), *self._pieces(right)]
+            case ast.BinOp(template, ast.Mod(), right):
+                return self._filled(node, template, getattr(right, "elts", [right]), {})
+            case ast.Call(ast.Attribute(template, "format"), given, keywords):
+                return self._filled(node, template, given, {k.arg: k.value for k in keywords})
+        return [node]
+
+    def _filled(
+        self,
+        whole: ast.expr,
+        template: ast.expr,
+        given: list[ast.expr],
+        named: Mapping[str | None, ast.expr],
+    ) -> list[Piece]:
+        text, *rest = self._pieces(template)
+        if rest or not isinstance(text, str):
+            return [whole]
+        values = {str(at): each for at, each in enumerate(given)} | dict(named)
+        first, *following = _FIELD.split(text)
+        pieces: list[Piece] = [first]
+        for at, field in enumerate(_FIELD.findall(text)):
+            name = re.match(r"\{(\w+)", field)
+            pieces += [values.get(name[1] if name else str(at), whole), following[at]]
+        return pieces
