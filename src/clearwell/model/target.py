@@ -103,6 +103,10 @@ class Target(ABC):
     """The named table to load. By default, the last."""
     streams: bool = False
     """Whether it can take rows while phases still run, and undo that."""
+    public_receipts: bool = False
+    """Whether those who can see it can also read the `Load.state` that it keeps."""
+    allow_empty: bool = False
+    """Whether a replace or sync may take away all of its rows."""
     variables: frozenset[str] = frozenset()
     """In a run, the names of the variables that say where it is."""
 

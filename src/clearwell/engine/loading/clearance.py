@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from clearwell.engine import verdict
 from clearwell.engine.loading import keys, records
+from clearwell.engine.loading.lookalikes import refuse_lookalike
 from clearwell.engine.loading.sparing import Spared, spared_keys
 from clearwell.engine.state import RunState
 from clearwell.errors import TargetError
 from clearwell.model.plan import TargetNode
-from clearwell.runs.storage.manifest import TableRecord
-
-_RUNS_RECALLED = 100
 
 
 def pending_targets(state: RunState) -> list[TargetNode]:
@@ -81,23 +79,4 @@ def refuse_partial(state: RunState, node: TargetNode) -> None:
             f"and this input is only a part: {why}. Use mode 'append' or 'upsert'."
         )
     if state.is_complete(node.table):
-        _refuse_likely_rejects(state, node, state.lineage(node.table)[-1])
-
-
-def _refuse_likely_rejects(state: RunState, node: TargetNode, source: TableRecord) -> None:
-    """Rejects that have lost their own columns are still known by their size, or their name."""
-    if source.name not in state.request.overrides or state.request.limit:
-        return
-    read, named = source.total("rows_in"), "reject" in source.label.lower()
-    runs = state.store.entries(
-        _RUNS_RECALLED, pipeline=state.manifest.pipeline, status="succeeded", dry_run=False
-    )
-    for run in runs:
-        if run.rejected and (read <= run.rejected or (named and read < run.rows_read)):
-            raise TargetError(
-                f"Mode {node.target.mode!r} would remove the other rows of {node.target.label}, "
-                f"and {source.label} may be corrected rejects: its records number {read:,}, and "
-                f"run {run.run_id} rejected {run.rejected:,} of {run.rows_read:,}. "
-                "Use mode 'append' or 'upsert'. If it is all of the data, "
-                "make it the pipeline's own source, and run without --source."
-            )
+        refuse_lookalike(state, node, state.lineage(node.table)[-1])
