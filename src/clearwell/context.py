@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import threading
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from os import PathLike
@@ -10,6 +11,8 @@ from typing import Any, NamedTuple
 
 from clearwell.errors import PhaserError
 from clearwell.events import ON_ERROR_COLLECT, Kind
+
+_taking_up = threading.RLock()  # one pipeline may run in several threads
 
 
 class Report(NamedTuple):
@@ -41,14 +44,34 @@ class Context:
         self.attachments: Any = None  # the engine sets it: see `runs.storage.attachments`
         # The engine empties this into the run's events; in a unit test it stays to be read.
         self.reports: list[Report] = []
+        self._defaults: dict[str, Any] = {}
+        self._left: dict[str, Any] = {}
 
     def add_variable(self, name: str, value: Any) -> None:
         """Make `value` known to every later step of the run."""
         self.variables[name] = value
+        self._left.pop(name, None)
 
     def get(self, name: str, default: Any = None) -> Any:
         """The variable called `name`, or `default`."""
         return self.variables.get(name, default)
+
+    def take_up(self, run: Context) -> None:
+        """Show the variables that `run` ended with. The next run does not start from them."""
+        with _taking_up:
+            self._defaults, self._left = self.defaults(), dict(run.variables)
+            self.variables = self._defaults | self._left
+
+    def defaults(self) -> dict[str, Any]:
+        """The variables that a run starts with: all but what the last one left."""
+        with _taking_up:
+            now = self.variables
+            left = {name for name in now if name in self._left and now[name] is self._left[name]}
+            return {
+                name: self._defaults[name] if name in left else value
+                for name, value in now.items()
+                if name not in left or name in self._defaults
+            }
 
     def add_warning(self, step: Any, row: Any, message: str) -> None:
         """Record a warning on `row`, which goes on with the step's edits."""

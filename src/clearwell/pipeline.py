@@ -160,7 +160,7 @@ class Pipeline:
             variables={
                 name: value
                 for context in (*(phase.context for phase in phases), self.context)
-                for name, value in context.variables.items()
+                for name, value in context.defaults().items()
             },
             policy=default_policy,
             max_dropped=DropLimit.parse(self.max_dropped),
@@ -266,6 +266,7 @@ class Pipeline:
         ]
 
     def _report(self, run: Run) -> None:
+        self.context.take_up(run.context)
         if not (listed(self.target) or run.already_done or run.manifest.dry_run):
             outputs.write_events(run, settings.home(self.working_dir))
         if self.verbose:

@@ -14,12 +14,16 @@ from marshmallow.exceptions import SCHEMA
 from clearwell.errors import DataException, PhaserError, RowProblems, suggest
 from clearwell.fluent.fields import Dumper, cell_reader, kind_of
 from clearwell.fluent.loaders import spelt_as
-from clearwell.model.scope import Scope
+from clearwell.model.scope import Scope, findings
 from clearwell.model.step import Columns, Outcome, RowMapper, RowStep, Step, WholeStep
 from clearwell.model.user_code.worker import own_copy
 from clearwell.tables.identity import IDENTITY, data_columns
+from clearwell.tables.json import JSON
 from clearwell.tables.values import Row
 from clearwell.tables.whole import WholeTable
+
+_A_TIME = r'^"\d{4}-\d\d-\d\dT'
+_AN_OFFSET = r'(Z|[-+]\d\d:\d\d(:\d\d)?)"$'
 
 
 def keys_of(schema: Schema) -> dict[str, str]:
@@ -139,6 +143,7 @@ class FieldColumns(WholeStep):
     def __init__(self, schema: Schema | None, names: Sequence[str]) -> None:
         fields = schema.dump_fields if schema else {}
         self.dtypes = {name: kind_of(field).dtype for name, field in fields.items()}
+        self.typed = [name for name, field in fields.items() if kind_of(field).python]
         self.names = list(names)
 
     def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
@@ -152,6 +157,9 @@ class FieldColumns(WholeStep):
             unlike = [name for name, to in self.dtypes.items() if table.schema.get(name, to) != to]
             counts = table.lazy().select(pl.col(unlike).count()).collect()
             empty = [each.name for each in counts if not each.item()]
+            for name in unlike:
+                if table.schema[name] == JSON and name in self.typed and name not in empty:
+                    self._report_mixture(name, table, scope)
             batches = (
                 batch.with_columns(
                     pl.Series(name, dtype=self.dtypes[name]).clear(batch.height) for name in empty
@@ -160,3 +168,17 @@ class FieldColumns(WholeStep):
             )
         for batch in batches:
             yield batch.rename({name: spelt_as(name, self.names) for name in batch.columns})
+
+    def _report_mixture(self, name: str, table: WholeTable, scope: Scope) -> None:
+        """The field's values are of several types, so that only JSON could hold them."""
+        cell = pl.col(name).ext.storage()
+        times = table.lazy().select(*IDENTITY, name).filter(cell.str.contains(_A_TIME))
+        zoned = cell.str.contains(_AN_OFFSET)
+        odd = times.filter(zoned != zoned.first()).head(1).collect()
+        if self.dtypes[name] == pl.Datetime and odd.height:
+            advice = (
+                "is among times with and without an offset. Say which zone the latter are in: "
+                "make the field AwareDateTime(default_timezone=...)."
+            )
+            scope.judge(findings(odd, advice, name), "stop_now")
+        scope.remark("warning", "has values of several types, so it has become JSON", name)

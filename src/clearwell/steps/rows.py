@@ -11,6 +11,7 @@ import polars as pl
 from clearwell.model.options import named_options
 from clearwell.model.scope import Scope
 from clearwell.model.step import Callee, Columns, Outcome, RowMapper, RowStep, Step
+from clearwell.model.user_code.results import LateEdits, require_verdict
 from clearwell.steps.expressions import FilterByExpression
 from clearwell.steps.function import FunctionStep, decorate
 from clearwell.tables.values import Row
@@ -21,7 +22,7 @@ class RowFunction(FunctionStep, RowStep):
 
     @contextmanager
     def open(self, scope: Scope) -> Iterator[RowMapper]:
-        function = self.bound(scope)
+        function, edits = self.bound(scope), LateEdits(self.name)
 
         def outcomes(rows: list[Row]) -> Iterator[Outcome]:
             for row in rows:
@@ -30,18 +31,19 @@ class RowFunction(FunctionStep, RowStep):
                 except Exception as error:
                     yield error
                 else:
-                    yield result if result is row else self._as_row(result)
+                    yield result if result is row else edits.copy(self._checked(result))
+            edits.sift()
 
         yield outcomes
+        edits.refuse()
 
     def callee(self, scope: Scope) -> Callee:
         return Callee(self.function, self.keywords(scope), "row")
 
-    def _as_row(self, result: Any) -> Row:
-        """A copy of `result`, since the function may fill the same dict for the next row."""
+    def _checked(self, result: Any) -> Mapping[str, Any]:
         if type(result) is not dict and not isinstance(result, Mapping):
             raise self.wrong_result(result, "the row, or raise DropRowException to drop it")
-        return dict(result)
+        return result
 
 
 class RowFilter(FunctionStep, RowStep):
@@ -49,6 +51,7 @@ class RowFilter(FunctionStep, RowStep):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
+        require_verdict(function, f"The filter {self.name}")
         self.name = "filter_rows" if self.name == "<lambda>" else f"filter_rows({self.name})"
 
     def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Literal
 
 from clearwell.errors import PhaserError, StopNowException
@@ -14,6 +15,7 @@ from clearwell.model.options import whole_number
 from clearwell.model.scope import Scope
 from clearwell.model.step import Callee, Columns, Outcome, RowMapper, RowStep
 from clearwell.model.user_code.awaiting import resolved, wait_for
+from clearwell.model.user_code.results import LateEdits, require_verdict
 from clearwell.model.user_code.worker import Worker, own_copy, snapshot, started
 from clearwell.tables.values import Row
 
@@ -77,7 +79,7 @@ class WorkerStep(RowStep, ABC):
         self.lanes = whole_number(f"{self.name}: {option}", getattr(worker, option))
 
     @abstractmethod
-    def outcome(self, result: Any, record: Row) -> Outcome:
+    def outcome(self, result: Any, record: Row, edits: LateEdits) -> Outcome:
         """What the method's result for `record` means."""
 
     def callee(self, scope: Scope) -> Callee:
@@ -94,8 +96,10 @@ class WorkerStep(RowStep, ABC):
 
     @contextmanager
     def open(self, scope: Scope) -> Iterator[RowMapper]:
-        worker = own_copy(self.worker)
-        call = awaitable(getattr(worker, self.method))
+        worker, edits = own_copy(self.worker), LateEdits(self.name)
+        threaded = isinstance(worker, ConcurrentTransformer)
+        copy = snapshot if threaded else partial(edits.copy, copier=snapshot)
+        call = awaitable(getattr(worker, self.method), copy)
         with ExitStack() as stack:
             stack.enter_context(started(worker, scope.context.variables))
             if isinstance(worker, ConcurrentTransformer):
@@ -103,13 +107,17 @@ class WorkerStep(RowStep, ABC):
                 call = _in_threads(call, stack.enter_context(threads))
 
             def outcomes(rows: list[Row]) -> Iterator[Outcome]:
-                left = iter(rows)
-                while done := wait_for(self._until_fatal(call, left, scope.policy == "stop_now")):
+                left, strict = iter(rows), scope.policy == "stop_now"
+                while done := wait_for(self._until_fatal(call, left, strict, edits)):
                     yield from done
+                edits.sift()
 
             yield outcomes
+            edits.refuse()
 
-    async def _until_fatal(self, call: _Call, rows: Iterator[Row], strict: bool) -> list[Outcome]:
+    async def _until_fatal(
+        self, call: _Call, rows: Iterator[Row], strict: bool, edits: LateEdits
+    ) -> list[Outcome]:
         """The rows' outcomes, in order. No row is begun after an error that may end the run."""
         import asyncio
 
@@ -122,7 +130,7 @@ class WorkerStep(RowStep, ABC):
                 at = len(done)
                 done.append(None)
                 try:
-                    done[at] = self.outcome(await call(row), row)
+                    done[at] = self.outcome(await call(row), row, edits)
                 except Exception as error:
                     done[at] = error
                     halted = halted or strict or isinstance(error, PhaserError | StopNowException)
@@ -139,19 +147,23 @@ class TransformerStep(WorkerStep):
     method = "transform_record"
     gives = "rows"
 
-    def outcome(self, result: Any, record: Row) -> Outcome:
-        if type(result) is dict:  # the method may fill a dict of its own again for the next record
-            return result if result is record else result.copy()
-        return list(map(self._record, result)) if type(result) is list else self._record(result)
+    def outcome(self, result: Any, record: Row, edits: LateEdits) -> Outcome:
+        if result is record:
+            return record
+        if type(result) is _Yielded:
+            return list(map(self._checked, result))
+        if type(result) is list:
+            return [edits.copy(self._checked(each)) for each in result]
+        return edits.copy(result if type(result) is dict else self._checked(result))
 
-    def _record(self, result: Any) -> Row:
+    def _checked(self, result: Any) -> Any:
         if not isinstance(result, Mapping):
             got = "None" if result is None else f"a {type(result).__name__}"
             raise PhaserError(
                 f"{self.name}.transform_record gave {got}. It must return the record as a dict, "
                 "or yield dicts. To drop a record, yield nothing or raise DropRowException."
             )
-        return dict(result)
+        return result
 
 
 class FilterStep(WorkerStep):
@@ -160,14 +172,22 @@ class FilterStep(WorkerStep):
     method = "filter_record"
     gives = "verdict"
 
+    def __init__(self, worker: Filter) -> None:
+        super().__init__(worker)
+        require_verdict(worker.filter_record, f"{self.name}.filter_record")
+
     def columns_after(self, columns: list[str], tables: Mapping[str, Columns]) -> Columns:
         return columns
 
-    def outcome(self, result: Any, record: Row) -> Outcome:
+    def outcome(self, result: Any, record: Row, edits: LateEdits) -> Outcome:
         return bool(result)
 
 
-def awaitable(method: Callable[[Row], Any]) -> _Call:
+class _Yielded(list[Any]):
+    """What a generator gave, which has been copied already."""
+
+
+def awaitable(method: Callable[[Row], Any], copy: Callable[[Any], Any] = snapshot) -> _Call:
     """`method` as a coroutine function, however it is written. What it yields comes as a list."""
     if inspect.iscoroutinefunction(method):
         return method
@@ -176,9 +196,9 @@ def awaitable(method: Callable[[Row], Any]) -> _Call:
         result = method(record)
         # Each is copied as it comes, since a generator may edit one dict and yield it again.
         if isinstance(result, AsyncIterator):
-            return [snapshot(each) async for each in result]
+            return _Yielded([copy(each) async for each in result])
         if isinstance(result, Iterator):
-            return list(map(snapshot, result))
+            return _Yielded(map(copy, result))
         return await resolved(result)
 
     return call

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -12,6 +14,7 @@ JSON = pl.Extension("arrow.json", pl.String)
 """Text that holds one JSON value in each cell. JSON's own `null` is stored as a null."""
 
 _NOT_DIGITS = re.compile(r"[eE].*|[-.]")
+_NOT_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
 
 
 class LongNumber(float):
@@ -53,13 +56,42 @@ loads = msgspec.json.Decoder(float_hook=_number).decode
 
 def dumps(value: Any) -> str:
     """`value` as compact JSON. Raises `TypeError` for a value that has no JSON form."""
-    return _encoder.encode(value).decode()
+    return _encoder.encode(_spelt_out(value)).decode()
 
 
 def encode(name: str, values: list[Any]) -> pl.Series:
     """A JSON column of `values`."""
-    texts = pl.Series(name, _encoder.encode_lines(values).splitlines(), pl.Binary).cast(pl.String)
+    try:
+        lines = _encoder.encode_lines(values)
+    except ValueError:  # a Decimal that is not finite
+        lines = None
+    if lines is None or (b"null" in lines and _may_hold_nan(values)):
+        lines = _encoder.encode_lines(_spelt_out(values))
+    texts = pl.Series(name, lines.splitlines(), pl.Binary).cast(pl.String)
     return texts.replace("null", None).ext.to(JSON)
+
+
+def _may_hold_nan(values: list[Any]) -> bool:
+    """MessagePack writes a float's own bits, which tells far sooner than a walk in Python."""
+    try:
+        return _NOT_FINITE.search(msgspec.msgpack.encode(values, enc_hook=_builtin)) is not None
+    except (TypeError, ValueError, OverflowError):
+        return True
+
+
+def _spelt_out(value: Any) -> Any:
+    """`value` with NaN and the infinities as text. JSON has no such numbers, and null is none."""
+    if isinstance(value, dict):
+        return {name: _spelt_out(each) for name, each in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return list(map(_spelt_out, value))
+    if hasattr(value, "tolist"):
+        return _spelt_out(value.tolist())
+    if isinstance(value, Decimal):
+        return value if value.is_finite() else str(value)
+    if isinstance(value, float) and type(value) is not LongNumber and not math.isfinite(value):
+        return str(Decimal(value))
+    return value
 
 
 def decode(values: pl.Series) -> list[Any]:
