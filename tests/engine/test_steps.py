@@ -247,13 +247,6 @@ def test_a_step_that_cannot_work_is_refused_when_it_is_defined(define, advice):
         define()
 
 
-def test_a_name_that_looks_like_a_pattern_is_just_a_name():
-    result = run(
-        "*,^a$\n2,x\n1,y\n", cw.sort_by("*"), cw.check_unique("^a$"), columns=[cw.IntColumn("*")]
-    )
-    assert result.table().rows() == [(1, "y"), (2, "x")]
-
-
 def test_values_of_several_types_are_not_sorted_as_text():
     assert "have no order" in str(fail([{"a": 10}, {"a": "x"}, {"a": 9}], cw.sort_by("a")))
 

@@ -19,12 +19,16 @@ from clearwell import (
     PhaserError,
     Pipeline,
     RunFailed,
+    WarningException,
     batch_step,
     check,
     check_unique,
     derive,
     drop_duplicate_rows,
+    frame_step,
+    lookup,
     row_step,
+    sql,
 )
 
 PEOPLE = """
@@ -207,3 +211,69 @@ def test_a_copy_is_masked_in_the_events_of_later_steps(any_batch_size):
         run(PEOPLE, copies_it, quotes_the_copy, columns=[TAX], error_policy="drop_row")
     assert "are unknown" in caught.value.run.summary()
     assert_clean(everything_shown(caught.value.run) + str(caught.value))
+
+
+WHOLE = PEOPLE.replace("909090", "909090,60")
+
+
+@row_step
+def fills_a_gap(row):
+    row["age"] = row["tax"] if row["age"] == "x" else row["age"]
+    return row
+
+
+@row_step
+def quotes_all(row):
+    raise WarningException(" and ".join(map(str, row.values())))
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        fills_a_gap,
+        derive(age=col("tax")),
+        derive(age="no. " + col("tax")),
+        sql("SELECT upper(tax) AS who, count(*) AS n FROM self GROUP BY tax"),
+        sql("SELECT 'no. ' || tax AS age FROM self"),
+        frame_step(lambda rows: rows.select(who=col("tax"))),
+        batch_step(lambda rows: [{"all": [each["tax"] for each in rows]}]),
+    ],
+    ids=lambda step: step.name,
+)
+def test_a_copy_in_an_old_column_or_in_renumbered_rows_is_masked(copy, any_batch_size):
+    without_it = row_step(lambda row: {name: row[name] for name in row if name != "tax"})
+    result = run(WHOLE, copy, without_it, quotes_all, columns=[TAX])
+    assert "***" in result.summary()
+    assert_clean(everything_shown(result))
+
+
+def test_what_a_renumbering_step_only_keeps_is_not_masked():
+    result = run(WHOLE, sql("SELECT DISTINCT * FROM self ORDER BY id"), quotes_all, columns=[TAX])
+    assert events(result, "message")[0] == ("1 and *** and 40",)
+
+
+def test_a_copy_from_another_table_or_into_an_extra_output_is_masked():
+    @row_step(extra_outputs=["noted"])
+    def note(row, noted):
+        noted.append({"who": row["tax"]})
+        return row
+
+    phases = [
+        Phase("people", [note], [TAX], extra_outputs=["noted"]),
+        Phase("notes", [quotes_all], input="noted"),
+        Phase("visits", [lookup("people", on="id", prefix="their "), quotes_all], input="seen"),
+    ]
+    sources = {"known": write("in.csv", WHOLE), "seen": [{"id": "2"}]}
+    result = Pipeline(source=sources, phases=phases).run()
+    assert len(result.events()) == 5
+    assert_clean(result.events().write_csv() + result.summary() + result.report())
+
+
+def test_a_diff_of_two_files_masks_what_any_pipeline_here_does():
+    call = "diff", write("a.csv", WHOLE), write("b.csv", WHOLE.replace("QQ", "RR")), "--key", "id"
+    assert "481516" in clearwell(*call).stdout
+    assert_clean(clearwell(*call, "--sensitive", "tax no").stdout)
+    run(WHOLE, columns=[TAX])
+    shown = clearwell(*call).stdout
+    assert "4 changed" in shown
+    assert_clean(shown)

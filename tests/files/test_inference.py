@@ -87,7 +87,7 @@ def test_text_stays_text_where_a_type_would_lose_or_guess(cells, remark, any_bat
 
 
 def test_a_name_is_not_a_pattern():
-    assert rows(run("*,^a$\n1,2.5\n", infer_types())) == [{"*": 1, "^a$": 2.5}]
+    assert rows(run("*,^a$\n1,2.5\n", infer_types())) == [{"*_": 1, "^a$_": 2.5}]
 
 
 def test_every_value_is_seen():

@@ -154,7 +154,7 @@ def test_a_name_that_ckan_cannot_take_is_refused(place, name):
 
 
 def test_names_that_look_like_code_work_as_keys_and_fields(place):
-    rows = [{"a, b": 1, "^x$": "p", "50%": "q", "a:b": "r", "{c}": datetime(2024, 1, 1)}]
+    rows = [{"a, b": 1, "50%": "q", "a:b": "r", "{c}": datetime(2024, 1, 1)}]
     place.load(rows, key="a, b")
     rows[0]["50%"] = "z"
     assert counts(place.load(rows, key="a, b")) == (0, 1, 0, 0)

@@ -10,7 +10,7 @@ import polars as pl
 from clearwell.engine import verdict
 from clearwell.engine.ahead import ahead
 from clearwell.engine.phases.phase import run_phase, starts_streaming
-from clearwell.engine.phases.steps import Rows
+from clearwell.engine.phases.steps import MOST_AT_ONCE, Rows
 from clearwell.engine.reading.extract import extract
 from clearwell.engine.state import RunState
 from clearwell.model.plan import Node, PhaseNode, SourceNode
@@ -63,6 +63,7 @@ def _can_follow(state: RunState, chain: list[Node], phase: PhaseNode) -> bool:
         and not state.is_complete(chain[-1].name)
         and not unfinished & set(phase.needs)
         and starts_streaming(phase)
+        and sum(1 + len(getattr(node, "steps", ())) for node in chain) < MOST_AT_ONCE
     )
 
 

@@ -54,6 +54,8 @@ class Request:
     """A `clearwell.cluster.Cluster`, whose workers run the row-local steps."""
     leave_loads: bool = False
     """Stop with `LoadsLeft` once the tables are made. The run's next attempt loads them."""
+    sensitive: frozenset[str] = frozenset()
+    """Columns to mask, besides those that a phase declares sensitive."""
 
     def __post_init__(self) -> None:
         if self.cluster is not None and not hasattr(self.cluster, "placement"):

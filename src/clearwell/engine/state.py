@@ -49,7 +49,9 @@ class RunState:
 
     def __post_init__(self) -> None:
         columns = [column for phase in self.plan.phases for column in phase.columns]
-        self.manifest.sensitive = sorted({*self.manifest.sensitive, *sensitive_names(columns)})
+        self.manifest.sensitive = sorted(
+            {*self.manifest.sensitive, *self.request.sensitive, *sensitive_names(columns)}
+        )
         self.mask = Mask(self.manifest.sensitive)
         self.origins = {node.name: origin(node) for node in self.plan.sources}
         self.given = {name: fingerprint(value) for name, value in self.context.variables.items()}

@@ -18,7 +18,10 @@ from clearwell.errors import (
     suggest,
 )
 from clearwell.model.options import listed, named_options, policy
+from clearwell.model.step import name_of
+from clearwell.model.user_code.results import require_value
 from clearwell.tables import json
+from clearwell.tables.names import usable
 
 _EXCEPTIONS: dict[str | None, type[DataException]] = {
     kind.policy: kind
@@ -109,7 +112,7 @@ class Column:
             raise PhaserError(f"A column needs a name, not {name!r}.")
         if default is not None and not null:
             raise PhaserError(f"Column {name!r} has both null=False and a default. Choose one.")
-        self.name = name.strip()
+        self.name = usable(name.strip())
         self.required = required
         self.null = null
         self.blank = blank
@@ -124,6 +127,8 @@ class Column:
         self.sensitive = sensitive
         # A run works on its own copy of the column, which may note here what it has yet to settle.
         self.doubt: OtherConvention | None = None
+        for method in filter(self.overrides, ("cast", "fix_value")):
+            require_value(getattr(self, method), f"{type(self).__name__}.{method}")
         self.fix_functions = [self._fix_function(fix) for fix in self.fix_value_fn]
 
     def __repr__(self) -> str:
@@ -221,6 +226,7 @@ class Column:
 
     def _fix_function(self, fix: Any) -> Callable[[Any], Any]:
         if callable(fix):
+            require_value(fix, f"Column {self.name!r}: the fix function {name_of(fix)}")
             return fix  # type: ignore[no-any-return]
         methods = [name for name in dir(self.python_type) if not name.startswith("_")]
         if fix in _SAFE_BUILTINS:

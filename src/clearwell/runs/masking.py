@@ -55,6 +55,11 @@ def with_aliases(names: Iterable[str], groups: Sequence[Sequence[str]]) -> list[
         found |= more
 
 
+def comparable(cells: pl.Series) -> pl.Series:
+    """Cells as text in which a copy of a value is the same, whatever its case or type."""
+    return to_text(cells).str.strip_chars().str.to_lowercase()
+
+
 class Mask:
     """Hides the columns with these names, however a header spells them."""
 
@@ -142,7 +147,7 @@ class Mask:
             .otherwise(cell.is_in([*quoted, *_BRACKETED.findall(text.lower())]))
         )
         pieces = [each for each in quoted if len(each) >= _TELLING_LENGTH]
-        for cells in (each for rows in tables for each in self._texts(rows)):
+        for cells in (each for rows in tables for each in self.texts(rows)):
             self._met.update(cells.to_frame("cell").filter(occurs)["cell"].unique())
             self._met.update(
                 each for each in pieces if cells.str.contains(each, literal=True).any()
@@ -161,11 +166,12 @@ class Mask:
     def _names_in(self, rows: pl.LazyFrame) -> list[str]:
         return [name for name in data_columns(rows.collect_schema()) if self.hides(name)]
 
-    def _texts(self, rows: Rows) -> Iterable[pl.Series]:
+    def texts(self, rows: Rows) -> Iterable[pl.Series]:
+        """The sensitive cells of `rows`, a batch at a time, as they are `comparable`."""
         if rows is not None and (names := self._names_in(rows.lazy())):
             for batch in rows.lazy().select(map(column, names)).collect_batches():
                 for cells in batch.get_columns():
-                    yield to_text(cells).str.strip_chars().str.to_lowercase()
+                    yield comparable(cells)
 
     def _secrets(self, ids: pl.Series, rows: Rows) -> pl.DataFrame:
         """The sensitive cells of the rows with these ids, as text."""

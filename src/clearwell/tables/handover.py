@@ -11,6 +11,7 @@ import polars as pl
 
 from clearwell.tables.identity import data_columns, frame_of, without_identity
 from clearwell.tables.json import JSON
+from clearwell.tables.names import usable
 from clearwell.tables.values import DECIMAL_DIGITS, Row, columns_of, rows_of, to_series, to_values
 
 _NATURAL = (
@@ -77,7 +78,7 @@ class Handover:
                 made[name] = original
             else:
                 made[name] = taken_back(name, values, original)
-        names = dict.fromkeys(chain(map(str, self.whole_keys(rows[0])), made))
+        names = dict.fromkeys(chain((usable(str(key)) for key in self.whole_keys(rows[0])), made))
         columns = [made[name] if name in made else frame[name] for name in names]
         return frame_of(columns, len(rows))
 

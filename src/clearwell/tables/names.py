@@ -20,7 +20,7 @@ def fold(name: str) -> str:
 
 def distinct(headers: Iterable[str]) -> list[str]:
     """Stable names for `headers`: a blank third is `column_3`, and a second `id` is `id_2`."""
-    given = [header.strip() for header in headers]
+    given = [usable(header.strip()) for header in headers]
     reserved = set(given)
     taken = set(IDENTITY)
     names = []
@@ -33,6 +33,25 @@ def distinct(headers: Iterable[str]) -> list[str]:
         taken.add(name)
         names.append(name)
     return names
+
+
+def usable(name: str) -> str:
+    """`name`, with `_` after it if Polars would take it for a pattern, as it does `*` and `^a$`."""
+    return f"{name}_" if name == "*" or (name[:1], name[-1:]) == ("^", "$") else name
+
+
+def with_usable_names(rows: pl.DataFrame) -> pl.DataFrame:
+    """`rows`, with no column named so that an operation on it would fail, or pick others."""
+    given = rows.columns
+    if all(usable(name) is name for name in given):
+        return rows
+    names = []
+    for name in given:
+        new = usable(name)
+        while new is not name and new in given:
+            new += "_"
+        names.append(new)
+    return pl.DataFrame(list(map(pl.Series.alias, rows.get_columns(), names)))
 
 
 def table_name(text: str) -> str:

@@ -24,6 +24,7 @@ from clearwell.errors import PhaserError
 from clearwell.tables import json
 from clearwell.tables.identity import data_columns, frame_of
 from clearwell.tables.json import JSON, LongNumber
+from clearwell.tables.names import usable
 
 Row = dict[str, Any]
 
@@ -79,12 +80,12 @@ def rows_of(columns: Mapping[str, list[Any]], height: int) -> list[Row]:
 def columns_of(rows: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, list[Any]]]:
     """The values of each key that any of `rows` has, in the order in which the keys appear."""
     keys = dict.fromkeys(chain.from_iterable(rows))
-    if len(set(map(str, keys))) < len(keys):
+    if len({usable(str(key)) for key in keys}) < len(keys):
         raise PhaserError(f"Two of these keys would name the same column: {list(keys)!r}.")
     regular = sum(map(len, rows)) == len(keys) * len(rows)
     for key in keys:
         values = list(map(itemgetter(key), rows)) if regular else [row.get(key) for row in rows]
-        yield str(key), values
+        yield usable(str(key)), values
 
 
 def to_frame(rows: Sequence[Mapping[str, Any]]) -> pl.DataFrame:

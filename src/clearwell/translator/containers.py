@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from clearwell.tables.identity import IDENTITY
+from clearwell.tables.names import usable
 from clearwell.translator.graph import Condition
 from clearwell.translator.machine import Action, Entry
 from clearwell.translator.operators import Operators
@@ -42,6 +43,8 @@ class Containers(Operators):
         """`key` as the name of a column."""
         if not isinstance(key, Known) or type(key.value) is not str or key.value in IDENTITY:
             raise Untranslatable("uses a key that is not constant text")
+        if usable(key.value) != key.value:
+            raise Untranslatable(f"uses {key.value!r}, which no column can be called")
         return key.value
 
     def frozen(self, value: Value) -> Value:

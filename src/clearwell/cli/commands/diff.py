@@ -27,6 +27,7 @@ from clearwell.errors import RunFailed, SourceError
 from clearwell.model.plan import MAIN_SOURCE
 from clearwell.model.source import Source
 from clearwell.redaction import redact
+from clearwell.runs.explain.sensitive import known_to
 from clearwell.runs.run import Run
 from clearwell.runs.storage.store import Store
 from clearwell.tables.diff.compare import Diff
@@ -45,6 +46,9 @@ from clearwell.tables.diff.compare import Diff
 )
 @click.option(
     "--rows", type=click.IntRange(0), default=20, show_default=True, help="How many to show."
+)
+@click.option(
+    "--sensitive", multiple=True, metavar="COLUMN", help="Mask this column of two files or tables."
 )
 @places.reading_flags
 @run_option
@@ -71,10 +75,11 @@ def command(
     if len(subjects) > 2 or (len(subjects) == 2 and (against or flags["run_id"])):
         raise click.UsageError("Name one phase of a run, or two files or databases.")
     if len(subjects) == 2:
-        diff = _of_places(_sources(subjects, flags["tables"], options), columns, rows)
-    elif options or flags["tables"]:
+        sensitive = known_to(Store(flags["working_dir"])).union(flags["sensitive"])
+        diff = _of_places(_sources(subjects, flags["tables"], options), columns, rows, sensitive)
+    elif options or flags["tables"] or flags["sensitive"]:
         raise click.UsageError(
-            "--table and the options for reading go with two files or databases."
+            "--table, --sensitive and the options for reading go with two files or databases."
         )
     else:
         run = Run.open(
@@ -111,20 +116,23 @@ def _sources(names: Sequence[str], tables: Sequence[str], options: dict[str, Any
     return sources
 
 
-def _of_places(sources: Sequence[Source], key: Sequence[str], rows: int) -> Diff:
+def _of_places(
+    sources: Sequence[Source], key: Sequence[str], rows: int, sensitive: set[str]
+) -> Diff:
     """Each is read by a run of its own, which is thrown away."""
     if not key:
         raise click.UsageError("Name the columns that tell rows apart, with --key.")
     with tempfile.TemporaryDirectory(prefix="clearwell-") as folder:
-        old, new = (_read(source, Store(Path(folder))) for source in sources)
+        old, new = (_read(source, Store(Path(folder)), sensitive) for source in sources)
         diff = new.diff(against=old, key=key, rows=rows)
     diff.old, diff.new = (source.label for source in sources)
     return diff
 
 
-def _read(source: Source, store: Store) -> Run:
+def _read(source: Source, store: Store, sensitive: set[str]) -> Run:
+    request = Request(sensitive=frozenset(sensitive))
     try:
-        return run_definition(Definition("diff", {MAIN_SOURCE: source}, [], []), store, Request())
+        return run_definition(Definition("diff", {MAIN_SOURCE: source}, [], []), store, request)
     except RunFailed as failure:  # its advice on error policies has no use here
         is_data = failure.run.manifest.failure.stage == "data"
         raise SourceError(str(failure).partition("\n")[0] if is_data else str(failure)) from None

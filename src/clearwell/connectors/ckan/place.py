@@ -41,6 +41,8 @@ class Ckan(Source, Target):
     The resource gains any other column only with `new_columns="add"`.
     """
 
+    public_receipts = True
+
     @named_options
     def __init__(
         self,

@@ -16,17 +16,22 @@ from itertools import chain
 import polars as pl
 from polars.exceptions import PanicException
 
+from clearwell.engine.phases.columns import DeclaredColumns
 from clearwell.engine.phases.rows import row_runner
 from clearwell.engine.scope import StepScope
 from clearwell.errors import ClearwellError, DataError, PhaserError
 from clearwell.model.step import Columns, LocalStep, RowStep, Step, WholeStep
 from clearwell.model.user_code.inspection import explain
-from clearwell.runs.explain.sensitive import follow
+from clearwell.runs.explain.copies import Copies
 from clearwell.tables.identity import data_columns
+from clearwell.tables.names import with_usable_names
 from clearwell.tables.whole import Spool, WholeTable
 
 Rows = Iterable[pl.DataFrame]
 """At least one batch, and all of one schema. It may be a `WholeTable`."""
+
+MOST_AT_ONCE = 60
+"""Of phases and steps. Each is a generator within the next, so many would exhaust the stack."""
 
 
 def run_step(step: Step, rows: Rows, scope: StepScope, saved_as: str | None = None) -> Rows:
@@ -47,7 +52,7 @@ def run_step(step: Step, rows: Rows, scope: StepScope, saved_as: str | None = No
         if not (empty and scope.state.columns_in_doubt):
             raise
         return _counted(_pass(rows, scope), scope)
-    step = runner_for(step, schema, scope)
+    copies, step = _copies_by(step, scope), runner_for(step, schema, scope)
     if isinstance(step, WholeStep):
         if step.previews and not isinstance(rows, WholeTable):
             rows = _previewed(step, rows, scope, saved_as)
@@ -57,8 +62,9 @@ def run_step(step: Step, rows: Rows, scope: StepScope, saved_as: str | None = No
         assert isinstance(step, LocalStep)
         rows = _hold(rows, scope) if step.runs_python else rows
         output = _run_local(step, rows, scope)
-    output = _counted(output, scope, rows, foreseen=foreseen is not None)
-    return _hold(output, scope) if step.runs_python else output
+    output = _counted(_followed(output, copies, scope), scope, rows, foreseen=foreseen is not None)
+    too_deep = len(scope.table_record.steps) % MOST_AT_ONCE == 0
+    return _hold(output, scope) if step.runs_python or too_deep else output
 
 
 def runner_for(step: Step, schema: pl.Schema, scope: StepScope) -> Step:
@@ -151,12 +157,26 @@ def _run_whole(step: WholeStep, table: WholeTable, scope: StepScope) -> Iterator
         yield batch
 
 
+def _copies_by(step: Step, scope: StepScope) -> Copies:
+    state = scope.state
+    read = step.tables_needed(list(state.manifest.tables)) if state.mask else ()
+    # A declared column sees no other, so what it changes is no copy.
+    settable = () if isinstance(step, DeclaredColumns) else step.columns_set()
+    return Copies(
+        state.folder, state.mask, map(scope.table, filter(state.is_complete, read)), settable
+    )
+
+
+def _followed(output: Rows, copies: Copies, scope: StepScope) -> Iterator[pl.DataFrame]:
+    for batch in map(with_usable_names, output):
+        copies.follow(scope.at_hand, batch)
+        yield batch
+
+
 def _counted(
     output: Rows, scope: StepScope, spent: Rows = (), *, foreseen: bool = True
 ) -> Iterator[pl.DataFrame]:
     for batch in output:
-        state = scope.state
-        follow(state.folder, state.mask, scope.at_hand, batch, first=not scope.counts.rows_out)
         scope.counts.rows_out += batch.height
         yield batch
     scope.close()

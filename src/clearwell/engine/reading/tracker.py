@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -11,12 +12,14 @@ import polars as pl
 from clearwell.engine import incremental
 from clearwell.engine.reading.cursor import Cursor
 from clearwell.engine.state import NothingToDo, RunState
+from clearwell.errors import PhaserError
 from clearwell.model.marks import Mark, Position
 from clearwell.model.plan import SourceNode
 from clearwell.model.scope import Scope
 from clearwell.model.source import Batch, Reading
 from clearwell.tables.hashes import row_hashes
 from clearwell.tables.json import as_plain_text
+from clearwell.tables.names import with_usable_names
 
 
 class Tracker:
@@ -30,6 +33,12 @@ class Tracker:
         self._rows = self._sum = 0
         source = node.source
         if source.tracking.cursor is not None:
+            public = [each.target for each in state.plan.targets if each.target.public_receipts]
+            if public and state.mask.hides(source.tracking.column):
+                raise PhaserError(
+                    f"The cursor {source.tracking.column!r} is sensitive, and anyone who can see "
+                    f"{public[0].label} could read its last value. Choose another column."
+                )
             self._cursor = Cursor(
                 source.tracking,
                 source.label,
@@ -53,7 +62,9 @@ class Tracker:
 
     def _from_source(self) -> Iterator[Batch]:
         """Starts the source only when asked, by when `Reading.since` is set."""
-        yield from self._node.source.read(self._reading)
+        for batch in self._node.source.read(self._reading):
+            rows = with_usable_names(batch.rows)
+            yield batch if rows is batch.rows else replace(batch, rows=rows)
 
     def _add_to_checksum(self, rows: pl.DataFrame) -> None:
         """The checkpoint's own checksum would vary with stamps, and with the order of the rows."""

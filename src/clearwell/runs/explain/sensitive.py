@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import polars as pl
 
+from clearwell.runs.explain.copies import carries
 from clearwell.runs.explain.lineage import saved_rows
-from clearwell.runs.masking import Mask, Rows
+from clearwell.runs.masking import Mask, comparable
 from clearwell.runs.storage.folder import RunFolder
-from clearwell.tables.identity import ID, LINE, SOURCE, data_columns
-from clearwell.tables.names import column
-from clearwell.tables.values import to_text
+from clearwell.runs.storage.store import Store
+from clearwell.tables.identity import LINE, SOURCE, data_columns
 
 _SAMPLE = 200
-_SHORTEST_PIECE = 5
-_UNMISTAKABLE = 8
-"""A value this long is not in another cell of its own record by chance."""
 
 
 def mask_of(folder: RunFolder) -> Mask:
@@ -47,24 +44,11 @@ def mask_of(folder: RunFolder) -> Mask:
     return Mask(names)
 
 
-def follow(folder: RunFolder, mask: Mask, before: Rows, after: pl.DataFrame, first: bool) -> None:
-    """Hide the columns into which a step has copied sensitive cells, before anything quotes them.
-
-    `after` is a batch that the step made of `before`. A whole table is read for the `first` only.
-    """
-    if not mask or before is None or not (first or isinstance(before, pl.DataFrame)):
-        return
-    given = before.lazy().collect_schema()
-    new = [name for name in data_columns(after.columns) if not (name in given or mask.hides(name))]
-    hidden = [name for name in data_columns(given) if mask.hides(name)]
-    if not (new and hidden):
-        return
-    cells = before.lazy().select(ID, *map(column, hidden))
-    known = cells.filter(pl.col(ID).is_in(after[ID].implode())).collect()
-    at = known[[ID]].with_row_index("at").join(after[[ID]].with_row_index("at"), on=ID)
-    if found := _carriers(known[at["at"]], after[new][at["at_right"]], mask):
-        mask.add(found)
-        folder.manifest.sensitive = sorted({*folder.manifest.sensitive, *found})
+def known_to(store: Store) -> set[str]:
+    """The columns that are sensitive in the latest run of any pipeline."""
+    latest = {entry.pipeline: entry for entry in reversed(store.entries())}
+    folders = (store.get(entry.pipeline, entry.run_id) for entry in latest.values())
+    return {name for folder in folders if folder for name in folder.manifest.sensitive}
 
 
 def mask_manifest(folder: RunFolder, mask: Mask) -> None:
@@ -103,19 +87,6 @@ def _positions(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _carriers(known: pl.DataFrame, rows: pl.DataFrame, mask: Mask) -> set[str]:
     """The columns of `rows` that hold, row for row, a sensitive value of `known`."""
-    secret, cell = pl.col("secret"), pl.col("cell")
-    within = (secret.str.len_chars() >= _SHORTEST_PIECE) & cell.str.contains(secret, literal=True)
-    mostly = ((cell == secret) | within).mean() > 0.8
-    carries = mostly | (within & (secret.str.len_chars() >= _UNMISTAKABLE)).any()
-
-    def texts(frame: pl.DataFrame, hidden: bool) -> dict[str, pl.Series]:
-        names = [name for name in data_columns(frame.columns) if mask.hides(name) == hidden]
-        return {name: to_text(frame[name]).str.strip_chars().str.to_lowercase() for name in names}
-
-    secrets = texts(known, hidden=True).values()
-    return {
-        name
-        for name, cells in texts(rows, hidden=False).items()
-        for values in secrets
-        if pl.DataFrame({"secret": values, "cell": cells}).select(carries).item()
-    }
+    secrets = [comparable(known[name]) for name in data_columns(known.columns) if mask.hides(name)]
+    shown = (comparable(rows[name]) for name in data_columns(rows.columns) if not mask.hides(name))
+    return {cells.name for cells in shown if any(carries(cells, each) for each in secrets)}
