@@ -42,6 +42,10 @@ class TargetError(PlaceError):
     """A target cannot be written."""
 
 
+class ClusterError(ClearwellError):
+    """A cluster cannot be reached, or has lost a task for good. Trying again can help."""
+
+
 class RunFailed(ClearwellError):
     """A run ended without success. `run` is the `Run`, with its events and tables."""
 

@@ -7,6 +7,7 @@ import os
 
 import click
 
+from clearwell.cli.cluster import cluster_option, connected, trust_option
 from clearwell.cli.output import json_option, pipeline_option, working_dir_option
 from clearwell.cli.running import keep_stdout_for, run_and_report
 from clearwell.engine.runner import stored_request
@@ -19,11 +20,19 @@ from clearwell.runs.storage.store import Store
 @click.command("resume")
 @click.argument("run_id", metavar="[RUN]", required=False)
 @click.option("--resend", is_flag=True, help="Send rows again to a target that may have them.")
+@cluster_option
+@trust_option
 @pipeline_option
 @working_dir_option
 @json_option
 def command(
-    run_id: str | None, resend: bool, pipeline: str | None, working_dir: str | None, as_json: bool
+    run_id: str | None,
+    resend: bool,
+    scheduler: str | None,
+    trust: tuple[str, ...],
+    pipeline: str | None,
+    working_dir: str | None,
+    as_json: bool,
 ) -> None:
     """Continue an unfinished run: by default, the latest."""
     store = Store(working_dir)
@@ -44,9 +53,9 @@ def command(
         with keep_stdout_for(as_json):
             found = find_pipeline(path, name or manifest.pipeline)
         found.working_dir = store.home
-        run_and_report(
-            found, as_json, run_id=manifest.run_id, resend=resend, **stored_request(store, folder)
-        )
+        options = stored_request(store, folder) | {"run_id": manifest.run_id, "resend": resend}
+        with connected(scheduler, trust) as cluster:
+            run_and_report(found, as_json, cluster=cluster, **options)
 
 
 def _latest_unfinished(store: Store, pipeline: str | None) -> RunFolder:

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from clearwell.cli.cluster import cluster_option, connected, trust_option
 from clearwell.cli.output import json_option, working_dir_option
 from clearwell.cli.running import keep_stdout_for, pairs, run_and_report
 from clearwell.model.plan import MAIN_SOURCE
@@ -38,6 +39,8 @@ from clearwell.project.discovery import find_pipeline, split_reference
 )
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="A dry run on the first N rows.")
 @click.option("--order", type=click.Path(path_type=Path), hidden=True)
+@cluster_option
+@trust_option
 @working_dir_option
 @json_option
 def command(
@@ -45,6 +48,8 @@ def command(
     variables: tuple[str, ...],
     sources: tuple[str, ...],
     order: Path | None,
+    scheduler: str | None,
+    trust: tuple[str, ...],
     working_dir: str | None,
     as_json: bool,
     **options: Any,
@@ -72,11 +77,7 @@ def command(
         each if "=" in each and each.partition("=")[0].isidentifier() else f"{MAIN_SOURCE}={each}"
         for each in sources
     )
-    run_and_report(
-        find(),
-        as_json,
-        variables=pairs("--var", variables),
-        overrides=pairs("--source", named),
-        definition=definition,
-        **options,
-    )
+    pipeline = find()
+    options |= {"variables": pairs("--var", variables), "overrides": pairs("--source", named)}
+    with connected(scheduler, trust) as cluster:
+        run_and_report(pipeline, as_json, definition=definition, cluster=cluster, **options)

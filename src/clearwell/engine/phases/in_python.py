@@ -46,19 +46,23 @@ class InPython(LocalStep):
         self.scope = scope
         self.touched = touched
         """The only columns that the step uses, if that is known."""
+        self.slice_rows: int | None = None
+        """How many rows to hand over at once, where another process has decided that."""
+        self.mapper: RowMapper | None = None
+        """The open step, with all that it holds."""
         self._kept: list[tuple[Row, Row]] = []
         """The saved rows that the step still holds, each with what was saved of it."""
 
     @contextmanager
     def open(self, scope: Scope) -> Iterator[Transform]:
         with self.step.open(scope) as mapper:
+            self.mapper = mapper
             yield lambda batch: self.transform(batch, mapper)
         self._refuse_late_edits()
 
     def transform(self, batch: pl.DataFrame, mapper: RowMapper) -> pl.DataFrame:
         """The step's output for one batch."""
-        width = batch.width if self.touched is None else len(self.touched)
-        size = settings.batch_rows(width, settings.PYTHON_CELLS)
+        size = self.slice_size(batch.width)
         results = []
         for start in range(0, max(batch.height, 1), size):
             done = Pass(batch.slice(start, size), self.scope, self.touched, mapper)
@@ -69,6 +73,11 @@ class InPython(LocalStep):
                 del done
                 self._kept += [(row, row.copy()) for row in _held_elsewhere(saved)]
         return concat(results)
+
+    def slice_size(self, width: int) -> int:
+        """How many rows of a batch of `width` columns are handed over, and typed, together."""
+        width = width if self.touched is None else len(self.touched)
+        return self.slice_rows or settings.batch_rows(width, settings.PYTHON_CELLS)
 
     def _refuse_late_edits(self) -> None:
         kept, self._kept = self._kept, []
