@@ -24,6 +24,7 @@ from clearwell.engine.request import Request
 from clearwell.engine.state import NothingToDo, RunState
 from clearwell.errors import (
     ClearwellError,
+    ClusterError,
     DataError,
     PhaserError,
     PlaceError,
@@ -217,6 +218,8 @@ def _attempt(state: RunState) -> Iterator[None]:
         request.watcher.started(manifest.run_id)
         yield
         manifest.status = "succeeded"
+        if manifest.attempts > 1:
+            folder.clear_shared()
         mask_manifest(folder, state.mask)
     except NothingToDo as reason:
         manifest.status = "succeeded"
@@ -268,6 +271,8 @@ def _failure(error: BaseException) -> Failure:
         case PlaceError():
             stage = "source" if isinstance(error, SourceError) else "load"
             return Failure(stage=stage, message=message, retryable=error.transient)  # type: ignore[arg-type]
+        case ClusterError():
+            return Failure(stage="system", message=message, retryable=True)
         case OSError() | StoreError():
             return Failure(
                 stage="system", message=f"The run's files failed it: {message}", retryable=True

@@ -50,9 +50,9 @@ class StepScope(Scope):
         self.scratch = state.folder.scratch
         self.table_record = table
         self.counts = table.steps[number]
-        self._log = EventLog(state.folder.folder_of(table), table.name, step, number)
+        self.log = EventLog(state.folder.folder_of(table), table.name, step, number)
         position = int(table.folder.partition("-")[0])
-        self._first_id = (position * _STEPS_PER_TABLE + number + 1) * _IDS_PER_STEP
+        self.first_id = (position * _STEPS_PER_TABLE + number + 1) * _IDS_PER_STEP
         self._spools: list[Spool] = []
         self.at_hand: pl.DataFrame | WholeTable | None = None
         """The rows that the step is working on, whose sensitive values no message may quote."""
@@ -72,7 +72,7 @@ class StepScope(Scope):
     def record(self, findings: pl.DataFrame) -> None:
         if findings.is_empty():
             return
-        self._log.add(_without_credentials(self.state.mask.findings(findings, self.at_hand)))
+        self.log.add(_without_credentials(self.state.mask.findings(findings, self.at_hand)))
         taken_out = findings.select(ID, "kind").filter(pl.col("kind") != "warning")
         self.counts.warnings += findings.height - taken_out.height
         if (taken_out["kind"] == "error").any():  # an error decides the fate of a row with several
@@ -82,7 +82,7 @@ class StepScope(Scope):
 
     def remark(self, kind: Kind, message: str, column: str | None = None) -> None:
         message = redact(self.state.mask.text(message, self.at_hand))
-        self._log.add(
+        self.log.add(
             findings(pl.DataFrame(schema=IDENTITY_SCHEMA).clear(1), message, column, kind=kind)
         )
         if kind == "warning":
@@ -112,7 +112,7 @@ class StepScope(Scope):
 
     def new_ids(self, count: int) -> pl.Series:
         self.counts.added += count
-        return numbers(self._first_id + self.counts.added - count, count)
+        return numbers(self.first_id + self.counts.added - count, count)
 
     def renumber(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         counts, made = self.counts, 0
@@ -140,7 +140,7 @@ class StepScope(Scope):
 
     def flush(self) -> None:
         """Write the events so far."""
-        self._log.flush()
+        self.log.flush()
 
     def close(self) -> None:
         """Write the events, and free what the step held."""

@@ -8,8 +8,10 @@ from typing import Any
 
 import click
 
+from clearwell.cli.cluster import cluster_option, connected
 from clearwell.cli.output import FAILED, complain, json_option, print_json, working_dir_option
 from clearwell.cli.running import INTERRUPTED, keep_stdout_for, pairs
+from clearwell.pipeline import Pipeline
 from clearwell.project.discovery import find_pipeline, split_reference
 from clearwell.redaction import redact_values
 from clearwell.unattended.alerts import Alert, send_alerts
@@ -33,6 +35,7 @@ from clearwell.wording import plural, printable
     "--workers", type=click.IntRange(1), default=DEFAULT_WORKERS, help="How many runs at once."
 )
 @click.option("--dry-run", is_flag=True, help="List the runs that are missing, and start none.")
+@cluster_option
 @working_dir_option
 @json_option
 def command(
@@ -40,6 +43,7 @@ def command(
     values: tuple[str, ...],
     workers: int,
     dry_run: bool,
+    scheduler: str | None,
     working_dir: str | None,
     as_json: bool,
     **options: Any,
@@ -56,7 +60,7 @@ def command(
     news = (
         (_result(order, "missing") for order in to_do)
         if dry_run
-        else _run(pipeline, to_do, LocalPool(workers))
+        else _run(pipeline, to_do, _pool(found, scheduler, workers))
     )
     try:
         for result in news:
@@ -80,6 +84,15 @@ def command(
         send_alerts(pipeline.operation.on_failure, alert)
         complain("The same command tries again those that failed.", prefix="")
         sys.exit(FAILED)
+
+
+def _pool(pipeline: Pipeline, scheduler: str | None, workers: int) -> Pool:
+    cluster = click.get_current_context().with_resource(connected(scheduler))
+    if cluster is None:
+        return LocalPool(workers)
+    from clearwell.cluster.backfill import ClusterPool
+
+    return ClusterPool(cluster, pipeline, workers)
 
 
 def _run(pipeline: Description, orders: Sequence[Order], pool: Pool) -> Iterator[dict[str, Any]]:

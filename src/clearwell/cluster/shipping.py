@@ -1,0 +1,193 @@
+"""Pickles a step with all of the user's code that it reaches, as that code is at this moment.
+
+A worker imports none of the project's modules, so it has no old version of them to go by. Along
+the way, the pickler learns which libraries the code calls.
+"""
+
+from __future__ import annotations
+
+import dis
+import functools
+import io
+import linecache
+import pickle
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import PurePath
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+import xxhash
+
+from clearwell.model.scope import Scope
+from clearwell.model.user_code.inspection import is_users
+
+_CACHED = type(functools.cache(len))
+_FINDS_ANY_NAME = {"getattr", "hasattr", "vars", "dir", "__dict__", "attrgetter", "methodcaller"}
+_registering = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A pickled value, and what its code is made of."""
+
+    content: bytes
+    sources: dict[str, list[str]]
+    """The lines of each file, which messages quote and the translator reads."""
+    modules: set[str]
+    """The modules that it takes something from, apart from those that came along."""
+    builtins: set[str]
+    names: set[str]
+    """Every global and attribute that the user's code names."""
+
+    def open(self, scope: Scope) -> Any:
+        """A new copy of the value, in which `scope` stands for the scope that it had."""
+        for name, lines in self.sources.items():
+            linecache.cache[name] = (0, None, lines, name)
+        return _Unpickler(self.content, scope).load()
+
+
+def pack(value: Any) -> Parcel:
+    """`value` for a worker. Raises whatever pickling it does."""
+    names: set[str] = set()
+    with _projects_by_value():
+        while True:  # a module is cut down to the names in use, which only pickling can tell
+            pickler = _Packer(file := io.BytesIO(), names)
+            pickler.dump(value)
+            if not pickler.left_out or not names & (pickler.left_out | _FINDS_ANY_NAME):
+                return Parcel(
+                    file.getvalue(), pickler.sources, pickler.modules, pickler.builtins, names
+                )
+
+
+def snapshot(value: Any) -> bytes:
+    """A digest of all that a worker's copy of `value` holds, to tell whether it has changed."""
+    _Pickler(file := io.BytesIO()).dump(value)
+    return xxhash.xxh3_128_digest(file.getbuffer())
+
+
+def project_modules() -> dict[str, ModuleType]:
+    """The user's own modules that have been imported."""
+    return {name: each for name, each in list(sys.modules.items()) if _is_projects(each)}
+
+
+def _is_projects(module: object) -> bool:
+    if not issubclass(type(module), ModuleType):  # sys.modules holds things that only claim so
+        return False
+    members = object.__getattribute__(module, "__dict__")  # which wakes no lazy module
+    if file := members.get("__file__"):
+        return str(file).endswith(".py") and is_users(str(file))
+    return any(is_users(str(folder)) for folder in members.get("__path__", ()))
+
+
+@contextmanager
+def _projects_by_value() -> Iterator[None]:
+    with _registering:  # cloudpickle keeps one list for the process
+        before = cloudpickle.list_registry_pickle_by_value()
+        modules = {
+            name: each
+            for name, each in project_modules().items()
+            if each.__name__ == name and name not in before
+        }
+        for module in modules.values():
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            yield
+        finally:
+            for module in modules.values():
+                cloudpickle.unregister_pickle_by_value(module)
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def persistent_id(self, value: Any) -> str | None:
+        return "scope" if Scope in type(value).__mro__ else None
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, ModuleType) and self._comes_along(value):
+            return ModuleType, (value.__name__,), self.members(value)
+        if type(value) is _CACHED and is_users(_file_of(value.__wrapped__)):
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+    def members(self, module: ModuleType) -> dict[str, Any]:
+        machinery = ("__builtins__", "__loader__", "__spec__")
+        return {name: each for name, each in vars(module).items() if name not in machinery}
+
+    @staticmethod
+    def _comes_along(module: ModuleType) -> bool:
+        name = module.__name__
+        return sys.modules.get(name) is not module or name == "__main__" or _is_projects(module)
+
+
+class _Packer(_Pickler):
+    def __init__(self, file: io.BytesIO, names: set[str]) -> None:
+        super().__init__(file)
+        self.names = names
+        self.sources: dict[str, list[str]] = {}
+        self.modules: set[str] = set()
+        self.builtins: set[str] = set()
+        self.left_out: set[str] = set()
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType) and is_users(value.co_filename):
+            return self.dispatch_table[CodeType](self._read(value))
+        reduced = super().reducer_override(value)
+        if reduced is NotImplemented:
+            self._note(value)
+        elif isinstance(value, type) and len(reduced) > 2:
+            # Without its tracking id, a class is made anew for each task and shares no state.
+            make, (*arguments, _, extra), *rest = reduced
+            return make, (*arguments, None, extra), *rest
+        return reduced
+
+    def members(self, module: ModuleType) -> dict[str, Any]:
+        members = super().members(module)
+        if self.names & _FINDS_ANY_NAME or "__getattr__" in members:
+            return members
+        self.left_out |= members.keys() - self.names
+        return {name: each for name, each in members.items() if name in self.names}
+
+    def _note(self, value: Any) -> None:
+        if isinstance(value, ModuleType):
+            self.modules.add(value.__name__)
+        elif isinstance(value, type | FunctionType | BuiltinFunctionType | _CACHED):
+            self.modules.add(value.__module__ or "builtins")
+            if value.__module__ == "builtins" or value is open:
+                self.builtins.add(value.__name__)
+        elif (home := sys.modules.get(type(value).__module__)) and not self._comes_along(home):
+            self.modules.add(home.__name__)
+
+    def _read(self, code: CodeType) -> CodeType:
+        """Note what `code` names, and file it under its text, as a worker may hold other edits."""
+        self.names.update(code.co_names)
+        for each in dis.get_instructions(code):
+            if each.opname == "LOAD_GLOBAL" and code.co_name != "__hash__":
+                self.builtins.add(each.argval)
+            elif each.opname == "IMPORT_NAME":
+                self.modules.add(each.argval or "a relative import")
+        lines = linecache.getlines(code.co_filename)
+        digest = xxhash.xxh3_64_hexdigest("".join(lines).encode(errors="replace"))
+        name = f"/{digest}/{PurePath(code.co_filename).name}"
+        self.sources[name] = lines
+        return code.replace(co_filename=name)
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, content: bytes, scope: Scope) -> None:
+        super().__init__(io.BytesIO(content))
+        self._scope = scope
+
+    def persistent_load(self, pid: Any) -> Scope:
+        return self._scope
+
+
+def _file_of(function: Any) -> str:
+    return str(function.__code__.co_filename) if hasattr(function, "__code__") else __file__
