@@ -18,7 +18,7 @@ KEYS = st.lists(
     min_size=1,
     max_size=60,
 )
-BUDGETS = st.sampled_from([300, 1500, 1 << 20])
+BUDGETS = st.sampled_from([300, 800, 1500, 1 << 20])
 
 
 def table_of(keys):

@@ -65,7 +65,7 @@ def _found(
 ) -> Iterator[pl.DataFrame]:
     piles: dict[int, list[Piece]] = defaultdict(list)
     count = 0
-    for keys, is_last in stretches(_keys(table, key)):
+    for keys, is_last in stretches(_keys(table, key), table.height):
         if is_last and not count:
             yield _in_order(_search([keys], [keys], keep))
             return

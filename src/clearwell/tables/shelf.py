@@ -47,16 +47,24 @@ def shelf_in(scratch: Path) -> Iterator[Shelf]:
         yield Shelf(file)
 
 
-def stretches(batches: Iterable[pl.DataFrame]) -> Iterator[tuple[pl.DataFrame, bool]]:
-    """`batches` joined into frames that suit memory, each with whether it is the last."""
+def stretches(
+    batches: Iterable[pl.DataFrame], height: int | None = None
+) -> Iterator[tuple[pl.DataFrame, bool]]:
+    """`batches` joined into frames that suit memory, each with whether it is the last.
+
+    A stretch may grow to four times the usual size for as long as it promises to take in all
+    `height` rows, which spares the work on disk.
+    """
     held: list[pl.DataFrame] = []
-    size = 0
+    size = rows = 0
+    usual = settings.SPOOL_BYTES // 2
     for batch in batches:
-        if held and size + size_of(batch) > settings.SPOOL_BYTES // 2:
+        size, rows = size + size_of(batch), rows + batch.height
+        may_take_all = height is not None and size * height <= 4 * usual * rows
+        if held and size > usual and not may_take_all:
             yield _joined(held), False
-            size = 0
+            size, height = size_of(batch), None
         held.append(batch)
-        size += size_of(batch)
     if held:
         yield _joined(held), True
 

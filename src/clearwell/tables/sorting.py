@@ -27,7 +27,7 @@ def sort(
     with shelf_in(scratch) as shelf:
         pieces: list[Piece] = []
         heads, start = [], 0
-        for rows, is_last in stretches(table):
+        for rows, is_last in stretches(table, table.height):
             rows = in_order(rows.with_columns(numbers(start, rows.height).alias(_AT)))
             if is_last and not start:
                 yield from _batches(rows)
