@@ -5,12 +5,18 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 UNFINISHED = ".tmp"
 """The suffix of a file that has yet to take its place."""
+
+_SECONDS_FOR_A_READER = 5
 
 
 @contextmanager
@@ -29,7 +35,7 @@ def replacing(path: Path, *, durable: bool = False, mark: str | None = None) -> 
         if durable:
             with unfinished.open("rb+") as file:
                 os.fsync(file.fileno())
-        unfinished.replace(path)
+        _when_free(lambda: unfinished.replace(path))
     except BaseException:
         with suppress(OSError):
             unfinished.unlink()
@@ -40,6 +46,28 @@ def write_whole(path: Path, content: bytes, *, durable: bool = False) -> None:
     """Write `content`, so that readers see the old file or the new one."""
     with replacing(path, durable=durable) as unfinished:
         unfinished.write_bytes(content)
+
+
+def read_whole(path: Path) -> bytes:
+    """The content of a file that another process may be replacing."""
+    return _when_free(path.read_bytes)
+
+
+def _when_free(action: Callable[[], Result]) -> Result:
+    """Windows replaces no file while it is being read, and opens none while it is replaced."""
+    try:
+        return action()
+    except PermissionError:
+        if sys.platform != "win32":
+            raise
+    import tenacity
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(PermissionError),
+        wait=tenacity.wait_random(0, 0.05),
+        stop=tenacity.stop_after_delay(_SECONDS_FOR_A_READER),
+        reraise=True,
+    )(action)
 
 
 def private_folder(folder: Path) -> Path:

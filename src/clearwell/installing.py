@@ -6,6 +6,8 @@ import functools
 import sys
 from pathlib import Path
 
+from clearwell.wording import shell_word
+
 # What a user's own file imports first, before Clearwell has a chance to miss it.
 EXTRA_OF_MODULE = {
     "duckdb": "duckdb",
@@ -27,12 +29,11 @@ def install_command(extra: str) -> str:
         libraries, installer = [], ""
     else:
         parts = (each.partition(";") for each in installed.requires or ())
-        libraries = [f'"{name.strip()}"' for name, _, marker in parts if f"'{extra}'" in marker]
+        libraries = [name.strip() for name, _, marker in parts if f"'{extra}'" in marker]
         installer = (installed.read_text("INSTALLER") or "").strip()
-    # Double quotes mean the same in the shells of Unix and Windows.
-    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    python = shell_word(sys.executable)
     # An environment that uv has made has no pip.
     start = f"uv pip install --python {python}" if installer == "uv" else f"{python} -m pip install"
     if not libraries:  # it runs from a checkout that is not installed, or has changed since
-        return f'{start} --editable "{Path(__file__).parents[2]}[{extra}]"'
-    return " ".join([start, *libraries])
+        libraries = ["--editable", f"{Path(__file__).parents[2]}[{extra}]"]
+    return " ".join([start, *map(shell_word, libraries)])

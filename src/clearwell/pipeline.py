@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import fields
@@ -33,6 +34,8 @@ from clearwell.runs.storage.store import Store
 from clearwell.tables.values import Row
 
 log = logging.getLogger(__name__)
+
+_NOT_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*]')  # on Windows
 
 intercept_run: ContextVar[Callable[[Pipeline], Any] | None] = ContextVar(
     "intercept_run", default=None
@@ -261,7 +264,7 @@ class Pipeline:
         }
         files |= {extra.name: f"{extra.name}.csv" for extra in self._outputs()}
         return [
-            outputs.OutputFile(home / file.replace(os.sep, "_"), table, save)
+            outputs.OutputFile(home / _NOT_IN_FILE_NAMES.sub("_", file), table, save)
             for table, file in files.items()
         ]
 

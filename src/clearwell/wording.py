@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import re
+import shlex
+import sys
+
 _LONGEST_VALUE = 60
 
 
@@ -13,6 +17,13 @@ def plural(count: int, noun: str) -> str:
 def shortened(text: str, length: int = _LONGEST_VALUE) -> str:
     """`text`, cut with three dots if it is longer than `length`."""
     return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def shell_word(text: object) -> str:
+    """`text` as one word of a command that the user is to type, quoted if need be."""
+    if sys.platform == "win32":  # whose cmd knows only double quotes
+        return str(text) if re.fullmatch(r"[\w./:\\-]+", str(text)) else f'"{text}"'
+    return shlex.quote(str(text))
 
 
 def printable(text: str) -> str:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import atexit
 import gc
+import io
 import logging
 import pkgutil
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -34,6 +36,15 @@ def _no_collection() -> Iterator[None]:
 
 class _Commands(click.Group):
     """Imports only the command that is called."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                # A pipe or a file would get the system's code page, which lacks most letters.
+                encoding = None if stream.isatty() else "utf-8"
+                stream.reconfigure(encoding=encoding, errors="backslashreplace")
+        # On Windows, Click would expand a glob, even in quotes, and take `%d%m` for a variable.
+        return super().main(*args, windows_expand_args=False, **kwargs)  # type: ignore[call-overload]
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))

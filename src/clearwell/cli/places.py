@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -13,6 +12,7 @@ from clearwell.connectors.files.advice import advised
 from clearwell.connectors.files.options import FORMATS, TOTALS
 from clearwell.connectors.profiles import PREFIX
 from clearwell.connectors.sql.urls import is_database_url
+from clearwell.wording import shell_word
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -78,7 +78,7 @@ def advised_flags(messages: list[str]) -> str | None:
     flags = [
         {True: _flag(name), False: _flag(f"no_{name}")}[value]
         if isinstance(value, bool)
-        else f"{_flag(name)} {shlex.quote(str(value))}"
+        else f"{_flag(name)} {shell_word(value)}"
         for name, value in options.items()
     ]
     return f"This command takes such options as flags: {' '.join(flags)}" if flags else None

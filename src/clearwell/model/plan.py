@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -176,11 +177,11 @@ def keys_table(position: int) -> str:
 def place_targets(targets: Sequence[Target], nodes: Sequence[Node], last: str) -> list[TargetNode]:
     """Give each target its table, and refuse one that would overwrite a source or another."""
     tables = [REJECTS]
-    taken: dict[Path, str] = {}
+    taken: dict[object, str] = {}
     for node in nodes:
         tables += [node.name, *(node.outputs if isinstance(node, PhaseNode) else ())]
         if isinstance(node, SourceNode):
-            taken |= {path.resolve(): "is also a source" for path in node.source.local_paths()}
+            taken |= {_identity(path): "is also a source" for path in node.source.local_paths()}
     for name in (REJECTS, *map(keys_table, range(len(targets)))):
         if name in tables[1:]:
             raise PhaserError(
@@ -189,9 +190,9 @@ def place_targets(targets: Sequence[Target], nodes: Sequence[Node], last: str) -
     for target in targets:
         _check_known(f"The target {target.label}", target.input or last, tables)
         for path in map(Path.resolve, target.local_paths()):
-            if path in taken:
-                raise PhaserError(f"The output {path} {taken[path]}. Write to another path.")
-            taken[path] = "is written twice"
+            if (file := _identity(path)) in taken:
+                raise PhaserError(f"The output {path} {taken[file]}. Write to another path.")
+            taken[file] = "is written twice"
     return [
         TargetNode(index, target, target.input or last, _sender(target, targets))
         for index, target in enumerate(targets)
@@ -206,6 +207,14 @@ def _sender(target: Target, targets: Sequence[Target]) -> str:
 
     shared = any(name(each) == name(target) and each.input != target.input for each in targets)
     return f"/{target.input}" if shared and target.input else ""
+
+
+def _identity(path: Path) -> object:
+    """The same for two names of one file, such as `A.csv` and `a.csv` on macOS."""
+    with suppress(OSError):
+        if (status := path.stat()).st_ino:  # some network drives have no numbers
+            return status.st_dev, status.st_ino
+    return path.resolve()
 
 
 def _written(phase: PhaseNode, outputs: Sequence[str]) -> list[str]:

@@ -17,28 +17,23 @@ from clearwell.errors import PhaserError
 from clearwell.model.schedule import duration_text
 from clearwell.redaction import redact
 from clearwell.server.logs import tail
-from clearwell.unattended.attempt import KILL, PYTHON, signal_group
+from clearwell.unattended import processes
 
 Result = TypeVar("Result", bound=msgspec.Struct)
 
-_running: set[subprocess.Popen[bytes]] = set()
+_running: set[processes.Process] = set()
 
 
 def call_apart(
     function: Callable[..., Result], kind: type[Result], *arguments: Any, seconds: float
 ) -> tuple[Result, str]:
     """The result of a call, and what it printed. Raises `PhaserError` if it dies or hangs."""
-    with tempfile.TemporaryDirectory() as folder:
+    # On Windows the log stays for as long as anything that the call started has it open.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         call, result, log = (Path(folder, name) for name in ("call", "result", "log"))
         call.write_bytes(msgspec.json.encode([function.__module__, function.__name__, arguments]))
         with log.open("wb") as output:
-            process = subprocess.Popen(
-                [*PYTHON, "-m", __name__, call, result],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
+            process = processes.start_python(["-m", __name__, call, result], output)
         _running.add(process)
         try:
             status = process.wait(seconds)
@@ -59,8 +54,8 @@ def stop_calls() -> None:
         _kill(process)
 
 
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    signal_group(process.pid, KILL)
+def _kill(process: processes.Process) -> None:
+    processes.end(process.pid, at_once=True)
     process.wait()
 
 

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import shutil
-import signal
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -18,20 +13,10 @@ from typing import Any
 import filelock
 
 from clearwell.model.schedule import duration_text
+from clearwell.unattended import processes
 from clearwell.unattended.order import Mailbox, Order, Outcome, Worker
 
-PYTHON = (sys.executable, "-P", "-u")
-"""With -P, a project's `email.py` cannot stand in for the library of that name."""
-
-KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
-
 _SECONDS_TO_STOP = 5
-
-
-def signal_group(pid: int, number: int) -> None:
-    """Signal a process that leads a session, and those that it has started."""
-    with suppress(ProcessLookupError):
-        getattr(os, "killpg", os.kill)(pid, number)
 
 
 class Attempt:
@@ -40,7 +25,7 @@ class Attempt:
     def __init__(self, mailbox: Mailbox, started: float, timeout: float | None) -> None:
         self.mailbox = mailbox
         self._started, self._timeout = started, timeout
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: processes.Process | None = None
         self._stopped: tuple[float, str] | None = None
 
     @classmethod
@@ -65,14 +50,8 @@ class Attempt:
         log.parent.mkdir(exist_ok=True)
         with log.open("ab", buffering=0) as output:
             output.write(f"--- {datetime.now().astimezone():%Y-%m-%d %H:%M:%S %Z} ---\n".encode())
-            process = attempt._process = subprocess.Popen(
-                [*PYTHON, "-m", "clearwell", "-v", "run", f"--order={mailbox.path}", *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-                **where,
-            )
+            command = ["-m", "clearwell", "-v", "run", f"--order={mailbox.path}", *arguments]
+            process = attempt._process = processes.start_python(command, output, **where)
 
         def wait() -> None:
             process.wait()
@@ -91,7 +70,7 @@ class Attempt:
         if not self._alive():
             return self._outcome()
         if self._stopped and time.time() > self._stopped[0] + _SECONDS_TO_STOP:
-            self._signal(KILL)
+            self._end(at_once=True)
         elif self._timeout and time.time() > self._started + self._timeout:
             self.stop(f"The run was stopped at its time-out of {duration_text(self._timeout)}.")
         return None
@@ -100,7 +79,7 @@ class Attempt:
         """Ask the process, and any that it started, to end. `poll` kills them if they linger."""
         if not self._stopped and self._alive():
             self._stopped = time.time(), why
-            self._signal(signal.SIGTERM)
+            self._end(at_once=False)
 
     def discard(self) -> None:
         """Remove the mailbox."""
@@ -115,9 +94,9 @@ class Attempt:
         except filelock.Timeout:
             return True
 
-    def _signal(self, number: int) -> None:
+    def _end(self, *, at_once: bool) -> None:
         if worker := self._process or self.mailbox.get(Worker):
-            signal_group(worker.pid, number)
+            processes.end(worker.pid, at_once=at_once)
 
     def _outcome(self) -> Outcome:
         outcome = self.mailbox.get(Outcome)

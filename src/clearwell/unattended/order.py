@@ -65,7 +65,7 @@ class Mailbox:
     def get(self, kind: type[Message]) -> Message | None:
         """The message of this kind, if there is one."""
         try:
-            return msgspec.json.decode(self._file(kind).read_bytes(), type=kind)
+            return msgspec.json.decode(disk.read_whole(self._file(kind)), type=kind)
         except (FileNotFoundError, msgspec.DecodeError):  # a power cut can leave it empty
             return None
 

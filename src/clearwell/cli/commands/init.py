@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import sys
 import tempfile
 from pathlib import Path
@@ -19,7 +18,7 @@ from clearwell.inference.draft import Draft
 from clearwell.inference.profile import Profile, profile
 from clearwell.inference.survey import Hints
 from clearwell.redaction import redact
-from clearwell.wording import plural
+from clearwell.wording import plural, shell_word
 
 
 @click.command("init")
@@ -63,7 +62,7 @@ def command(
     click.echo(f"Wrote {path}: {columns}, from {rows}.")
     for name in draft.secrets:
         click.echo(f"A URL may hold credentials, so it was left out. Set {name} to it.")
-    click.echo(f"Read it over, then: clearwell run {shlex.quote(str(path))}")
+    click.echo(f"Read it over, then: clearwell run {shell_word(path)}")
 
 
 def _profile(source: str, flags: dict[str, Any]) -> Profile:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from pathlib import Path
 
 import click
@@ -11,6 +10,7 @@ from clearwell.blocks import scaffold
 from clearwell.blocks.graph import read_graph
 from clearwell.cli.output import json_option, print_json, print_table
 from clearwell.errors import PhaserError
+from clearwell.wording import shell_word
 
 _STARTER = {"load": "loader/python", "transform": "transformer/python", "export": "exporter/file"}
 _WHOLE = {
@@ -60,7 +60,7 @@ def command(
 
 def _make(path: Path, template: str, upstream: tuple[str, ...]) -> tuple[list[Path], str]:
     """The new files, and what to say about them."""
-    quoted = shlex.quote(str(path))
+    quoted = shell_word(path)
     if template == "project":
         if not (made := scaffold.new_project(path)):
             raise PhaserError(

@@ -13,7 +13,7 @@ import msgspec
 import polars as pl
 import xxhash
 
-from clearwell.disk import write_whole
+from clearwell.disk import read_whole, write_whole
 from clearwell.errors import StoreError, suggest
 from clearwell.runs.storage.checkpoint import Checkpoint
 from clearwell.runs.storage.event_log import event_paths, scan_events
@@ -27,7 +27,8 @@ PYTHON_STATE = "state.sealed"
 """The variables and outputs that a phase's Python steps left."""
 
 _CHECKSUM = re.compile(rb'\{\n  "checksum": "\w+",')
-_SAFE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+# Windows keeps `con`, `aux` and a few more for its devices.
+_SAFE_NAME = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9_-]{0,63}")
 
 
 def slug(name: str) -> str:
@@ -46,7 +47,7 @@ def lock_of(path: Path) -> filelock.BaseFileLock:
 def read_manifest(path: Path) -> Manifest:
     """The manifest of the run at `path`."""
     try:
-        text = (path / MANIFEST).read_bytes()
+        text = read_whole(path / MANIFEST)
         if (line := _CHECKSUM.match(text)) and text != _with_checksum(b"{" + text[line.end() :]):
             raise msgspec.DecodeError("it is not what was written")
         content = msgspec.json.decode(text, type=dict)

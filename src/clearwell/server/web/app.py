@@ -65,6 +65,9 @@ def create_app(service: Service, login: Login, hosts: Iterable[str] = ()) -> ASG
 class _Assets(StaticFiles):
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
+        # On Windows the registry names the types, and a browser runs no module that is text/plain.
+        if path.endswith(".js") and "Content-Type" in response.headers:
+            response.headers["Content-Type"] = "text/javascript; charset=utf-8"
         response.headers["Cache-Control"] = "private, no-cache"  # kept, and checked by its ETag
         return response
 
