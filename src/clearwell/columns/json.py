@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import msgspec
 import polars as pl
 
 from clearwell.columns.typed import TypedColumn
@@ -27,7 +26,7 @@ class JsonColumn(TypedColumn):
 
     def parse(self, text: pl.Series, origin: pl.DataType) -> Cast:
         # What Polars refused is looked at again, as it also refuses `null` and long numbers.
-        valid = pl.Series([_is_json(cell) for cell in text])
+        valid = pl.Series([json.is_valid(cell) for cell in text])
         frame = text.to_frame("text").select(
             value=pl.when(valid & (pl.col("text") != "null")).then("text").ext.to(json.JSON),
             reason=pl.when(~valid).then(pl.lit("is not valid JSON")),
@@ -35,7 +34,7 @@ class JsonColumn(TypedColumn):
         return Cast(frame["value"], frame["reason"])
 
     def parse_one(self, text: str) -> Any:
-        return json.loads(text) if _is_json(text) else None
+        return json.loads(text) if json.is_valid(text) else None
 
     def finish(self, raw: pl.Series, quick: pl.Series) -> Cast:
         if raw.dtype in (pl.String, json.JSON):
@@ -44,11 +43,3 @@ class JsonColumn(TypedColumn):
 
     def read_option(self, value: Any) -> Any:
         return value
-
-
-def _is_json(text: str) -> bool:
-    try:
-        json.loads(text)
-    except (msgspec.DecodeError, RecursionError):
-        return False
-    return True

@@ -96,8 +96,7 @@ class TypedColumn(Column, ABC):
                 return None
             if (parsed := self.parse_one(text)) is not None:
                 return parsed
-        raw = to_series(self.name, [value])
-        values, reasons = self.finish(raw, raw.to_frame().select(self.quick(pl.first(), raw))[:, 0])
+        values, reasons = self.cast_all(to_series(self.name, [value]))
         if reasons is not None and reasons[0]:
             raise self.use_exception(reasons[0])
         return to_values(values)[0]

@@ -42,7 +42,7 @@ class Forecast:
             self.survey.see(batch)
             return
         casts = _attempt(batch, self.columns)
-        done = {name: cast.values for name, cast in casts.items() if not _misfit(cast)}
+        done = {name: cast.values for name, cast in casts.items() if not cast.first_failure()}
         self.survey.see(batch, already_read=done)
         verdicts = self.survey.verdicts()
         if not self._stands_by(verdicts, batch):
@@ -82,9 +82,10 @@ def typed_rows(
     typed = dict(done)
     left = {name: each for name, each in columns.items() if name not in done}
     for name, cast in _attempt(batch, left, or_raise=True).items():
-        if (at := _misfit(cast)) is not None:
+        if failure := cast.first_failure():
+            at, reason = failure
             raise DataError(
-                f"infer_types: {to_text(batch[name])[at[0]]!r} in column {name!r} {at[1]}. "
+                f"infer_types: {to_text(batch[name])[at]!r} in column {name!r} {reason}. "
                 "Declare the column, or list it in exclude=."
             )
         typed[name] = cast.values
@@ -110,11 +111,3 @@ def _attempt(
         with suppress(*passed_over):
             casts[quick.name] = columns[quick.name].finish(cells[quick.name], quick.alias("text"))
     return casts
-
-
-def _misfit(cast: Cast) -> tuple[int, str] | None:
-    """The place of the first cell that could not be cast, and why."""
-    if cast.reasons is None or cast.reasons.null_count() == len(cast.reasons):
-        return None
-    at = cast.reasons.is_not_null().arg_true()[0]
-    return at, cast.reasons[at]

@@ -43,12 +43,6 @@ class Verdict:
         return self.kind is DecimalColumn
 
 
-def cast(column: Column, cells: pl.Series) -> tuple[pl.Series, pl.Series | None]:
-    """`cells` as `column` reads them, and its reasons for those that it cannot."""
-    quick = cells.to_frame("text").select(column.quick(TEXT, cells))[:, 0]
-    return column.finish(cells, quick.alias(cells.name))
-
-
 def present(cells: pl.Series) -> pl.Series:
     """The distinct cells that a typed column would not take for null, trimmed."""
     text = cells.drop_nulls().unique(maintain_order=True).str.strip_chars()
@@ -234,11 +228,10 @@ class Times(Guess):
             cells = cells.unique(maintain_order=True)
         for verdict, column in list(zip(self._verdicts, self._columns, strict=True)):
             try:
-                reasons = cast(column, cells)[1]
-                if reasons is None or reasons.null_count() == len(reasons):
+                if (failure := column.cast_all(cells).first_failure()) is None:
                     continue
-                at = reasons.is_not_null().arg_true()[0]
-                misfit = f"{cells[at]!r} {reasons[at].partition(';')[0]}"
+                at, reason = failure
+                misfit = f"{cells[at]!r} {reason.partition(';')[0]}"
             except OtherConvention as error:
                 misfit = f"{error.text!r} is not written like the others"
             self._verdicts.remove(verdict)

@@ -19,7 +19,7 @@ from clearwell.connectors.files.advice import advised
 from clearwell.connectors.files.file import File
 from clearwell.context import Context
 from clearwell.errors import SourceError
-from clearwell.inference.guesses import Verdict, cast
+from clearwell.inference.guesses import Verdict
 from clearwell.inference.survey import Hints, survey
 from clearwell.model.column import Column
 from clearwell.model.source import Reading
@@ -105,7 +105,7 @@ def _of_type(table: Spool, name: str) -> Verdict | None:
     if isinstance(dtype, pl.Decimal):
         return Verdict(DecimalColumn, {"scale": dtype.scale})
     kind = IntColumn if dtype.is_integer() else kinds.get(dtype.base_type())
-    if kind is None or any(cast(kind("cells"), batch[name])[1] is not None for batch in table):
+    if kind is None or any(kind("cells").cast_all(batch[name]).first_failure() for batch in table):
         return None
     return Verdict(kind)
 
@@ -119,7 +119,7 @@ def _key(table: Spool, columns: dict[str, Verdict | None]) -> list[str]:
     hashes = {}
     for name in dict.fromkeys(named + early * (table.height >= _ENOUGH_ROWS)):
         column = fit[name].kind("cells", **fit[name].options)
-        parts = [cast(column, batch[name])[0] for batch in table]
+        parts = [column.cast_all(batch[name]).values for batch in table]
         if table.height and not any(part.has_nulls() for part in parts):
             hashes[name] = pl.concat([part.hash() for part in parts])
     for size in (1, 2) if table.height >= _ENOUGH_ROWS else (1,):

@@ -65,6 +65,13 @@ class Cast(NamedTuple):
     values: pl.Series
     reasons: pl.Series | None = None
 
+    def first_failure(self) -> tuple[int, str] | None:
+        """The place of the first cell that failed, and its reason."""
+        if self.reasons is None or self.reasons.null_count() == len(self.reasons):
+            return None
+        at = self.reasons.is_not_null().arg_true()[0]
+        return at, self.reasons[at]
+
 
 class OtherConvention(Exception):
     """A cell is written in a way that the column must be told about. It stops any run."""
@@ -197,6 +204,11 @@ class Column:
             return Cast(json.encode(raw.name, list(map(self._tidy_mixed, json.decode(quick)))))
         return Cast(quick.cast(pl.String) if quick.dtype == pl.Null else quick)
 
+    def cast_all(self, cells: pl.Series) -> Cast:
+        """Both passes, for cells that are cast on their own."""
+        quick = cells.to_frame("cells").select(self.quick(pl.first(), cells))[:, 0]
+        return self.finish(cells, quick.alias(cells.name))
+
     def _tidy_mixed(self, cell: Any) -> Any:
         """As `tidy`, for one of the values of a column that has text among others."""
         if not isinstance(cell, str):
@@ -257,5 +269,5 @@ def column_name(column: str | Column) -> str:
 
 
 def column_names(columns: Any) -> list[str]:
-    """The names in an option that takes no column, one or several."""
-    return list(map(column_name, listed(columns)))
+    """The names in an option that takes no column, one or several. Each comes once."""
+    return list(dict.fromkeys(map(column_name, listed(columns))))

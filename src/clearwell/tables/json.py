@@ -59,6 +59,15 @@ def dumps(value: Any) -> str:
     return _encoder.encode(_spelt_out(value)).decode()
 
 
+def is_valid(text: str) -> bool:
+    """Whether `text` is one JSON value."""
+    try:
+        loads(text)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
+
+
 def encode(name: str, values: list[Any]) -> pl.Series:
     """A JSON column of `values`."""
     try:

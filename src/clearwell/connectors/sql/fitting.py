@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from decimal import Decimal
 
-import msgspec
 import polars as pl
 
 from clearwell.connectors.sql.columns import Holds, kind_of
@@ -74,7 +73,8 @@ def convert(values: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Series
         if given != "text":
             return json.encode(values.name, to_values(values)), none
         text = to_text(values)
-        return text.ext.to(JSON), pl.Series([not _is_json(each) for each in text], dtype=pl.Boolean)
+        lost = [not json.is_valid(each) for each in text.fill_null("null")]
+        return text.ext.to(JSON), pl.Series(lost, dtype=pl.Boolean)
     if given in ("text", "json"):
         return _parse(to_text(values), dtype)
     if wanted == "decimal" and given in ("float", "boolean"):
@@ -134,14 +134,6 @@ def _parse_temporal(text: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.
     if getattr(dtype, "time_unit", None) == "us":
         lost |= text.str.contains(r"\.\d{6}0*[1-9]")
     return fitted, lost.fill_null(True) & text.is_not_null()
-
-
-def _is_json(text: str | None) -> bool:
-    try:
-        msgspec.json.decode("null" if text is None else text, type=msgspec.Raw)
-    except (msgspec.DecodeError, RecursionError):
-        return False
-    return True
 
 
 def _beyond_limits(values: pl.Series, holds: Holds, refused: Collection[str]) -> Iterator[Misfit]:

@@ -64,7 +64,7 @@ class CursorValues:
         if cells.null_count() == len(cells):
             return cells, nothing
         try:
-            values = self._cast(cells) if self._declared else self._guess(cells)
+            values = self._column.cast_all(cells).values if self._declared else self._guess(cells)
         except OtherConvention as cell:
             raise SourceError(
                 f"The cursor {self.name!r} of {self._label} has {cell.text!r}, which "
@@ -89,10 +89,6 @@ class CursorValues:
                 f"format, or Column({self.name!r}) for text that rises in alphabetical order."
             )
 
-    def _cast(self, cells: pl.Series) -> pl.Series:
-        quick = cells.to_frame().select(self._column.quick(pl.col("cell"), cells))[:, 0]
-        return self._column.finish(cells, quick).values
-
     def _guess(self, cells: pl.Series) -> pl.Series:
         if cells.dtype != pl.String:
             return cells
@@ -101,7 +97,7 @@ class CursorValues:
         present = (text != "").sum()
         if self.kind == "numbers" or (self.kind is None and 2 * is_number.sum() > present):
             return pl.select(pl.when(is_number).then(text).cast(_NUMBER, strict=False))[:, 0]
-        values = self._cast(cells)
+        values = self._column.cast_all(cells).values
         return values.dt.date() if self.kind == "dates" else values
 
     def _comparable(self, values: pl.Series) -> pl.Series:
