@@ -13,6 +13,9 @@ from clearwell.installing import install_command
 class ClearwellError(Exception):
     """The base of all of Clearwell's errors."""
 
+    untouched = False
+    """Set by a target that has failed, if it is sure that no row reached it."""
+
 
 class PhaserError(ClearwellError):
     """A mistake in a definition or in a step's contract. No error policy applies to it."""

@@ -88,8 +88,8 @@ def _opened(given: Any) -> Iterator[tuple[Pipeline, Any]]:
         yield (pipeline := as_pipeline(given)), pipeline
         return
     path, name = reference
-    distinct = {} if name else {id(each): each for each in pipelines_in(path).values()}
-    for pipeline in distinct.values() or [find_pipeline(path, name)]:
+    every = [] if name else pipelines_in(path)
+    for pipeline in every or [find_pipeline(path, name)]:
         yield pipeline, f"{path}:{name or pipeline.name}"
 
 

@@ -69,7 +69,7 @@ def block_folder(path: str | os.PathLike[str]) -> Path | None:
 def project_of(folder: Path) -> Path:
     """The nearest folder with an `io_config.yaml`, from `folder` up. With none, `folder`."""
     folder = folder.resolve()
-    return next((it for it in (folder, *folder.parents) if (it / profiles.FILE).is_file()), folder)
+    return profiles.nearest_project(folder) or folder
 
 
 def read_graph(folder: str | os.PathLike[str]) -> Graph:

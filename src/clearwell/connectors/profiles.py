@@ -136,14 +136,18 @@ def env_var(name: str, default: str | None = None, folder: Path | None = None) -
     return default
 
 
+def nearest_project(folder: Path) -> Path | None:
+    """The nearest folder that has the file, from `folder` up."""
+    return next((each for each in (folder, *folder.parents) if (each / FILE).is_file()), None)
+
+
 def find_file() -> Path:
     """The file that `CLEARWELL_IO_CONFIG` names, or the nearest from the current folder up."""
     if named := os.environ.get("CLEARWELL_IO_CONFIG"):
         return Path(named)
     here = Path.cwd()
-    for folder in (here, *here.parents):
-        if (folder / FILE).is_file():
-            return folder / FILE
+    if folder := nearest_project(here):
+        return folder / FILE
     raise PhaserError(
         f"A profile needs {FILE}, which is not in {here} or above it. "
         "Write it, or set CLEARWELL_IO_CONFIG to its path."

@@ -13,6 +13,7 @@ from clearwell.errors import StoreError
 from clearwell.model.extras import ExtraRecords
 from clearwell.model.plan import Node, Plan
 from clearwell.model.user_code.fingerprint import fingerprint, origin
+from clearwell.runs.explain.lineage import ancestry
 from clearwell.runs.masking import Mask, sensitive_names
 from clearwell.runs.storage.folder import PYTHON_STATE, RunFolder, slug
 from clearwell.runs.storage.manifest import Manifest, TableRecord
@@ -86,8 +87,7 @@ class RunState:
 
     def lineage(self, table: str) -> list[TableRecord]:
         """The table, its input, that one's input, and so on back to a source."""
-        record = self.manifest.tables[table]
-        return [record, *(self.lineage(record.input) if record.input else ())]
+        return ancestry(self.folder, table)[::-1]
 
     def learn_columns(self, table: str, names: list[str]) -> None:
         """Note a table's columns, and hold the rest of the plan to them before it does any work."""

@@ -40,9 +40,8 @@ def split_reference(reference: str) -> tuple[Path, str | None]:
 
 def find_pipeline(path: str | os.PathLike[str], name: str | None = None) -> Pipeline:
     """The pipeline in `path` with this name, or this variable's name; or the only one there."""
-    found = pipelines_in(Path(path))
-    distinct = list({id(pipeline): pipeline for pipeline in found.values()}.values())
-    if name is None and len(distinct) == 1:
+    found = _by_name(Path(path))
+    if name is None and len(distinct := _distinct(found)) == 1:
         return distinct[0]
     if name in found:
         return found[name]
@@ -55,7 +54,16 @@ def find_pipeline(path: str | os.PathLike[str], name: str | None = None) -> Pipe
     raise PhaserError(f"{path} has no pipeline {name!r}. {suggest(name, found)}")
 
 
-def pipelines_in(path: Path) -> dict[str, Pipeline]:
+def pipelines_in(path: Path) -> list[Pipeline]:
+    """The pipelines that `path` defines."""
+    return _distinct(_by_name(path))
+
+
+def _distinct(found: dict[str, Pipeline]) -> list[Pipeline]:
+    return list({id(pipeline): pipeline for pipeline in found.values()}.values())
+
+
+def _by_name(path: Path) -> dict[str, Pipeline]:
     """The pipelines in `path`, each under its own name and under any variable that holds it."""
     if not path.exists():
         nearby = [each.name for each in path.parent.glob("*") if each.suffix in (".py", *_YAML)]

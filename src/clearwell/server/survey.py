@@ -30,8 +30,7 @@ def survey(path: str) -> Survey:
     """Import `path`, and describe its pipelines."""
     project, found = Path.cwd(), Survey()
     try:
-        distinct = {id(each): each for each in pipelines_in(Path(path)).values()}
-        found.pipelines = [describe(each, path) for each in distinct.values()]
+        found.pipelines = [describe(each, path) for each in pipelines_in(Path(path))]
         if block_folder(path):
             _show_blocks(found.pipelines[0], read_graph(path))
     except ClearwellError as error:

@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 import msgspec
 
 from clearwell.connectors.profiles import env_var
+from clearwell.connectors.remote.retrying import RemoteError, persist
 from clearwell.errors import PhaserError
 from clearwell.redaction import conceal, redact, redact_values
 
@@ -68,20 +69,17 @@ def _setting(name: str) -> str:
 
 def _post(url: str, alert: Alert) -> None:
     import httpx
-    import tenacity
 
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception_type(httpx.TransportError)
-        | tenacity.retry_if_result(lambda status: status == 429 or status >= 500),
-        stop=tenacity.stop_after_attempt(3),
-        wait=tenacity.wait_exponential(0.5),
-        retry_error_callback=lambda call: call.outcome and call.outcome.result(),
-    )
-    def post() -> int:
-        return httpx.post(url, json=msgspec.to_builtins(alert), timeout=_SECONDS).status_code
+    def post() -> None:
+        try:
+            status = httpx.post(url, json=msgspec.to_builtins(alert), timeout=_SECONDS).status_code
+        except httpx.TransportError as error:
+            raise RemoteError(f"The webhook cannot be reached: {error}.", transient=True) from None
+        if status >= 300:
+            passing = status == 429 or status >= 500
+            raise RemoteError(f"The webhook answered {status}.", transient=passing)
 
-    if (status := post()) >= 300:
-        raise OSError(f"it answered {status}.")
+    persist(post, retries=2)
 
 
 def _mail(address: str, alert: Alert) -> None:
@@ -101,10 +99,8 @@ def _mail(address: str, alert: Alert) -> None:
     facts = {"run": alert.run_id or "none was started", **alert.variables}
     message.set_content("\n".join([alert.error, "", *(f"{k}: {v}" for k, v in facts.items())]))
 
-    tls, place = (
-        ssl.create_default_context(),
-        (server.hostname, server.port or _SMTP_PORTS[server.scheme]),
-    )
+    tls = ssl.create_default_context()
+    place = server.hostname, server.port or _SMTP_PORTS[server.scheme]
     secure = server.scheme == "smtps"
     with (
         smtplib.SMTP_SSL(*place, timeout=_SECONDS, context=tls)

@@ -156,7 +156,7 @@ class Ckan(Source, Target):
                 with filelock.FileLock(self._lock_path(portal)):
                     return landing.run()
         except ClearwellError as error:
-            error.untouched = not (landing and landing.touched)  # type: ignore[attr-defined]
+            error.untouched = not (landing and landing.touched)
             raise
 
     def _lock_path(self, portal: Portal) -> Path:

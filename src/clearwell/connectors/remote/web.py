@@ -14,6 +14,7 @@ from clearwell.connectors.remote import http, urls
 from clearwell.connectors.remote.access import Access
 from clearwell.connectors.remote.retrying import RemoteError
 from clearwell.connectors.remote.transport import Progress, Transport
+from clearwell.connectors.web_pages import OPENING_BYTES
 
 _SUFFIX_OF_TYPE = {
     "text/csv": ".csv",
@@ -52,7 +53,7 @@ class Web(Transport):
         if response.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip"):
             _unpack(place, path)
         with path.open("rb") as opened:
-            http.refuse_web_page(place, opened.read(http.OPENING_BYTES))
+            http.refuse_web_page(place, opened.read(OPENING_BYTES))
         return _name(url, response)
 
 

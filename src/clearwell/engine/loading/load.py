@@ -194,7 +194,7 @@ def _attempt(state: RunState, node: TargetNode, feed: _Feed, clearance: Clearanc
         with incremental.remembering(state, node):
             record.result = target.load(load)
     except Exception as error:
-        if getattr(error, "untouched", False):
+        if isinstance(error, ClearwellError) and error.untouched:
             record.status = status_before
         if feed.failure is not None:
             raise feed.failure from feed.failure.__cause__

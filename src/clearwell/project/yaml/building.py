@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -81,17 +81,17 @@ def _check_names(pipeline: Pipeline) -> None:
     ).plan({})
 
 
-def pipeline_options(item: Item, besides: Collection[str] = ()) -> dict[str, Any]:
-    """The arguments for `Pipeline` in `item`. The keys in `besides` are left to the caller."""
+def pipeline_options(item: Item) -> dict[str, Any]:
+    """The arguments for `Pipeline` in `item`."""
     signature = Signature.of(Pipeline)
-    entries = dict(item.mapping("A pipeline", [*signature.options, *PLURALS, *besides]))
+    entries = dict(item.mapping("A pipeline", [*signature.options, *PLURALS]))
     for plural, singular in PLURALS.items():
         if (
             plural in entries
             and entries.setdefault(singular, entries[plural]) is not entries[plural]
         ):
             raise entries[plural].error(f"Give either {singular} or {plural}.")
-    given = {name: each for name, each in entries.items() if name not in (*PLURALS, *besides)}
+    given = {name: each for name, each in entries.items() if name not in PLURALS}
     source = given.pop("source", None)
     options = _arguments("Pipeline", signature, replace(item, value=given))
     return options | ({} if source is None else {"source": _sources(source)})
