@@ -1,43 +1,20 @@
-"""What the commands share: their common options, and how they print."""
+"""How the commands print, and the statuses that they leave with."""
 
 from __future__ import annotations
 
-import functools
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
 import msgspec
 
 from clearwell.redaction import redact
-from clearwell.runs.run import Run
 from clearwell.wording import printable
 
 FAILED = 1
 WRONG_CALL = 2
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-working_dir_option = click.option(
-    "--working-dir",
-    type=click.Path(file_okay=False),
-    help="Where runs are kept.  [default: $CLEARWELL_HOME, or .clearwell]",
-)
-pipeline_option = click.option("--pipeline", metavar="NAME", help="Only this pipeline's runs.")
-run_option = click.option("--run", "run_id", metavar="RUN", help="The run.  [default: the latest]")
-
-
-def about_a_run(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options that choose a run, and call it with that run first."""
-
-    @functools.wraps(command)
-    def with_run(
-        run_id: str | None, pipeline: str | None, working_dir: str | None, **rest: Any
-    ) -> None:
-        command(Run.open(run_id, pipeline=pipeline, working_dir=working_dir), **rest)
-
-    return run_option(pipeline_option(working_dir_option(json_option(with_run))))
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -40,9 +40,18 @@ _HINT_FLAGS: dict[str, dict[str, Any]] = {
 }
 
 
+def file_flags(command: Command) -> Command:
+    """Give a command `File`'s options."""
+    return _with_flags(command, _FILE_FLAGS)
+
+
 def reading_flags(command: Command) -> Command:
     """Give a command `File`'s options, and those of `infer_types`."""
-    for name, settings in reversed((_FILE_FLAGS | _HINT_FLAGS).items()):
+    return _with_flags(command, _FILE_FLAGS | _HINT_FLAGS)
+
+
+def _with_flags(command: Command, flags: dict[str, dict[str, Any]]) -> Command:
+    for name, settings in reversed(flags.items()):
         click.option(_flag(name), **settings)(command)
     return command
 

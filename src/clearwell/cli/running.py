@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
 from contextlib import nullcontext, redirect_stdout
 from typing import Any
 
@@ -17,17 +16,6 @@ from clearwell.pipeline import Pipeline
 from clearwell.runs.run import Run
 
 INTERRUPTED = 130
-
-
-def pairs(option: str, values: Iterable[str]) -> dict[str, str]:
-    """The values of an option that is given as `NAME=VALUE`, any number of times."""
-    found = {}
-    for text in values:
-        name, equals, value = text.partition("=")
-        if not (name and equals):
-            raise click.BadParameter(f"{text!r} is not NAME=VALUE.", param_hint=option)
-        found[name] = value
-    return found
 
 
 def keep_stdout_for(as_json: bool) -> Any:

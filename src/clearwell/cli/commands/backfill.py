@@ -9,8 +9,9 @@ from typing import Any
 import click
 
 from clearwell.cli.cluster import cluster_option, connected
-from clearwell.cli.output import FAILED, complain, json_option, print_json, working_dir_option
-from clearwell.cli.running import INTERRUPTED, keep_stdout_for, pairs
+from clearwell.cli.options import json_option, pairs, working_dir_option
+from clearwell.cli.output import FAILED, complain, print_json
+from clearwell.cli.running import INTERRUPTED, keep_stdout_for
 from clearwell.pipeline import Pipeline
 from clearwell.project.discovery import find_pipeline, split_reference
 from clearwell.redaction import redact_values

@@ -14,14 +14,14 @@ import clearwell
 from clearwell.assembly import Definition, run_definition
 from clearwell.cli import places
 from clearwell.cli.explaining import diff_lines
-from clearwell.cli.output import (
+from clearwell.cli.options import (
     json_option,
+    key_option,
     pipeline_option,
-    print_json,
-    print_lines,
     run_option,
     working_dir_option,
 )
+from clearwell.cli.output import print_json, print_lines
 from clearwell.engine.request import Request
 from clearwell.errors import RunFailed, SourceError
 from clearwell.model.plan import MAIN_SOURCE
@@ -36,7 +36,7 @@ from clearwell.tables.diff.compare import Diff
 @click.command("diff")
 @click.argument("subjects", metavar="[PHASE | OLD NEW]", nargs=-1)
 @click.option("--against", metavar="RUN", help="Compare with this other run, or with `previous`.")
-@click.option("--key", multiple=True, metavar="COLUMN", help="A column that identifies a row.")
+@key_option
 @click.option(
     "--table",
     "tables",
@@ -50,7 +50,7 @@ from clearwell.tables.diff.compare import Diff
 @click.option(
     "--sensitive", multiple=True, metavar="COLUMN", help="Mask this column of two files or tables."
 )
-@places.reading_flags
+@places.file_flags
 @run_option
 @pipeline_option
 @working_dir_option
@@ -58,7 +58,7 @@ from clearwell.tables.diff.compare import Diff
 def command(
     subjects: tuple[str, ...],
     against: str | None,
-    key: tuple[str, ...],
+    key: list[str],
     rows: int,
     as_json: bool,
     **flags: Any,
@@ -70,13 +70,12 @@ def command(
     clearwell diff --against previous --key id
     clearwell diff orders.csv shop.db --table orders --key id
     """
-    columns = [name for each in key for name in each.split(",")]
     options = places.take_file_options(flags)
     if len(subjects) > 2 or (len(subjects) == 2 and (against or flags["run_id"])):
         raise click.UsageError("Name one phase of a run, or two files or databases.")
     if len(subjects) == 2:
         sensitive = known_to(Store(flags["working_dir"])).union(flags["sensitive"])
-        diff = _of_places(_sources(subjects, flags["tables"], options), columns, rows, sensitive)
+        diff = _of_places(_sources(subjects, flags["tables"], options), key, rows, sensitive)
     elif options or flags["tables"] or flags["sensitive"]:
         raise click.UsageError(
             "--table, --sensitive and the options for reading go with two files or databases."
@@ -86,7 +85,7 @@ def command(
             flags["run_id"], pipeline=flags["pipeline"], working_dir=flags["working_dir"]
         )
         diff = run.diff(
-            *subjects, against=_other(run, against, flags["working_dir"]), key=columns, rows=rows
+            *subjects, against=_other(run, against, flags["working_dir"]), key=key, rows=rows
         )
     if as_json:
         print_json(diff)

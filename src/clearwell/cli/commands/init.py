@@ -10,7 +10,8 @@ from typing import Any
 import click
 
 from clearwell.cli import places
-from clearwell.cli.output import json_option, print_json
+from clearwell.cli.options import json_option
+from clearwell.cli.output import print_json
 from clearwell.columns.spelling import declared
 from clearwell.connectors.files.file import File
 from clearwell.errors import SourceError

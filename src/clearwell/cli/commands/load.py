@@ -8,7 +8,7 @@ import click
 
 import clearwell
 from clearwell.cli import places
-from clearwell.cli.output import json_option, working_dir_option
+from clearwell.cli.options import json_option, key_option, working_dir_option
 from clearwell.cli.running import run_and_report
 from clearwell.connectors.files import formats
 from clearwell.connectors.files.file import File
@@ -29,7 +29,7 @@ _ADVICE_EVENTS = 1000
 @click.option("--table", metavar="NAME", help="The table to load.  [default: named after SOURCE]")
 @click.option("--schema", metavar="NAME", help="That table's schema.")
 @click.option("--mode", type=click.Choice(MODES), help="[default: upsert with a key, else create]")
-@click.option("--key", multiple=True, metavar="COLUMN", help="A column that identifies a row.")
+@key_option
 @click.option("--source-table", metavar="NAME", help="The table to read from a database.")
 @click.option("--query", metavar="SQL", help="The query to read from a database.")
 @click.option("--cursor", metavar="COLUMN", help="Load only the rows that are new by this column.")
@@ -96,15 +96,18 @@ def _target(place: str, name: str | None, flags: dict[str, Any]) -> Target:
                 f"{redact(place)} is neither a database nor a file of a known format. "
                 "Give a URL, or a name such as shop.db, shop.duckdb or orders.parquet."
             )
-        if flags["key"] or flags["table"] or flags["mode"] not in (None, "replace"):
+        if any(map(flags.get, ("key", "table", "schema"))) or flags["mode"] not in (
+            None,
+            "replace",
+        ):
             raise click.UsageError(
-                "A file is replaced whole: it takes no --table, --mode or --key."
+                "A file is replaced whole: it takes no --table, --schema, --mode or --key."
             )
         return File(place)
     if name is None:
         raise click.UsageError("A query has no name, so give its table one with --table.")
-    key = [name for each in flags["key"] for name in each.split(",")]
-    target: Target = clearwell.Table(url, name, schema=flags["schema"], mode=flags["mode"], key=key)
+    options = {name: flags[name] for name in ("schema", "mode", "key")}
+    target: Target = clearwell.Table(url, name, **options)
     return target
 
 

@@ -8,7 +8,8 @@ import click
 
 from clearwell.blocks import scaffold
 from clearwell.blocks.graph import read_graph
-from clearwell.cli.output import json_option, print_json, print_table
+from clearwell.cli.options import json_option
+from clearwell.cli.output import print_json, print_table
 from clearwell.errors import PhaserError
 from clearwell.wording import shell_word
 
@@ -43,7 +44,10 @@ def command(
     """
     if list_templates:
         titles = _WHOLE | {each.name: each.title for each in scaffold.templates()}
-        print_json(titles) if as_json else print_table(("template", "makes"), list(titles.items()))
+        if as_json:
+            print_json(titles)
+        else:
+            print_table(("template", "makes"), list(titles.items()))
         return
     if path is None:
         raise click.UsageError("Give a NAME, or --list to see the templates.")
@@ -68,9 +72,8 @@ def _make(path: Path, template: str, upstream: tuple[str, ...]) -> tuple[list[Pa
             )
         return made, f"Add a pipeline: clearwell new {quoted}/NAME"
     if template == "empty":
-        return scaffold.new_pipeline(
-            path
-        ), f"Add a block: clearwell new {quoted}/load -t loader/file"
+        made = scaffold.new_pipeline(path)
+        return made, f"Add a block: clearwell new {quoted}/load -t loader/file"
     if template == "pipeline":
         made = scaffold.new_pipeline(path)
         made += [scaffold.add_block(path, name, each) for name, each in _STARTER.items()]
@@ -79,6 +82,5 @@ def _make(path: Path, template: str, upstream: tuple[str, ...]) -> tuple[list[Pa
     file = scaffold.add_block(path.parent, name, template, upstream or None)
     graph = read_graph(path.parent)
     reads = ", ".join(graph.blocks[name].upstream) or "no other block"
-    return [
-        file
-    ], f"It reads {reads}. To join the blocks otherwise, edit {path.parent / graph.file.name}"
+    listing = path.parent / graph.file.name
+    return [file], f"It reads {reads}. To join the blocks otherwise, edit {listing}"

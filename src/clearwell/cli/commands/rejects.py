@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from clearwell.cli.explaining import reason_lines
-from clearwell.cli.output import about_a_run, print_json, print_lines
+from clearwell.cli.options import about_a_run
+from clearwell.cli.output import print_json, print_lines
 from clearwell.connectors.files.rejects import write_rejects
 from clearwell.errors import StoreError, suggest
 from clearwell.runs.explain.rejects import rejected_sources

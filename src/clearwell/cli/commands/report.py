@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 import msgspec
 
-from clearwell.cli.output import about_a_run, print_json, print_lines
+from clearwell.cli.options import about_a_run
+from clearwell.cli.output import print_json, print_lines
 from clearwell.runs.report.page import gather
 from clearwell.runs.run import Run
 

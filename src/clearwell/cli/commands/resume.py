@@ -8,7 +8,7 @@ import os
 import click
 
 from clearwell.cli.cluster import cluster_option, connected, trust_option
-from clearwell.cli.output import json_option, pipeline_option, working_dir_option
+from clearwell.cli.options import json_option, pipeline_option, working_dir_option
 from clearwell.cli.running import keep_stdout_for, run_and_report
 from clearwell.engine.runner import stored_request
 from clearwell.errors import PhaserError, StoreError

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from clearwell.cli.cluster import cluster_option, connected, trust_option
-from clearwell.cli.output import json_option, working_dir_option
-from clearwell.cli.running import keep_stdout_for, pairs, run_and_report
+from clearwell.cli.options import json_option, pairs, working_dir_option
+from clearwell.cli.running import keep_stdout_for, run_and_report
 from clearwell.model.plan import MAIN_SOURCE
 from clearwell.pipeline import Pipeline
 from clearwell.project.discovery import find_pipeline, split_reference

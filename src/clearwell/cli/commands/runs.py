@@ -8,13 +8,8 @@ from typing import get_args
 
 import click
 
-from clearwell.cli.output import (
-    json_option,
-    pipeline_option,
-    print_json,
-    print_table,
-    working_dir_option,
-)
+from clearwell.cli.options import json_option, pipeline_option, working_dir_option
+from clearwell.cli.output import print_json, print_table
 from clearwell.runs.storage.manifest import Status
 from clearwell.runs.storage.store import Store
 

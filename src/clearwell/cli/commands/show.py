@@ -4,14 +4,8 @@ from __future__ import annotations
 
 import click
 
-from clearwell.cli.output import (
-    json_option,
-    pipeline_option,
-    print_json,
-    print_table,
-    run_option,
-    working_dir_option,
-)
+from clearwell.cli.options import json_option, pipeline_option, run_option, working_dir_option
+from clearwell.cli.output import print_json, print_table
 from clearwell.runs.run import Run
 from clearwell.runs.summary import summarize
 from clearwell.wording import printable

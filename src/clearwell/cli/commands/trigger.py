@@ -9,7 +9,8 @@ import click
 import msgspec
 
 from clearwell import settings
-from clearwell.cli.output import json_option, print_json, print_table
+from clearwell.cli.options import json_option
+from clearwell.cli.output import print_json, print_table
 from clearwell.cli.running import keep_stdout_for
 from clearwell.project.discovery import find_pipeline, split_reference
 from clearwell.server.catalog import Catalog

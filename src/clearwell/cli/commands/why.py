@@ -5,8 +5,8 @@ from __future__ import annotations
 import click
 
 from clearwell.cli.explaining import story_lines
-from clearwell.cli.output import about_a_run, print_json, print_lines
-from clearwell.cli.running import pairs
+from clearwell.cli.options import about_a_run, pairs
+from clearwell.cli.output import print_json, print_lines
 from clearwell.runs.run import Run
 
 
