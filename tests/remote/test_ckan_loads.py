@@ -285,3 +285,8 @@ def test_a_source_names_what_is_missing_and_keeps_the_columns_of_an_empty_table(
         Pipeline(source=Ckan(portal.url, portal.package, "peple")).run()
     with pytest.raises(RunFailed, match="no data set 'nothing'"):
         Pipeline(source=Ckan(portal.url, "nothing", "people")).run()
+
+
+def test_keep_needs_a_key_as_for_a_table():
+    with pytest.raises(PhaserError, match="keep needs key="):
+        Ckan(package="city", resource="people", keep="last")

@@ -16,9 +16,12 @@ import polars as pl
 from clearwell.context import Context
 from clearwell.errors import DataError
 from clearwell.model.variables import WatchedVariables
+from clearwell.tables.identity import place_of
 
 Mode = Literal["create", "append", "replace", "upsert", "sync"]
 MODES: tuple[Mode, ...] = ("create", "append", "replace", "upsert", "sync")
+REMOVING: tuple[Mode, ...] = ("replace", "sync")
+"""The modes that take away the rows which the input lacks."""
 
 Keep = Literal["first", "last"]
 KEEPS: tuple[Keep, ...] = ("first", "last")
@@ -65,6 +68,14 @@ class Load:
     """What an earlier attempt of this run landed here, from data that has since been remade."""
     reread: Callable[[], Iterable[pl.DataFrame]] = tuple
     """The rows once more, for a target that has failed and looks for the row at fault."""
+
+    def place_of(self, index: int) -> str:
+        """Where the row with this number, from 0, came from."""
+        for batch in self.reread():
+            if index < batch.height:
+                break
+            index -= batch.height
+        return place_of(batch, index)
 
 
 class Basis(msgspec.Struct, frozen=True):

@@ -65,3 +65,8 @@ def data_columns(names: Iterable[str]) -> list[str]:
 def place(source: str | None, line: int | None) -> str:
     """Where a row came from, for a message."""
     return f"{source} line {line}" if line is not None else "a row made by a step"
+
+
+def place_of(rows: pl.DataFrame, at: int = 0) -> str:
+    """Where one of `rows` came from."""
+    return place(rows[SOURCE][at], rows[LINE][at])

@@ -10,6 +10,7 @@ from clearwell.connectors.places import as_target
 from clearwell.errors import ClearwellError
 from clearwell.model.operation import Operation
 from clearwell.model.options import listed
+from clearwell.model.target import REMOVING
 from clearwell.model.variables import placeholders
 from clearwell.pipeline import Pipeline
 from clearwell.redaction import redact_values
@@ -64,11 +65,7 @@ def describe(pipeline: Pipeline, path: str) -> Description:
         working_dir=str(pipeline.working_dir) if pipeline.working_dir else None,
         variables=variables,
         graph=graph,
-        overwrites=[
-            (repr(each), _placeholders(each))
-            for each in targets
-            if each.mode in ("replace", "sync")
-        ],
+        overwrites=[(repr(each), _placeholders(each)) for each in targets if each.mode in REMOVING],
     )
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from clearwell.connectors import modes
 from clearwell.connectors.ckan import resource as resources
 from clearwell.connectors.ckan import rows
 from clearwell.connectors.ckan.comparing import Comparison, Difference
@@ -19,7 +20,7 @@ from clearwell.connectors.ckan.sending import RowRefused, Sender
 from clearwell.connectors.remote.retrying import RemoteError
 from clearwell.errors import DataError, TargetError
 from clearwell.model.marks import advance
-from clearwell.model.target import Load, Loaded
+from clearwell.model.target import REMOVING, Load, Loaded
 from clearwell.tables.identity import numbers
 
 if TYPE_CHECKING:
@@ -87,19 +88,13 @@ class Landing:
 
     def _refuse_overwrite(self) -> None:
         load, begun = self._load, self._receipts.begun
-        if self._mode in ("replace", "sync") and (newer := self._receipts.newer_run(load)):
-            raise TargetError(
-                f"{self._label} has since been loaded with newer data, by run {newer}. "
-                "Start a new run."
-            )
+        if self._mode in REMOVING and (newer := self._receipts.newer_run(load)):
+            raise modes.overtaken(self._label, newer)
         ours = begun and begun.pipeline == load.pipeline and not begun.rows_before
         if load.supersedes and self._receipts.landed:  # or this run's earlier attempt filled it
             ours = ours or self._receipts.landed[-1].has(load.supersedes.basis)
         if self._mode == "create" and self._count and not ours:
-            raise TargetError(
-                f"{self._label} already has rows. Say what to do with them: mode='append' or "
-                "'replace', or a key= for 'upsert' or 'sync'."
-            )
+            raise modes.has_rows(self._label)
 
     def _settle_key(self) -> list[Field]:
         """The key that was asked for, or else the table's own, which its rows must respect."""
@@ -137,11 +132,8 @@ class Landing:
             if batch.height and (self._key or resumes):
                 digests.append(comparison.digest(text))
         allowed = total or self._target.allow_empty or load.may_be_empty
-        if self._mode in ("replace", "sync") and not allowed:
-            raise DataError(
-                f"The input is empty, so mode {self._mode!r} would empty {self._label}. "
-                "Pass allow_empty=True if that is meant."
-            )
+        if self._mode in REMOVING and not allowed:
+            raise modes.would_empty(self._label, self._mode)
         if self._key and digests:
             self._refuse_repeats(pl.concat(digests).select(comparison.key))
         if resource is None or not self._count:
@@ -157,7 +149,7 @@ class Landing:
         unusable = ~pl.struct(pl.all()).is_first_distinct() | pl.any_horizontal(pl.all().is_null())
         for index in key.select(unusable)[:, 0].arg_true().head(1):
             raise DataError(
-                f"{self._label} cannot take {rows.place_of(self._load, index)}: its key, "
+                f"{self._label} cannot take {self._load.place_of(index)}: its key, "
                 f"{', '.join(each.name for each in self._key)}, is empty or is an earlier row's "
                 "too. Nothing was loaded. Declare the key's columns, and name them in key=."
             )
@@ -166,7 +158,7 @@ class Landing:
         if self._mode == "append" and difference.changed.any():
             raise DataError(
                 f"{self._label} already has another row with the key of "
-                f"{rows.place_of(self._load, int(difference.changed.arg_true()[0]))}. "
+                f"{self._load.place_of(int(difference.changed.arg_true()[0]))}. "
                 "Nothing was loaded. To update such rows, use mode 'upsert'."
             )
         if difference.lacks_spared and len(difference.absent) and (doubt := self._load.doubt()):
@@ -244,7 +236,7 @@ class Landing:
                 self.touched = False
         left = "Some rows may have landed." if self.touched else "Nothing was loaded."
         return DataError(
-            f"{self._label} refused {rows.place_of(self._load, refused.index)}. {refused} {left} "
+            f"{self._label} refused {self._load.place_of(refused.index)}. {refused} {left} "
             "Mend the row, and run again."
         )
 

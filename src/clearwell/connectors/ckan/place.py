@@ -13,16 +13,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 import xxhash
 
-from clearwell.connectors import profiles
+from clearwell.connectors import modes, profiles
 from clearwell.connectors.lineage import Lineage
 from clearwell.connectors.remote import urls
 from clearwell.connectors.remote.access import Access
 from clearwell.connectors.remote.retrying import RemoteError, failing_as
 from clearwell.errors import ClearwellError, PhaserError, SourceError, TargetError
-from clearwell.model.column import column_name
-from clearwell.model.options import listed, named_options, one_of, whole_number
+from clearwell.model.options import named_options, one_of, whole_number
 from clearwell.model.source import Batch, Reading, Source
-from clearwell.model.target import KEEPS, MODES, Load, Loaded, Target
+from clearwell.model.target import Load, Loaded, Target
 from clearwell.model.tracking import Tracking
 from clearwell.model.variables import fill
 from clearwell.redaction import conceal, redact
@@ -74,9 +73,7 @@ class Ckan(Source, Target):
             )
         whole_number("chunk_rows", chunk_rows)
         self.url, self.package, self.resource, self.api_key = url, package, resource, api_key
-        self.key = [column_name(each) for each in listed(key)]
-        self.mode = one_of("mode", mode or ("upsert" if self.key else "create"), MODES)
-        self.keep = None if keep is None else one_of("keep", keep, KEEPS)
+        self.mode, self.key, self.keep = modes.checked(mode, key, keep)
         self.fields = list(fields or ())
         self.new_columns = one_of("new_columns", new_columns, ("refuse", "add"))
         self.allow_empty, self.force, self.chunk_rows = allow_empty, force, chunk_rows
@@ -85,8 +82,6 @@ class Ckan(Source, Target):
         self.tracking = Tracking.of(cursor, lookback, skip_unchanged)
         self.lineage = Lineage.of(lineage)
         self.guarantee = "at least once" if self.mode == "append" and not key else "idempotent"
-        if self.mode in ("upsert", "sync") and not self.key:
-            raise PhaserError(f"Mode {self.mode!r} needs key=, the columns that identify a row.")
         if not all(isinstance(each, Mapping) and "id" in each for each in self.fields):
             raise PhaserError("fields is a list of dicts, such as {'id': 'zone', 'type': 'text'}.")
 

@@ -10,10 +10,9 @@ from clearwell.connectors.ckan.fields import Field
 from clearwell.errors import DataError
 from clearwell.model.target import Load
 from clearwell.tables import json
-from clearwell.tables.identity import LINE, SOURCE, place
+from clearwell.tables.identity import place_of
 from clearwell.tables.values import to_text
-
-_LONGEST_VALUE = 60
+from clearwell.wording import shortened
 
 
 def written(label: str, fields: Sequence[Field], batch: pl.DataFrame) -> pl.DataFrame:
@@ -26,9 +25,9 @@ def written(label: str, fields: Sequence[Field], batch: pl.DataFrame) -> pl.Data
         text, misfits = field.written(batch[field.source])
         for marks, why in misfits:
             row = batch.slice(int(marks.arg_true()[0]), 1)
-            shown = to_text(row[field.source])[0][:_LONGEST_VALUE]
+            shown = shortened(to_text(row[field.source])[0])
             raise DataError(
-                f"{label} cannot take {place(row[SOURCE][0], row[LINE][0])}. Its field "
+                f"{label} cannot take {place_of(row)}. Its field "
                 f"{field.name!r} is {field.type}, and {json.dumps(shown)} {why}. "
                 "Nothing was loaded. Mend the value, or set such rows aside."
             )
@@ -45,12 +44,3 @@ def spared_keys(load: Load, key: Sequence[Field]) -> pl.DataFrame | None:
         while misfits := field.written(rows[str(field.source)])[1]:
             rows = rows.filter(~misfits[0][0].fill_null(False))
     return pl.DataFrame(field.written(rows[str(field.source)])[0] for field in key)
-
-
-def place_of(load: Load, index: int) -> str:
-    """Where the input's row with this number, from 0, came from."""
-    for batch in load.reread():
-        if index < batch.height:
-            break
-        index -= batch.height
-    return place(batch[SOURCE][index], batch[LINE][index])

@@ -12,7 +12,7 @@ from clearwell.connectors.sql.columns import Field, Holds, Stored
 from clearwell.connectors.sql.connecting import sentence
 from clearwell.connectors.sql.database import RowRefused
 from clearwell.connectors.sql.preparing import Prepared
-from clearwell.connectors.sql.rows import Rows, place_of
+from clearwell.connectors.sql.rows import Rows
 from clearwell.errors import DataError, TargetError
 from clearwell.model.target import Load
 from clearwell.tables.identity import numbers
@@ -39,7 +39,7 @@ def refusal(
             found = error.index, error
         elif not load.dry_run:
             found = _search(plan, load, stage, transaction)
-    what = "the load" if found is None else place_of(_row(load.reread(), found[0]))
+    what = "the load" if found is None else load.place_of(found[0])
     words = sentence(database.diagnose(found[1] if found else error)[1])
     return DataError(
         f"{database.label} refused {what}: {words} Nothing was loaded. "
@@ -104,11 +104,3 @@ def _bisect(
         else:
             sound = middle
     return (sound, failure) if failure else None
-
-
-def _row(batches: Iterable[pl.DataFrame], index: int) -> pl.DataFrame:
-    for batch in batches:
-        if index < batch.height:
-            break
-        index -= batch.height
-    return batch.slice(index, 1)

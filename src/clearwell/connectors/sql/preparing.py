@@ -10,7 +10,7 @@ from clearwell.connectors.sql.columns import Field, kind_of, lay_out
 from clearwell.connectors.sql.database import Database, Name
 from clearwell.connectors.sql.fitting import can_hold
 from clearwell.errors import DataError, PhaserError, TargetError
-from clearwell.model.target import Load, Mode
+from clearwell.model.target import REMOVING, Load, Mode
 from clearwell.tables.schema import type_name
 
 _ADVICE = {
@@ -65,7 +65,7 @@ def prepare(database: Database, job: Job, load: Load) -> Prepared:
         notes += [f"new column {each.column.name} ({each.column.type})" for each in changes.added]
     if job.mode == "replace" and stored and (children := database.referred_to(job.table)):
         return _replace_by_key(changes, children, notes)
-    return Prepared(changes, job.mode in ("upsert", "sync"), job.mode in ("replace", "sync"), notes)
+    return Prepared(changes, job.mode in ("upsert", "sync"), job.mode in REMOVING, notes)
 
 
 def _refuse_field(database: Database, job: Job, load: Load, changes: Changes, field: Field) -> None:

@@ -12,6 +12,7 @@ from functools import partial
 
 import polars as pl
 
+from clearwell.connectors import modes
 from clearwell.connectors.sql import blame
 from clearwell.connectors.sql.columns import Field
 from clearwell.connectors.sql.database import Database, Staging
@@ -20,7 +21,7 @@ from clearwell.connectors.sql.preparing import Job, prepare
 from clearwell.connectors.sql.receipts import Receipts
 from clearwell.connectors.sql.rows import Rows, meanwhile, storable
 from clearwell.errors import DataError, TargetError
-from clearwell.model.target import Load, Loaded
+from clearwell.model.target import REMOVING, Load, Loaded
 
 
 def land(database: Database, job: Job, load: Load) -> Loaded:
@@ -56,18 +57,15 @@ def _without_columns(database: Database, job: Job, load: Load, receipts: Receipt
     """An input with no rows and no header makes no table, but may empty one."""
     _refuse_empty(database, job, 0)
     stored = database.columns(job.table)
-    if not stored or job.mode not in ("replace", "sync"):
+    if not stored or job.mode not in REMOVING:
         return Loaded()
     emptying = Job(job.table, "replace", (), allow_empty=True)
     return _Landing(database, emptying, load, receipts).run()
 
 
 def _refuse_empty(database: Database, job: Job, rows: int) -> None:
-    if job.mode in ("replace", "sync") and not rows and not job.allow_empty:
-        raise DataError(
-            f"The input is empty, so mode {job.mode!r} would empty {database.label}. "
-            "Pass allow_empty=True if that is meant."
-        )
+    if job.mode in REMOVING and not rows and not job.allow_empty:
+        raise modes.would_empty(database.label, job.mode)
 
 
 class _Landing:
@@ -229,15 +227,10 @@ class _Landing:
 
     def _refuse_overwrite(self, *, exists: bool) -> None:
         label, mode = self.database.label, self.job.mode
-        if mode in ("replace", "sync") and (newer := self.receipts.newer_run(self.load)):
-            raise TargetError(
-                f"{label} has since been loaded with newer data, by run {newer}. Start a new run."
-            )
+        if mode in REMOVING and (newer := self.receipts.newer_run(self.load)):
+            raise modes.overtaken(label, newer)
         if mode == "create" and exists and self.changes.has_rows():
-            raise TargetError(
-                f"{label} already has rows. Say what to do with them: mode='append' or "
-                "'replace', or a key= for 'upsert' or 'sync'."
-            )
+            raise modes.has_rows(label)
 
     def _refuse_doubt(self, kept: Sequence[str]) -> None:
         """A rejected row whose key the table lacks may be, under another key, one that would go."""

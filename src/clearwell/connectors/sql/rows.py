@@ -17,11 +17,10 @@ from clearwell.connectors.sql.fitting import Misfit, fit
 from clearwell.errors import DataError
 from clearwell.model.target import Load
 from clearwell.tables import json
-from clearwell.tables.identity import LINE, SOURCE, place
+from clearwell.tables.identity import LINE, SOURCE, place_of
 from clearwell.tables.values import to_text
 from clearwell.tables.whole import Spool
-
-_LONGEST_VALUE = 60
+from clearwell.wording import shortened
 
 
 class Rows:
@@ -81,8 +80,8 @@ class Rows:
             pair = repeats.join(repeats.head(1), on=names, how="semi", maintain_order="left")
             key = ", ".join(f"{each.column.name!r} ({each.column.type})" for each in self._key)
             raise DataError(
-                f"{self._database.label} cannot take both {place_of(pair[0])} and "
-                f"{place_of(pair[1])}, which have the same key once it is stored as {key}. "
+                f"{self._database.label} cannot take both {place_of(pair)} and "
+                f"{place_of(pair, 1)}, which have the same key once it is stored as {key}. "
                 "Nothing was loaded. Mend one of them, or declare the key's type and pass keep=."
             )
 
@@ -90,12 +89,10 @@ class Rows:
         marks, why = misfit
         row = batch.slice(int(marks.arg_true()[0]), 1)
         text = to_text(row[field.source])[0]
-        if text is not None and len(text) > _LONGEST_VALUE:
-            text = text[:_LONGEST_VALUE] + "..."
         return DataError(
             f"{self._database.label} cannot take {place_of(row)}. Its column "
             f"{field.column.name!r} is {field.column.type}, and "
-            f"{'the value' if text is None else json.dumps(text)} {why}. "
+            f"{'the value' if text is None else json.dumps(shortened(text))} {why}. "
             "Nothing was loaded. Mend the value, or change the table's column."
         )
 
@@ -120,11 +117,6 @@ def storable(database: Database, fields: Sequence[Field], rows: pl.DataFrame) ->
     marks = [each.fill_null(False) for _, misfits in fitted for each, _ in misfits]
     frame = pl.DataFrame([values for values, _ in fitted])
     return frame.filter(*(~each for each in marks)) if marks else frame
-
-
-def place_of(row: pl.DataFrame) -> str:
-    """Where the one row of `row` came from."""
-    return place(row[SOURCE][0], row[LINE][0])
 
 
 def _converts(field: Field, load: Load) -> bool:

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Mapping
 from typing import Any, Self
 
+from clearwell.connectors import modes
 from clearwell.connectors.sql import protocol, urls
 from clearwell.connectors.sql.connecting import connect, dialect_of
 from clearwell.connectors.sql.database import Database, Name, Result
@@ -14,9 +15,8 @@ from clearwell.connectors.sql.preparing import Job
 from clearwell.connectors.sql.reading import SqlSource
 from clearwell.connectors.sql.receipts import Receipts
 from clearwell.errors import PhaserError, SourceError
-from clearwell.model.column import column_name
-from clearwell.model.options import listed, named_options, one_of
-from clearwell.model.target import KEEPS, MODES, Load, Loaded, Target
+from clearwell.model.options import named_options, one_of
+from clearwell.model.target import Load, Loaded, Target
 from clearwell.model.tracking import Tracking
 from clearwell.model.variables import fill
 from clearwell.redaction import redact
@@ -62,16 +62,11 @@ class Table(SqlSource, Target):
             raise PhaserError(f"A table's name is text, not {name!r}.")
         self.name = name
         self.schema = schema
-        self.key = list(dict.fromkeys(map(column_name, listed(key))))
-        self.mode = one_of("mode", mode or ("upsert" if self.key else "create"), MODES)
-        self.keep = None if keep is None else one_of("keep", keep, KEEPS)
+        self.mode, self.key, self.keep = modes.checked(mode, key, keep)
         self.update = update
         self.new_columns = one_of("new_columns", new_columns, ("add", "refuse"))
         self.allow_empty = allow_empty
         self.input = input
-        if not self.key and (keep or self.mode in ("upsert", "sync")):
-            what = "keep" if keep else f"Mode {self.mode!r}"
-            raise PhaserError(f"{what} needs key=, the columns that identify a row.")
         if not update and self.mode != "upsert":
             raise PhaserError("update=False goes with mode 'upsert', and a key=.")
 

@@ -9,6 +9,7 @@ from clearwell.engine.loading.sparing import Spared, spared_keys
 from clearwell.engine.state import RunState
 from clearwell.errors import TargetError
 from clearwell.model.plan import TargetNode
+from clearwell.model.target import REMOVING
 
 
 def pending_targets(state: RunState) -> list[TargetNode]:
@@ -67,7 +68,7 @@ class Clearance:
 def refuse_partial(state: RunState, node: TargetNode) -> None:
     """Raise `TargetError` if the load would remove rows, and is known to have only some."""
     target, request = node.target, state.request
-    if target.mode not in ("replace", "sync"):
+    if target.mode not in REMOVING:
         return
     # A place that the run's variables name belongs to that one part.
     why = None if request.variables.keys() & target.variables else request.partial
