@@ -70,9 +70,7 @@ def moved(path: Path, root: Path | None) -> Path:
 
 
 def _module_files() -> list[str]:
-    return [
-        file for module in project_modules().values() if (file := vars(module).get("__file__"))
-    ]
+    return [file for module in project_modules().values() if (file := vars(module).get("__file__"))]
 
 
 def _walk(folder: Path) -> Iterator[Path]:

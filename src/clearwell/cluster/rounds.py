@@ -111,7 +111,7 @@ class Round:
             content = self.job.shelf.get(name) or b""
             if not name.startswith(xxhash.xxh3_64_hexdigest(content)):
                 raise StoreError(f"The shared file {name} is damaged. Resume the run.")
-            scope.log.extend(pl.read_parquet(content))
+            scope.adopt(pl.read_parquet(content))
         if done.learnt:
             scope.state.manifest.sensitive = list(done.learnt.sensitive)
             scope.state.mask.add(done.learnt.sensitive)

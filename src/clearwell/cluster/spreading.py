@@ -170,16 +170,12 @@ class _Spreading(Placement):
                 raise _Stays(callee.obstacle)
         elif runner.runs_python and not isinstance(step, DeclaredColumns):
             raise _Stays("its expression calls Python, which may keep something between rows")
-        tables = {name: self._state.folder.checkpoint(name) for name in _looked_up(step)}
-        if any(table.height > _LARGEST_LOOKUP for table in tables.values()):
-            raise _Stays(f"each task would index more than {_LARGEST_LOOKUP:,} rows")
-        context = copy.copy(scope.context)
-        context.variables, context.reports, context.attachments = {}, [], None
-        sent = (
-            step,
-            scope.extras(step.extra_sources) if isinstance(step, RowStep) else {},
-            scope.context.variables if getattr(step, "wants_context", False) else {},
-        )
+        tables = self._tables_for(step)
+        extras = scope.extras(step.extra_sources) if isinstance(step, RowStep) else {}
+        context = copy.copy(scope.context) if getattr(step, "wants_context", False) else None
+        if context:
+            context.attachments = context.working_dir = None
+        sent = step, extras, context
         try:
             parcel = pack(sent)
         except Exception as error:  # pickle raises whatever the object's own methods do
@@ -197,7 +193,7 @@ class _Spreading(Placement):
             declared=scope.declared,
             schema=schema,
             tables={name: Parts.of(self.shelf, each, self._there) for name, each in tables.items()},
-            context=context,
+            working_dir=self._state.store.home,
             arithmetic=decimal.getcontext(),
             slice_rows=runner.slice_size(len(schema)) if isinstance(runner, InPython) else None,
         )
@@ -205,6 +201,16 @@ class _Spreading(Placement):
         place = (self._table.fingerprint, len(self._table.steps), job.slice_rows)
         looked_up = [table.record.parts for table in tables.values()]
         return job, fingerprint([place, code, looked_up, parcel.sources, builds.versions()])
+
+    def _tables_for(self, step: Step) -> dict[str, Checkpoint]:
+        """The other tables that a worker reads: to look rows up, or to know sensitive values."""
+        state = self._state
+        wanted = state.mask or isinstance(step, Lookup)
+        names = step.tables_needed(list(state.manifest.tables)) if wanted else ()
+        tables = {name: state.folder.checkpoint(name) for name in filter(state.is_complete, names)}
+        if any(table.height > _LARGEST_LOOKUP for table in tables.values()):
+            raise _Stays(f"each task would read a table of more than {_LARGEST_LOOKUP:,} rows")
+        return tables
 
 
 def _screen(step: Step, *, at_hand: bool) -> None:
@@ -215,10 +221,6 @@ def _screen(step: Step, *, at_hand: bool) -> None:
         raise _Stays("it fills an extra output")
     if at_hand and not step.runs_python:
         raise _Stays("its rows were there, and it is quicker than sending them")
-
-
-def _looked_up(step: Step) -> list[str]:
-    return [step.table] if isinstance(step, Lookup) else []
 
 
 def _ending_in(error: Exception, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

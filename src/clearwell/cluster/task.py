@@ -5,10 +5,11 @@ from __future__ import annotations
 import decimal
 import pickle
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -22,7 +23,7 @@ from clearwell.cluster.shipping import Parcel, snapshot
 from clearwell.context import Context
 from clearwell.engine.phases.columns import DeclaredColumns
 from clearwell.engine.phases.in_python import InPython
-from clearwell.engine.phases.steps import runner_for
+from clearwell.engine.phases.steps import copies_by, run_runner, runner_for
 from clearwell.engine.phases.translated import Translated
 from clearwell.engine.request import Request
 from clearwell.engine.scope import StepScope
@@ -30,9 +31,9 @@ from clearwell.engine.state import RunState
 from clearwell.errors import ClearwellError
 from clearwell.events import Policy
 from clearwell.model.plan import Plan
+from clearwell.model.scope import Scope
 from clearwell.model.step import LocalStep, Transform
 from clearwell.model.user_code.inspection import explain
-from clearwell.runs.explain.sensitive import follow
 from clearwell.runs.storage.event_log import event_paths
 from clearwell.runs.storage.folder import RunFolder
 from clearwell.runs.storage.manifest import Manifest, StepRecord, TableRecord
@@ -49,14 +50,14 @@ class Job:
     shelf: Shelf
     token: str
     parcel: Parcel
-    """The step, its extras and the run's variables."""
+    """The step, its extras, and the context if it takes that."""
     table: TableRecord
     """The phase's table, whose last step this is."""
     policy: Policy
     declared: Sequence[str]
     schema: pl.Schema
     tables: Mapping[str, Parts]
-    context: Context
+    working_dir: Path
     arithmetic: decimal.Context
     slice_rows: int | None
 
@@ -128,26 +129,20 @@ def _run(
     job: Job, scope: _Scope, batch: pl.DataFrame, learnt: Learnt, *, is_last: bool
 ) -> Done | Refusal:
     state = scope.state
-    step, scope.given, state.context.variables = job.parcel.open(scope)
-    runner = runner_for(step.for_schema(job.schema), job.schema, scope)
+    step, scope.given, context = job.parcel.open(scope)
+    if context:
+        context.working_dir, scope.context = job.working_dir, context
+    step = step.for_schema(job.schema)
+    runner = runner_for(step, job.schema, scope)
     assert isinstance(runner, LocalStep)
     if isinstance(runner, DeclaredColumns):
         runner.take_up(learnt.columns)
     if isinstance(runner, InPython) and job.slice_rows:
         runner.slice_rows = job.slice_rows
-    scope.at_hand, scope.counts.rows_in = batch, batch.height
-    with suppress(_MoreToCome), runner.open(scope) as transform:
-        # If no portion changes what the step holds, each began as it would in a local run.
-        before = snapshot(_held(runner, transform))
-        with scope.timed():
-            result = transform(batch)
-        if snapshot(_held(runner, transform)) != before:
-            return Refusal("it keeps something from one row to the next")
-        follow(state.folder, state.mask, scope.at_hand, result, first=True)
-        if not is_last:
-            raise _MoreToCome
-    scope.counts.rows_out = result.height
-    scope.close()
+    watched = _Watched(runner, is_last=is_last)
+    (result,) = run_runner(watched, [batch], scope, copies_by(step, scope))
+    if watched.changed:
+        return Refusal("it keeps something from one row to the next")
     events = [path.read_bytes() for path in event_paths(state.folder.folder_of(job.table))]
     names = [f"{xxhash.xxh3_64_hexdigest(content)}.events" for content in events]
     for name, content in zip(names, events, strict=True):
@@ -165,13 +160,31 @@ def _run(
     )
 
 
-def _held(runner: LocalStep, transform: Transform) -> Any:
-    """All through which one batch could change what becomes of another."""
-    if isinstance(runner, DeclaredColumns):
-        return runner.unlearnt
-    if isinstance(runner, InPython):
-        return runner.mapper
-    return None if isinstance(runner, Translated | Lookup) else transform
+class _Watched(LocalStep):
+    """A step on one portion. If none changes what it holds, each began as it would locally."""
+
+    def __init__(self, runner: LocalStep, *, is_last: bool) -> None:
+        self.name = runner.name
+        self.changed = False
+        self._runner, self._is_last = runner, is_last
+
+    @contextmanager
+    def open(self, scope: Scope) -> Iterator[Transform]:
+        with suppress(_MoreToCome), self._runner.open(scope) as transform:
+            before = snapshot(self._held(transform))
+            yield transform
+            self.changed = snapshot(self._held(transform)) != before
+            if self.changed or not self._is_last:
+                raise _MoreToCome
+
+    def _held(self, transform: Transform) -> Any:
+        """All through which one batch could change what becomes of another."""
+        match self._runner:
+            case DeclaredColumns(unlearnt=held) | InPython(mapper=held):
+                return held
+            case Translated() | Lookup():  # what these keep changes only their speed
+                return None
+        return transform
 
 
 class _Scope(StepScope):
@@ -184,7 +197,9 @@ class _Scope(StepScope):
         folder = RunFolder(store.path_of("task", "task"), manifest)
         folder.begin(table)
         folder.scratch.mkdir()
-        state = RunState(Plan("", (), (), table.name), Request(), store, folder, job.context, {})
+        for name in job.tables:
+            manifest.tables[name] = TableRecord(name=name, kind="source", folder="", complete=True)
+        state = RunState(Plan("", (), (), table.name), Request(), store, folder, Context(), {})
         name = table.steps[-1].name
         table.steps[-1], table.notes = StepRecord(name=name), []
         super().__init__(state, table, name, job.policy, len(table.steps) - 1)

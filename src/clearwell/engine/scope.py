@@ -50,7 +50,7 @@ class StepScope(Scope):
         self.scratch = state.folder.scratch
         self.table_record = table
         self.counts = table.steps[number]
-        self.log = EventLog(state.folder.folder_of(table), table.name, step, number)
+        self._log = EventLog(state.folder.folder_of(table), table.name, step, number)
         position = int(table.folder.partition("-")[0])
         self.first_id = (position * _STEPS_PER_TABLE + number + 1) * _IDS_PER_STEP
         self._spools: list[Spool] = []
@@ -72,7 +72,7 @@ class StepScope(Scope):
     def record(self, findings: pl.DataFrame) -> None:
         if findings.is_empty():
             return
-        self.log.add(_without_credentials(self.state.mask.findings(findings, self.at_hand)))
+        self._log.add(_without_credentials(self.state.mask.findings(findings, self.at_hand)))
         taken_out = findings.select(ID, "kind").filter(pl.col("kind") != "warning")
         self.counts.warnings += findings.height - taken_out.height
         if (taken_out["kind"] == "error").any():  # an error decides the fate of a row with several
@@ -80,9 +80,13 @@ class StepScope(Scope):
         for kind, count in taken_out.unique(ID, keep="first")["kind"].value_counts().iter_rows():
             setattr(self.counts, _COUNTER[kind], getattr(self.counts, _COUNTER[kind]) + count)
 
+    def adopt(self, events: pl.DataFrame) -> None:
+        """Keep the events that a worker logged for this step. It knew none of our credentials."""
+        self._log.extend(_without_credentials(events))
+
     def remark(self, kind: Kind, message: str, column: str | None = None) -> None:
         message = redact(self.state.mask.text(message, self.at_hand))
-        self.log.add(
+        self._log.add(
             findings(pl.DataFrame(schema=IDENTITY_SCHEMA).clear(1), message, column, kind=kind)
         )
         if kind == "warning":
@@ -140,7 +144,7 @@ class StepScope(Scope):
 
     def flush(self) -> None:
         """Write the events so far."""
-        self.log.flush()
+        self._log.flush()
 
     def close(self) -> None:
         """Write the events, and free what the step held."""

@@ -122,7 +122,7 @@ class WholeStep(Step, ABC):
     previews = False
     """Whether to `preview` the batches of a table that is still being made."""
 
-    def preview(self, batch: pl.DataFrame, scope: Scope) -> None:  # noqa: B027
+    def preview(self, batch: pl.DataFrame, scope: Scope) -> None:
         """Take a first look at the next batch. Either all come here before `apply`, or none."""
 
     @abstractmethod

@@ -52,17 +52,24 @@ def run_step(step: Step, rows: Rows, scope: StepScope, saved_as: str | None = No
         if not (empty and scope.state.columns_in_doubt):
             raise
         return _counted(_pass(rows, scope), scope)
-    copies, step = _copies_by(step, scope), runner_for(step, schema, scope)
+    runner = runner_for(step, schema, scope)
+    if isinstance(runner, WholeStep) and runner.previews and not isinstance(rows, WholeTable):
+        rows = _previewed(runner, rows, scope, saved_as)
+    return run_runner(runner, rows, scope, copies_by(step, scope), foreseen=foreseen is not None)
+
+
+def run_runner(
+    step: Step, rows: Rows, scope: StepScope, copies: Copies, *, foreseen: bool = True
+) -> Rows:
+    """The output of what `runner_for` gave. A cluster's workers come in here."""
     if isinstance(step, WholeStep):
-        if step.previews and not isinstance(rows, WholeTable):
-            rows = _previewed(step, rows, scope, saved_as)
         rows = _hold(rows, scope)
         output = _run_whole(step, rows, scope)
     else:
         assert isinstance(step, LocalStep)
         rows = _hold(rows, scope) if step.runs_python else rows
         output = _run_local(step, rows, scope)
-    output = _counted(_followed(output, copies, scope), scope, rows, foreseen=foreseen is not None)
+    output = _counted(_followed(output, copies, scope), scope, rows, foreseen=foreseen)
     too_deep = len(scope.table_record.steps) % MOST_AT_ONCE == 0
     return _hold(output, scope) if step.runs_python or too_deep else output
 
@@ -157,7 +164,8 @@ def _run_whole(step: WholeStep, table: WholeTable, scope: StepScope) -> Iterator
         yield batch
 
 
-def _copies_by(step: Step, scope: StepScope) -> Copies:
+def copies_by(step: Step, scope: StepScope) -> Copies:
+    """What follows the sensitive values through `step`."""
     state = scope.state
     read = step.tables_needed(list(state.manifest.tables)) if state.mask else ()
     # A declared column sees no other, so what it changes is no copy.
