@@ -85,6 +85,48 @@ def test_a_row_too_late_is_reported_and_an_upsert_can_go_back_for_it():
     assert ids() == "abc"
 
 
+def warnings(run):
+    return " ".join(message for (message,) in events(run, "message"))
+
+
+@pytest.mark.parametrize("spell", ["{}", "2024-01-{:02}", "2024-01-01T10:{:02}:00Z"])
+def test_a_late_row_is_counted_in_a_source_that_sheds_its_oldest(spell, any_batch_size):
+    def window(first, last, *late):
+        rows = (f"r,{spell.format(at)}" for at in [*range(first, last), *late])
+        return load(" ".join(rows), cursor="at")
+
+    window(1, 11)
+    assert not warnings(window(4, 14))
+    assert "2 rows came late" in warnings(window(7, 17, 9, 12))
+    assert not warnings(window(8, 18, 9, 12))
+
+
+def test_a_late_row_is_counted_in_a_source_that_gives_each_row_once():
+    load("a,1 b,2 c,3", cursor="at")
+    assert "1 row came late" in warnings(load("d,4 e,2", cursor="at"))
+
+
+def test_a_late_row_is_counted_among_many_and_when_nothing_is_new():
+    rows = [f"r,{at * 0.37:.2f}" for at in range(3000)]
+    load(" ".join(rows), cursor="at")
+    run = load(" ".join([*rows[500:], "late,700"]), cursor="at")
+    assert "1 row came late" in run.summary()
+
+
+@on("sqlite", "duck", "postgres", "mysql")
+def test_a_late_row_is_counted_in_a_table_that_leaves_out_old_rows_itself(database):
+    database.sql("CREATE TABLE src (id INTEGER)")
+    job = Pipeline(
+        source=Table(database.url, "src", cursor="id"),
+        target=Table(database.url, "dst", mode="append"),
+    )
+    said = []
+    for rows in ("(1), (5), (6)", "(7)", "(2), (8)", "(9)"):
+        database.sql(f"INSERT INTO src VALUES {rows}")
+        said.append(warnings(job.run())[:15])
+    assert said == ["", "", "1 row came late", ""]
+
+
 def test_a_longer_lookback_repeats_no_append():
     load("a,1 b,10", cursor="at")
     load("a,1 b,10 c,11", cursor="at", lookback=100)

@@ -20,6 +20,15 @@ class Seen(msgspec.Struct):
     """Eight bytes for each."""
 
 
+class Bands(msgspec.Struct):
+    """How many rows a source has shown in each band of cursor values."""
+
+    power: int
+    """A band is two to this power wide."""
+    counts: list[tuple[float, int]]
+    """The value at which each band starts, and its rows."""
+
+
 class Position(msgspec.Struct, kw_only=True):
     """Where a cursor stands. Its values are text, to be read as `kind` says."""
 
@@ -37,6 +46,9 @@ class Position(msgspec.Struct, kw_only=True):
     """The floor as the source spells it, if it is text there."""
     rows: int = 0
     """How many rows have been taken, over all runs."""
+    held: int | None = None
+    """How many rows the source held, if it counted those that it left out."""
+    bands: Bands | None = None
     seen: list[Seen] = []
     columns: list[str] = []
 

@@ -84,6 +84,8 @@ class Reading:
     """Why the input is only part of the data, if so. `replace` and `sync` then refuse it."""
     skipped: int = 0
     """How many empty rows were passed over."""
+    left_out: int | None = None
+    """How many rows the source left out as below `since`, if it can count them."""
     notes: list[str] = field(default_factory=list)
     """What was settled about the input, for the summary."""
     stamps: set[str] = field(default_factory=set)

@@ -33,8 +33,14 @@ class SqlSource(Source):
     def select(self, database: Database, since: Any) -> Result:
         """The rows: all of them, or at least those whose cursor is not below `since`."""
 
+    def count_left_out(self, database: Database, since: Any) -> int | None:
+        """How many rows `select` leaves out, if that is cheap to know."""
+        return None
+
     def read(self, reading: Reading) -> Iterator[Batch]:
         with connect(self.url, "read", self.label) as database:
+            if reading.since is not None:
+                reading.left_out = self.count_left_out(database, reading.since)
             result = self.select(database, reading.since)
             reading.fixed_schema = result.fixed_schema
             try:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from clearwell.connectors import modes
 from clearwell.connectors.sql import protocol, urls
+from clearwell.connectors.sql.columns import Stored
 from clearwell.connectors.sql.connecting import connect, dialect_of
 from clearwell.connectors.sql.database import Database, Name, Result
 from clearwell.connectors.sql.hiding import Hidden
@@ -108,10 +109,25 @@ class Table(SqlSource, Target):
         name = self._locate(database)
         if not (stored := database.columns(name)):
             raise SourceError(f"{self.label}: there is no table {database.table(name)}.")
-        dtypes = [(column.name, column.holds.dtype) for column in stored]
-        where, bound = self.cursor_filter(database, dtypes, since)
+        where, bound = self._filter(database, stored, since)
         picked = ", ".join(database.quote(column.name) for column in stored)
         return database.read(f"SELECT {picked} FROM {database.table(name)}{where}", bound, stored)
+
+    def count_left_out(self, database: Database, since: Any) -> int | None:
+        name = self._locate(database)
+        where, bound = self._filter(database, database.columns(name), since)
+        if not where:
+            return 0
+        others = f"WHERE NOT ({where.removeprefix(' WHERE ')})"
+        return int(
+            database.query(f"SELECT COUNT(*) FROM {database.table(name)} {others}", bound)[0][0]
+        )
+
+    def _filter(
+        self, database: Database, stored: Sequence[Stored], since: Any
+    ) -> tuple[str, dict[str, Any]]:
+        dtypes = [(column.name, column.holds.dtype) for column in stored]
+        return self.cursor_filter(database, dtypes, since)
 
     def check(self) -> None:
         self._require_name()

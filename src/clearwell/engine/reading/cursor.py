@@ -16,6 +16,7 @@ from typing import Any
 import polars as pl
 import xxhash
 
+from clearwell.engine.reading.census import Census
 from clearwell.engine.reading.cursor_values import CursorValues
 from clearwell.errors import SourceError
 from clearwell.model.marks import Position, Seen
@@ -53,7 +54,9 @@ class Cursor:
         self._last_cell: str | None = None
         self._remembered: list[pl.DataFrame] = []
         self._columns: dict[str, None] = {}
-        self._read = self._new = 0
+        self._read = self._new = self._below = 0
+        self._left_out: int | None = None
+        self._census = Census(start.bands if start else None)
 
     def new_rows(self, batches: Iterator[Batch], reading: Reading) -> Iterator[Batch]:
         """`batches` without the rows that have been loaded. It tells `reading` where they start."""
@@ -73,6 +76,7 @@ class Cursor:
             new = self._sift(batch.rows.drop(reading.stamps, strict=False))
             origin = batch.origin if isinstance(batch.origin, str) else batch.origin.filter(new)
             yield Batch(batch.rows.filter(new), origin, lines.filter(new), batch.faults)
+        self._left_out = reading.left_out
         self._values.require_column(list(self._columns), self._read)
         if not self._columns and self._start:  # an API that has no records names no columns
             yield Batch(pl.DataFrame(schema=dict.fromkeys(self._start.columns, pl.Null)), "")
@@ -81,6 +85,7 @@ class Cursor:
         cells, values = self._values.of(rows)
         self._raise_last(cells, values)
         new = _from(values, self._floor)
+        self._below += int((~new).sum())
         lasting = _from(values, self._next_floor())
         doubtful = values.is_null()
         if self._highest_seen is not None:
@@ -91,6 +96,7 @@ class Cursor:
             new = new.scatter(at, list(map(self._is_new, hashes)))
         found = pl.DataFrame({"value": values.gather(at), "hash": hashes, "new": new.gather(at)})
         self._remembered.append(found.filter(lasting.gather(at)))
+        self._census.add(values, new)
         self._read += rows.height
         self._new += int(new.sum())
         return new
@@ -121,19 +127,9 @@ class Cursor:
 
     def finish(self, scope: Scope, run_id: str, read_at: datetime) -> Position | None:
         """Report on the reading, and give the position that its load commits."""
-        start, values, old = self._start, self._values, self._read - self._new
-        late = max(0, old - start.rows) if start else 0
-        old -= late
+        start, values = self._start, self._values
         if start and start.last is not None:
-            passed = f"; {plural(old, 'row')} had been loaded before" if old else ""
-            scope.note(f"read on from {values.name} {start.last}{passed}")
-        if start and late:
-            scope.remark(
-                "warning",
-                f"{plural(late, 'row')} came late, below {start.floor}, and "
-                "had to be left out with the old ones. Set lookback= to take in such rows.",
-                values.name,
-            )
+            self._report(scope, start)
         if not self._new:
             return start
         floor, seen = self._next_floor(), self._next_seen()
@@ -154,9 +150,33 @@ class Cursor:
             floor=values.to_text(floor),
             since=since,
             rows=rows,
+            held=None if start and self._left_out is None else self._read + (self._left_out or 0),
+            bands=self._census.bands(repeats_harm=self._repeats_harm),
             seen=seen,
             columns=list(self._columns),
         )
+
+    def _report(self, scope: Scope, start: Position) -> None:
+        name, old = self._values.name, self._read - self._new + (self._left_out or 0)
+        known = start.rows if start.held is None or self._left_out is None else start.held
+        late = max(old - known, self._census.late if start.bands else 0)
+        # A source that repeats none of its latest rows gives each row once, so none is old.
+        if (
+            start.seen
+            and self._below == old
+            and self._below * 2 <= start.rows
+            and not self._left_out
+        ):
+            late = self._below
+        passed = f"; {plural(old - late, 'row')} had been loaded before" if old > late else ""
+        scope.note(f"read on from {name} {start.last}{passed}")
+        if late:
+            scope.remark(
+                "warning",
+                f"{plural(late, 'row')} came late, below {start.floor}, and "
+                "had to be left out with the old ones. Set lookback= to take in such rows.",
+                name,
+            )
 
     def _next_seen(self) -> list[Seen]:
         values, floor, seen = self._values, self._next_floor(), []
