@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from clearwell.errors import DataError
+from clearwell.model.target import REMOVING
 
 
 class Seen(msgspec.Struct):
@@ -96,7 +97,7 @@ def advance(
 def _refuse_overtaken(held: Position, new: Position, label: str, mode: str) -> None:
     if held.id == new.after or (held.id, held.run_id) == (new.id, new.run_id):
         return
-    if mode in ("replace", "sync") or (mode == "upsert" and held.read_at <= new.read_at):
+    if mode in REMOVING or (mode == "upsert" and held.read_at <= new.read_at):
         return
     raise DataError(
         f"Run {held.run_id} has moved the cursor of {label} past the point from which this run "
