@@ -8,19 +8,19 @@ from contextlib import ExitStack, closing
 import polars as pl
 
 from clearwell.engine import verdict
-from clearwell.engine.ahead import ahead
 from clearwell.engine.phases.phase import run_phase, starts_streaming
 from clearwell.engine.phases.steps import MOST_AT_ONCE, Rows
-from clearwell.engine.reading.extract import extract
+from clearwell.engine.reading.extract import extract, read_source
 from clearwell.engine.state import RunState
 from clearwell.model.plan import Node, PhaseNode, SourceNode
+from clearwell.tables.overlap import ahead
 
 
 def read_sources(state: RunState) -> None:
     """Finish every source, and no phase."""
     for node in state.plan.sources:
         if not state.is_complete(node.name):
-            drain(extract(state, node))
+            read_source(state, node)
 
 
 def flow(state: RunState) -> Iterator[pl.DataFrame]:
@@ -33,7 +33,11 @@ def flow(state: RunState) -> Iterator[pl.DataFrame]:
             state.learn_columns(record.name, list(record.columns))
     *earlier, last = _chains(state, state.plan.nodes)
     for chain in earlier:
-        if not state.is_complete(chain[-1].name):
+        if state.is_complete(chain[-1].name):
+            continue
+        if isinstance(chain[-1], SourceNode):
+            read_source(state, chain[-1])
+        else:
             drain(_run_chain(state, chain))
     yield from _run_chain(state, last)
     verdict.judge_run(state)

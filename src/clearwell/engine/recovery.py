@@ -7,8 +7,8 @@ import shutil
 
 from msgspec.structs import replace
 
-from clearwell.engine.flow import drain, read_sources
-from clearwell.engine.reading.extract import extract
+from clearwell.engine.flow import read_sources
+from clearwell.engine.reading.extract import read_source
 from clearwell.engine.request import Request
 from clearwell.engine.reruns import later_reruns
 from clearwell.engine.state import RunState
@@ -68,7 +68,7 @@ def copy_earlier_tables(state: RunState, parent: RunFolder) -> None:
         elif not _usable(parent, node) or parent.record(node.name).origin != origin(node):
             continue
         elif _reads_again(state, node, start):
-            drain(extract(state, node))
+            read_source(state, node)
             if manifest.tables[node.name].checksum != parent.record(node.name).checksum:
                 changed += [each.name for each in earlier if node.name in each.needs]
             continue

@@ -8,13 +8,15 @@ import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import IO, Any
 
 from clearwell.connectors.files import formats, limits
 from clearwell.connectors.files.finding import Found
 from clearwell.errors import SourceError, suggest
+from clearwell.tables.overlap import ahead
 
 HEAD_BYTES = 256 << 10
 _PACKINGS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
@@ -52,6 +54,7 @@ class Part:
         self._path = None if packed else found.path
         self._stream = stream
         self._watch = watch
+        self._readers = ExitStack()
         self.head = self._read(HEAD_BYTES)
         self.is_small = len(self.head) < HEAD_BYTES
         """Whether `head` is all of it."""
@@ -64,6 +67,14 @@ class Part:
             yield self.head if self.is_small else self.head + self._read(size - len(self.head))
         while not self.is_small and (chunk := self._read(size)):
             yield chunk
+
+    def read_ahead(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
+        """`pieces`, which are made of its chunks, each read while the last is parsed."""
+        return pieces if self.is_small else self._readers.enter_context(closing(ahead(pieces)))
+
+    def close(self) -> None:
+        """Stop reading ahead, before the stream is closed."""
+        self._readers.close()
 
     def on_disk(self, scratch: Path) -> Path:
         """A plain file with these bytes, for a reader that jumps about."""
@@ -88,6 +99,15 @@ class Part:
 
 def parts(found: Found, member: str | None, progress: Callable[[int], None]) -> Iterator[Part]:
     """The tables in a file. `progress` hears how many of its bytes have been read."""
+    with closing(_parts(found, member, progress)) as found_parts:
+        for part in found_parts:
+            with closing(part):
+                yield part
+
+
+def _parts(
+    found: Found, member: str | None, progress: Callable[[int], None]
+) -> Generator[Part, None, None]:
     try:
         file = found.path.open("rb")
     except OSError as error:

@@ -12,7 +12,6 @@ import polars as pl
 import tenacity
 
 from clearwell.engine import incremental, reruns
-from clearwell.engine.ahead import ahead
 from clearwell.engine.flow import drain, flow
 from clearwell.engine.loading import keys, records, unchanged
 from clearwell.engine.loading.clearance import Clearance, pending_targets, refuse_partial
@@ -24,6 +23,7 @@ from clearwell.model.target import Load
 from clearwell.model.user_code.inspection import explain
 from clearwell.redaction import redact
 from clearwell.tables.identity import without_identity
+from clearwell.tables.overlap import ahead
 from clearwell.tables.whole import slices
 
 log = logging.getLogger(__name__)

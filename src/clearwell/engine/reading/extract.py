@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -24,24 +25,32 @@ from clearwell.runs.storage.checkpoint import Checkpoint, CheckpointWriter
 from clearwell.runs.storage.event_log import event_paths
 from clearwell.runs.storage.manifest import TableRecord
 from clearwell.tables.identity import IDENTITY_SCHEMA, data_columns, identify, numbers
+from clearwell.tables.overlap import Behind
+from clearwell.tables.whole import Spool
 
 log = logging.getLogger(__name__)
 
 _BOOKMARK = "bookmark.sealed"
 
 
-def extract(state: RunState, node: SourceNode) -> Iterator[pl.DataFrame]:
+def read_source(state: RunState, node: SourceNode) -> None:
+    """Finish the source's checkpoint, for a stage that starts only then."""
+    for _ in extract(state, node, wanted=False):
+        pass
+
+
+def extract(state: RunState, node: SourceNode, *, wanted: bool = True) -> Iterator[pl.DataFrame]:
     """Yield the source's batches: as they are read if its schema is fixed, or else once all are."""
     try:
-        yield from _read(state, node, *_begin(state, node))
+        yield from _read(state, node, *_begin(state, node), wanted)
     except StaleBookmark as error:  # a resumed reading yields nothing until it is complete
         record, _ = _begin(state, node, afresh=True)
         record.notes.append(f"read again from the start: {error}")
-        yield from _read(state, node, record, None)
+        yield from _read(state, node, record, None, wanted)
 
 
 def _read(
-    state: RunState, node: SourceNode, record: TableRecord, bookmark: Any
+    state: RunState, node: SourceNode, record: TableRecord, bookmark: Any, wanted: bool
 ) -> Iterator[pl.DataFrame]:
     scope = StepScope(state, record, "read", node.policy, 0 if record.steps else None)
     writer = CheckpointWriter(state.folder.folder_of(record), record)
@@ -53,29 +62,37 @@ def _read(
 
     reading = Reading(state.context, state.folder.scratch, progress, bookmark)
     streamed = False
-    try:
+    waiting: Spool | None = None
+    with closing(scope), Behind() as saving:
         tracker = Tracker(state, node, reading)
         for batch in _batches(state, node, tracker.read(), scope):
             rows = _identified(batch, scope)
             if reading.fixed_schema:
                 state.learn_columns(node.name, data_columns(rows.columns))
-            writer.add(rows, batch.verbatim)
+            saving.do(writer.add, rows.clone(), batch.verbatim)
             if batch.bookmark is not None:
+                saving.wait()
                 _save_bookmark(state, scope, batch.bookmark)
             state.request.watcher.advanced(record.label, scope.counts.rows_in, share[0])
             record.partial = reading.partial
             if reading.fixed_schema and bookmark is None:
                 streamed = True
                 yield rows
+            elif waiting is not None:
+                waiting.add(rows)
+            elif wanted and batch.verbatim and rows.height == scope.counts.rows_out > 0:
+                waiting = Spool(state.folder.scratch)  # or the text would be parsed again
+                waiting.add(rows)
         tracker.finish(scope)
-    finally:
-        scope.close()
     writer.add(pl.DataFrame(schema=IDENTITY_SCHEMA))
     writer.finish()
     scope.check_balance()
     _commit(state, record, reading, tracker)
     state.learn_columns(node.name, list(record.columns))
-    if not streamed:
+    if waiting is not None:
+        yield from waiting
+        waiting.discard()
+    elif wanted and not streamed:
         yield from state.folder.checkpoint(node.name)
 
 

@@ -52,10 +52,13 @@ class Parser:
         block, self._open_record = self._open_record + block, b""
         if self._dialect.spaced:
             block = self._unspaced(block)
-        parsed = self.regular(block)
-        if parsed is None and not last and (end := _before_open_quote(block)):
-            parsed = self.regular(block[:end])
-            if parsed is not None:
+        # Where cells have had line breaks, a block often ends inside one.
+        parsed = None if self._multiline and not last else self.regular(block)
+        if parsed is None and not last:
+            end = _before_open_quote(block)
+            if end or self._multiline:
+                parsed = self.regular(block[: end or None])
+            if end and parsed is not None:
                 block, self._open_record = block[:end], block[end:]
         if parsed is None:
             rows, lines, faults = self._sift(block, last)

@@ -15,7 +15,6 @@ import tenacity
 
 from clearwell import settings
 from clearwell.connectors.sql import parameters
-from clearwell.connectors.sql.behind import Behind
 from clearwell.connectors.sql.columns import STANDARD_TYPES, Field, Holds, Stored
 from clearwell.connectors.sql.database import (
     WAIT_SECONDS,
@@ -32,6 +31,7 @@ from clearwell.connectors.sql.urls import Address
 from clearwell.errors import missing_extra
 from clearwell.tables import json, names
 from clearwell.tables.json import JSON
+from clearwell.tables.overlap import Behind
 from clearwell.tables.values import DECIMAL_DIGITS
 
 try:
