@@ -53,10 +53,14 @@ class Environment:
         return output
 
 
-def by_uv(folder, requirement):
-    """A new environment. With CLEARWELL_PYTHON, it is of that Python."""
-    call("uv", "venv", "--python", os.environ.get("CLEARWELL_PYTHON", sys.executable), folder)
-    call("uv", "pip", "install", "--python", folder, *CONSTRAINTS, requirement)
+def by_uv(folder, wheel, extra=None):
+    """TEST_PYTHON names another Python, and TEST_LOWEST takes the oldest libraries allowed."""
+    versions = CONSTRAINTS
+    if os.environ.get("TEST_LOWEST"):
+        versions = ["--resolution", "lowest-direct", "--requirements", ROOT / "pyproject.toml"]
+        versions += ["--extra", extra] if extra else []
+    call("uv", "venv", "--python", os.environ.get("TEST_PYTHON", sys.executable), folder)
+    call("uv", "pip", "install", "--python", folder, *versions, f"{wheel}[{extra or ''}]")
     return Environment(folder)
 
 
@@ -82,7 +86,7 @@ def installed(wheel, tmp_path_factory):
 
     @functools.cache
     def with_extra(extra=None):
-        return by_uv(folder / (extra or "bare"), f"{wheel}[{extra}]" if extra else wheel)
+        return by_uv(folder / (extra or "bare"), wheel, extra)
 
     yield with_extra
     shutil.rmtree(folder)
