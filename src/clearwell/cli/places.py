@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
+from clearwell.connectors.files import formats
 from clearwell.connectors.files.advice import advised
 from clearwell.connectors.files.options import FORMATS, TOTALS
 from clearwell.connectors.profiles import PREFIX
@@ -16,7 +16,6 @@ from clearwell.wording import shell_word
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-_DATABASE_FILES = {".db": "sqlite", ".sqlite": "sqlite", ".sqlite3": "sqlite", ".duckdb": "duckdb"}
 _FILE_FLAGS: dict[str, dict[str, Any]] = {
     "format": {"type": click.Choice(FORMATS), "help": "The file's format.  [default: found]"},
     "encoding": {"metavar": "NAME", "help": "Such as cp1252 or utf-16.  [default: utf-8]"},
@@ -77,8 +76,7 @@ def database_of(place: str) -> str | None:
     """The database's URL, if `place` is one, a profile, or a file such as `shop.duckdb`."""
     if is_database_url(place) or place.startswith(PREFIX):
         return place
-    scheme = _DATABASE_FILES.get(os.path.splitext(place)[1].lower())
-    return f"{scheme}:///{place}" if scheme and "://" not in place else None
+    return formats.database_url(place)
 
 
 def advised_flags(messages: list[str]) -> str | None:

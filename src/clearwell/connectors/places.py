@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -26,6 +27,8 @@ def as_source(value: Any, name: str) -> Source:
         return ExtractorSource(value)
     if isinstance(value, type) and issubclass(value, Extractor):
         raise PhaserError(f"The source is the class {value.__name__}. Call it, with its arguments.")
+    if isinstance(value, io.IOBase):
+        raise PhaserError("The source is an open file. Give its path instead.")
     if callable(value) or (
         isinstance(value, Iterable | pl.LazyFrame) and not isinstance(value, Mapping | bytes)
     ):

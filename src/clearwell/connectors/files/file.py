@@ -71,6 +71,10 @@ class File(Source, Target):
     ) -> None:
         given = locals()
         self.path = os.fspath(path)
+        if self.path.startswith("file:///"):
+            from urllib.request import url2pathname
+
+            self.path = url2pathname(self.path.removeprefix("file://"))
         self.options = Options.checked(**{each.name: given[each.name] for each in fields(Options)})
         self.lineage = Lineage.of(lineage)
         self.tracking = Tracking.of(cursor, lookback, skip_unchanged)
@@ -147,6 +151,13 @@ class File(Source, Target):
         # commonpath makes one slash of the two after the scheme.
         start = len(posixpath.commonpath([url for _, url in fetched])) + 2
         return [Found(path, url[start:], url, path.name) for path, url in fetched]
+
+    def check(self) -> None:
+        if not self.options.format and (url := formats.database_url(self.path)):
+            raise PhaserError(
+                f"{self.path} is named as a database, and a File would write CSV over it. "
+                f"Use Table({url!r})."
+            )
 
     def load(self, load: Load) -> Loaded:
         def write(batches: Iterator[pl.DataFrame], path: Path) -> None:

@@ -9,6 +9,7 @@ from clearwell.connectors.web_pages import is_web_page, title_of
 from clearwell.errors import SourceError
 
 PACKINGS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".zip": "zip"}
+_DATABASES = {".db": "sqlite", ".sqlite": "sqlite", ".sqlite3": "sqlite", ".duckdb": "duckdb"}
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), "csv"),
     **dict.fromkeys((".json", ".geojson"), "json"),
@@ -43,6 +44,12 @@ def split(name: str) -> tuple[str, str, str | None]:
 def by_name(name: str) -> str | None:
     """The format that a name's ending stands for."""
     return _FORMATS.get(split(name)[1])
+
+
+def database_url(path: str) -> str | None:
+    """The URL of the database in a local file whose name ends as a database's does."""
+    scheme = _DATABASES.get(os.path.splitext(path)[1].lower())
+    return f"{scheme}:///{path}" if scheme and "://" not in path else None
 
 
 def is_data(name: str) -> bool:
