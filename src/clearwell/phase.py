@@ -28,6 +28,14 @@ from clearwell.runs.run import Run
 from clearwell.runs.storage.store import Store
 from clearwell.tables.values import Row, to_rows
 
+_PHASER_INTERNALS = ("execute_row_step", "prepare_for_save", "rename_columns")
+
+
+def refuse_internals(owner: object, methods: Sequence[str], advice: str) -> None:
+    """Phaser would call these methods of a subclass, and to pass over them would change results."""
+    if own := next((method for method in methods if hasattr(owner, method)), None):
+        raise PhaserError(f"{owner!r} has its own {own}, which is never called. {advice}")
+
 
 class Phase:
     """Types and checks `columns`, then runs `steps` in order.
@@ -109,7 +117,7 @@ class Phase:
         definition = Definition(
             name=self.name,
             sources={MAIN_SOURCE: as_source(self.row_data, MAIN_SOURCE)},
-            phases=[replace(self._node(policy(self.context.error_policy)), input=None)],
+            phases=[replace(self._node(None), input=None)],
             targets=[] if destination is None else [as_target(destination)],
             extra_sources=[each for each in self.extra_sources if isinstance(each, Extra)],
             extra_outputs=self.outputs(),
@@ -146,6 +154,10 @@ class Phase:
         return self._node(default_policy)
 
     def _node(self, default_policy: Policy | None) -> PhaseNode:
+        refuse_internals(self, _PHASER_INTERNALS, "Move that work to a column or a step.")
+        own_policy = policy(self.error_policy)
+        if own_policy is None and policy(self.context.error_policy) != "collect":
+            own_policy = policy(self.context.error_policy)
         for column in self.columns:
             if not isinstance(column, Column):
                 raise PhaserError(
@@ -156,7 +168,7 @@ class Phase:
             input=getattr(self.input, "name", self.input),
             columns=tuple(map(copy.copy, self.columns)),
             steps=tuple(map(self._step, self.steps)),
-            policy=policy(self.error_policy) or default_policy or "collect",
+            policy=own_policy or default_policy or "collect",
             renumber=self.renumber,
             max_dropped=DropLimit.parse(self.max_dropped),
             needs=tuple(getattr(each, "name", str(each)) for each in self.extra_sources),

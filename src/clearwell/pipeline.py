@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-import logging
 import os
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import fields
@@ -28,13 +28,18 @@ from clearwell.model.plan import MAIN_SOURCE
 from clearwell.model.source import Source
 from clearwell.model.target import Target
 from clearwell.model.user_code.inspection import defining_file, overrides
-from clearwell.phase import Phase
+from clearwell.phase import Phase, refuse_internals
 from clearwell.runs.run import Run
 from clearwell.runs.storage.store import Store
 from clearwell.tables.values import Row
 
-log = logging.getLogger(__name__)
-
+_PHASER_INTERNALS = (
+    "check_extra_outputs",
+    "check_output_collision",
+    "report_errors_and_warnings",
+    "setup_phases",
+    "validate_sources",
+)
 _NOT_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*]')  # on Windows
 
 intercept_run: ContextVar[Callable[[Pipeline], Any] | None] = ContextVar(
@@ -139,13 +144,14 @@ class Pipeline:
                 self.definition(request.overrides), Store(self.working_dir), request
             )
         except RunFailed as failure:
-            self._report(failure.run)
+            self._report(failure.run, watched="watcher" in options)
             raise
-        self._report(run)
+        self._report(run, watched="watcher" in options)
         return run
 
     def definition(self, moved: Mapping[str, str] | None = None) -> Definition:
         """A frozen copy of the pipeline, with these sources read from other places."""
+        refuse_internals(self, _PHASER_INTERNALS, "Do that work before or after run().")
         default_policy = policy(self.error_policy) or "collect"
         phases = self._named_phases()
         extra_sources = [
@@ -268,12 +274,12 @@ class Pipeline:
             for table, file in files.items()
         ]
 
-    def _report(self, run: Run) -> None:
+    def _report(self, run: Run, *, watched: bool) -> None:
         self.context.take_up(run.context)
         if not (listed(self.target) or run.already_done or run.manifest.dry_run):
             outputs.write_events(run, settings.home(self.working_dir))
-        if self.verbose:
-            log.warning("%s", run.summary())
+        if self.verbose and not watched:  # a command prints the summary itself
+            sys.stderr.write(f"{run.summary()}\n")
 
 
 def _phase(phase: Any) -> Phase:

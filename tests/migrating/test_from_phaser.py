@@ -343,3 +343,27 @@ def test_making_a_pipeline_touches_no_file():
         source="absent.csv", phases=[phaser.Phase], working_dir="out"
     ).expected_outputs()
     assert list(Path().iterdir()) == []
+
+
+def test_the_policy_of_a_phases_context_holds_in_a_pipeline():
+    context = phaser.Context(error_policy=phaser.ON_ERROR_DROP_ROW)
+    assert rows(run("n\n1\nx\n", columns=[phaser.IntColumn("n")], context=context)) == [{"n": 1}]
+
+
+@pytest.mark.parametrize("verbose", [False, True])
+def test_a_verbose_pipeline_prints_its_summary(capsys, verbose):
+    phaser.Pipeline(source=[{"a": 1}], verbose=verbose).run()
+    assert ("1 written" in capsys.readouterr().err) == verbose
+
+
+def test_an_internal_method_of_phasers_is_not_passed_over():
+    class Tidy(phaser.Phase):
+        def prepare_for_save(self): ...
+
+    class Job(phaser.Pipeline):
+        def validate_sources(self): ...
+
+    with pytest.raises(phaser.PhaserError, match="its own prepare_for_save"):
+        Tidy()
+    with pytest.raises(phaser.PhaserError, match="its own validate_sources"):
+        Job(source=[{"a": 1}]).run()

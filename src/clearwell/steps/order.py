@@ -126,6 +126,8 @@ def sort_by(
 
 
 class _DropDuplicateRows:
+    __name__ = "drop_duplicate_rows"
+
     @named_options
     def drop_duplicate_rows(self, columns: Any = None) -> Step:
         """Keep only the last of the rows that agree in `columns`, or in every column.
