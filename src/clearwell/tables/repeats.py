@@ -15,7 +15,7 @@ from typing import Literal
 import polars as pl
 
 from clearwell.tables.identity import LINE, SOURCE, numbers
-from clearwell.tables.shelf import Piece, Shelf, shelf_in, stretches
+from clearwell.tables.spill import Spill, Spilt, spill_in, stretches
 from clearwell.tables.whole import WholeTable
 
 Keep = Literal["first", "last"] | None
@@ -56,28 +56,28 @@ def find_repeats(
 
     A repeat's twin is the row that is kept, or else the first with its key, whose twin is the last.
     """
-    with shelf_in(scratch) as shelf:
-        yield Repeats(_found(table, key, keep, shelf))
+    with spill_in(scratch) as spill:
+        yield Repeats(_found(table, key, keep, spill))
 
 
 def _found(
-    table: WholeTable, key: Sequence[pl.Expr], keep: Keep, shelf: Shelf
+    table: WholeTable, key: Sequence[pl.Expr], keep: Keep, spill: Spill
 ) -> Iterator[pl.DataFrame]:
-    piles: dict[int, list[Piece]] = defaultdict(list)
+    piles: dict[int, list[Spilt]] = defaultdict(list)
     count = 0
     for keys, is_last in stretches(_keys(table, key), table.height):
         if is_last and not count:
             yield _in_order(_search([keys], [keys], keep))
             return
         count = count or table.height * 5 // (keys.height * 4) + 1  # with room to spare
-        _deal(keys, pl.col(_HASH) % count, piles, shelf)
+        _deal(keys, pl.col(_HASH) % count, piles, spill)
     del keys
-    windows: dict[int, list[Piece]] = defaultdict(list)
+    windows: dict[int, list[Spilt]] = defaultdict(list)
     for pile in piles.values():
         for found in _search(_read(pile), _read(pile[::-1]), keep):
-            _deal(found, pl.col(_AT) * count // table.height, windows, shelf)
+            _deal(found, pl.col(_AT) * count // table.height, windows, spill)
     for number in sorted(windows):
-        yield _in_order(map(Piece.read, windows[number]))
+        yield _in_order(map(Spilt.read, windows[number]))
 
 
 def _keys(table: WholeTable, key: Sequence[pl.Expr]) -> Iterator[pl.DataFrame]:
@@ -89,14 +89,14 @@ def _keys(table: WholeTable, key: Sequence[pl.Expr]) -> Iterator[pl.DataFrame]:
         start += keys.height
 
 
-def _deal(rows: pl.DataFrame, number: pl.Expr, piles: dict[int, list[Piece]], shelf: Shelf) -> None:
+def _deal(rows: pl.DataFrame, number: pl.Expr, piles: dict[int, list[Spilt]], spill: Spill) -> None:
     for (pile,), share in rows.group_by(number.alias("pile")):
-        piles[pile].append(shelf.put(share))
+        piles[pile].append(spill.put(share))
 
 
-def _read(pile: list[Piece]) -> Iterator[pl.DataFrame]:
+def _read(pile: list[Spilt]) -> Iterator[pl.DataFrame]:
     """A pile is one stretch, unless a few keys fill much of the table."""
-    return (keys for keys, _ in stretches(map(Piece.read, pile)))
+    return (keys for keys, _ in stretches(map(Spilt.read, pile)))
 
 
 def _search(

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from clearwell.tables.identity import numbers
-from clearwell.tables.shelf import Piece, shelf_in, stretches
+from clearwell.tables.spill import Spilt, spill_in, stretches
 from clearwell.tables.whole import WholeTable, detached, slices
 
 _AT = "__clearwell_at"
@@ -24,8 +24,8 @@ def sort(
     def in_order(rows: pl.DataFrame) -> pl.DataFrame:
         return rows.sort(*by, _AT, descending=[*descending, False], nulls_last=True)
 
-    with shelf_in(scratch) as shelf:
-        pieces: list[Piece] = []
+    with spill_in(scratch) as spill:
+        pieces: list[Spilt] = []
         heads, start = [], 0
         for rows, is_last in stretches(table, table.height):
             rows = in_order(rows.with_columns(numbers(start, rows.height).alias(_AT)))
@@ -36,20 +36,20 @@ def sort(
             # The merge holds a piece of every stretch, which together must be about one stretch.
             size = -(-rows.height // max(_FEWEST_PIECES, table.height // rows.height))
             heads.append(detached(rows.gather_every(size)))
-            pieces += map(shelf.put, rows.iter_slices(size))
+            pieces += map(spill.put, rows.iter_slices(size))
         del rows
         order = in_order(pl.concat(heads).with_row_index(_PIECE))[_PIECE]
         yield from _merge([pieces[number] for number in order], in_order)
 
 
 def _merge(
-    pieces: list[Piece], in_order: Callable[[pl.DataFrame], pl.DataFrame]
+    pieces: list[Spilt], in_order: Callable[[pl.DataFrame], pl.DataFrame]
 ) -> Iterator[pl.DataFrame]:
     """Pieces come in the order of their first rows, so all before the latest of those is final."""
     firsts: list[int] = []
     waiting: list[pl.DataFrame] = []
 
-    def read(piece: Piece) -> pl.DataFrame:
+    def read(piece: Spilt) -> pl.DataFrame:
         rows = piece.read()
         firsts.append(rows[_AT][0])
         return rows

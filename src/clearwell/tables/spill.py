@@ -15,8 +15,8 @@ from clearwell import settings
 from clearwell.tables.whole import size_of
 
 
-class Piece(NamedTuple):
-    """Some rows on a shelf."""
+class Spilt(NamedTuple):
+    """Some rows that have been put aside."""
 
     file: IO[bytes]
     start: int
@@ -28,23 +28,23 @@ class Piece(NamedTuple):
         return pl.read_ipc(self.file.read(self.size))
 
 
-class Shelf:
+class Spill:
     """One file of pieces, which can be read in any order."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
 
-    def put(self, rows: pl.DataFrame) -> Piece:
+    def put(self, rows: pl.DataFrame) -> Spilt:
         """Move `rows` to disk."""
         start = self._file.seek(0, os.SEEK_END)
-        return Piece(self._file, start, self._file.write(rows.write_ipc(None).getbuffer()))
+        return Spilt(self._file, start, self._file.write(rows.write_ipc(None).getbuffer()))
 
 
 @contextmanager
-def shelf_in(scratch: Path) -> Iterator[Shelf]:
-    """A shelf that lasts as long as the block."""
+def spill_in(scratch: Path) -> Iterator[Spill]:
+    """A spill that lasts as long as the block."""
     with tempfile.TemporaryFile(dir=scratch) as file:
-        yield Shelf(file)
+        yield Spill(file)
 
 
 def stretches(
