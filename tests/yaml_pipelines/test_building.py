@@ -284,9 +284,10 @@ def test_a_folders_pipelines_are_listed_without_running_anything():
     write("tail.yaml", "- implementation: my_steps:IsEven")
     write("io_config.yaml", "version: 1")
     write("taxi/blocks.yaml", "blocks: {}")
-    for hidden in (".git", "env", "taxi", "tests"):
+    for hidden in (".git", "env", "conda", "taxi", "tests"):
         write(f"{hidden}/d.yaml", "source: in.csv")
     write("env/pyvenv.cfg", "")
+    write("conda/conda-meta/history", "")
     assert list(map(str, definition_files(Path()))) == ["a.py", "c.yaml", "deep/b.yml", "taxi"]
     assert not Path("ran").exists()
 

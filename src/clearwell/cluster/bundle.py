@@ -13,6 +13,7 @@ from clearwell.blocks.graph import project_of
 from clearwell.cluster.shipping import project_modules
 from clearwell.connectors import profiles
 from clearwell.errors import PhaserError
+from clearwell.project.discovery import is_environment
 
 _MOST_BYTES = 50 << 20
 _NOT_CODE = ("node_modules", "site-packages", "__pycache__")
@@ -75,7 +76,7 @@ def _module_files() -> list[str]:
 
 def _walk(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
-        if "pyvenv.cfg" in names or "conda-meta" in folders:
+        if is_environment([*folders, *names]):
             folders.clear()
             continue
         folders[:] = [each for each in folders if each[0] != "." and each not in _NOT_CODE]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -96,7 +97,7 @@ def definition_files(folder: Path) -> list[Path]:
     others: dict[Path, bytes] = {}
     for parent, folders, names in os.walk(folder):
         blocks = _block_folder(Path(parent)) if set(_BLOCK_LISTS) & set(names) else None
-        if blocks or "pyvenv.cfg" in names:
+        if blocks or is_environment([*folders, *names]):
             found += [blocks] if blocks else []
             folders.clear()
             continue
@@ -116,6 +117,11 @@ def definition_files(folder: Path) -> list[Path]:
                     included.add((path.parent / os.fsdecode(name)).resolve())
     found += [*builders, *factory_users(builders, others)]
     return sorted(path for path in found if path.resolve() not in included)
+
+
+def is_environment(entries: Collection[str]) -> bool:
+    """Whether a folder with these entries is a Python environment, from venv or from conda."""
+    return "pyvenv.cfg" in entries or "conda-meta" in entries
 
 
 def _block_folder(path: Path) -> Path | None:
