@@ -110,6 +110,25 @@ def test_a_dict_that_is_kept_unchanged_or_filled_again_is_no_slip(shape, any_bat
     assert result.table()["n"].to_list() == [0, 1, 2]
 
 
+def test_an_edit_to_a_list_in_an_earlier_row_counts_or_fails_the_run(monkeypatch):
+    def gathering():
+        members = []
+
+        def gather(row):
+            members.append(row["n"])
+            if row["n"]:
+                raise cw.DropRowException("gathered")
+            row["members"] = members
+            return row
+
+        return cw.row_step(gather)
+
+    assert rows(run(NUMBERS, gathering())) == [{"n": 0, "members": "[0,1,2,3]"}]
+    monkeypatch.setattr(cw.settings, "PYTHON_CELLS", 16)
+    with pytest.raises(cw.PhaserError, match="changed a list in a row that it had returned"):
+        run(NUMBERS, gathering())
+
+
 def test_mixed_values_keep_nan_and_every_digit(any_batch_size):
     exact = Decimal("12345678901234567.89")
     given = ["n/a", math.nan, None, -math.inf, {"a": [math.inf, None]}, Decimal("NaN"), exact]

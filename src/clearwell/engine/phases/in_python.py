@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -25,8 +24,10 @@ from clearwell.model.step import (
     policy_for,
 )
 from clearwell.model.user_code.inspection import explain
+from clearwell.model.user_code.results import LateEdits
 from clearwell.tables.handover import Handover
 from clearwell.tables.identity import ID, IDENTITY, with_identity
+from clearwell.tables.json import JSON
 from clearwell.tables.pieces import rows_at
 from clearwell.tables.schema import concat
 from clearwell.tables.values import Row, value_text
@@ -50,15 +51,14 @@ class InPython(LocalStep):
         """How many rows to hand over at once, where another process has decided that."""
         self.mapper: RowMapper | None = None
         """The open step, with all that it holds."""
-        self._kept: list[tuple[Row, Row]] = []
-        """The saved rows that the step still holds, each with what was saved of it."""
+        self._edits = LateEdits(step.name)
 
     @contextmanager
     def open(self, scope: Scope) -> Iterator[Transform]:
         with self.step.open(scope) as mapper:
             self.mapper = mapper
             yield lambda batch: self.transform(batch, mapper)
-        self._refuse_late_edits()
+        self._edits.refuse()
 
     def transform(self, batch: pl.DataFrame, mapper: RowMapper) -> pl.DataFrame:
         """The step's output for one batch."""
@@ -68,10 +68,11 @@ class InPython(LocalStep):
             done = Pass(batch.slice(start, size), self.scope, self.touched, mapper)
             done.report()
             results.append(done.result())
-            if self.touched is None:  # otherwise the row never leaves the function
+            nested = [each.name for each in results[-1].get_columns() if each.dtype == JSON]
+            if self.touched is None or not set(nested).isdisjoint(self.touched):
                 saved = done.saved()
                 del done
-                self._kept += [(row, row.copy()) for row in _held_elsewhere(saved)]
+                self._watch(saved, nested)
         return concat(results)
 
     def slice_size(self, width: int) -> int:
@@ -79,24 +80,13 @@ class InPython(LocalStep):
         width = width if self.touched is None else len(self.touched)
         return self.slice_rows or settings.batch_rows(width, settings.PYTHON_CELLS)
 
-    def _refuse_late_edits(self) -> None:
-        kept, self._kept = self._kept, []
-        for row, saved in kept:
-            if row != saved:
-                same = {key for key in row.keys() & saved.keys() if row[key] is saved[key]}
-                key = next(key for key in saved | row if key not in same)
-                raise PhaserError(
-                    f"Step {self.name} changed {key!r} in a row that it had returned "
-                    "earlier, and that was already saved. To merge a row into an earlier one, use "
-                    "a batch_step. To remember a row, keep dict(row)."
-                )
-
-
-def _held_elsewhere(rows: list[Row]) -> list[Row]:
-    """Those of `rows` to which something other than this list refers."""
-    rows.append({})  # how many references a lone row has depends on the version of Python
-    *counts, alone = map(sys.getrefcount, rows)
-    return [row for row, count in zip(rows, counts, strict=False) if count > alone]
+    def _watch(self, saved: list[Row], nested: list[str]) -> None:
+        """Watch the rows that the step still holds, and the lists and dicts in their cells."""
+        self._edits.watch(saved)
+        inner = [row[name] for name in nested for row in saved if name in row]
+        inner = [each for each in inner if isinstance(each, list | dict)]
+        saved.clear()
+        self._edits.watch(inner)
 
 
 class Pass:
