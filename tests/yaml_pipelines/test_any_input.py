@@ -83,3 +83,14 @@ MERGES = "a0: &a0 {x: 1}\n" + "".join(
 def test_profiles_that_are_in_doubt_or_past_a_limit(text, message):
     with pytest.raises(PhaserError, match=message):
         documents.use("io_config.yaml", text)
+
+
+@pytest.mark.parametrize("name", ["p.yaml", "io_config.yaml"])
+def test_a_space_that_cannot_be_seen_is_named(name):
+    with pytest.raises(PhaserError, match="has a no-break space"):
+        documents.use(name, "name:\xa0a\nsource: orders.csv")
+
+
+def test_an_empty_name_is_that_of_the_file():
+    documents.use("mine.yaml", "name:\nsource: orders.csv")
+    assert find_pipeline("mine.yaml").name == "mine"

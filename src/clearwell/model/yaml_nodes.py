@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ LIMITS = (
     f"With its aliases and includes, a file may hold {MOST_VALUES:,} values, "
     f"{DEEPEST} levels deep, and {MOST_BYTES >> 20} MB of text."
 )
+_ODD_SPACE = re.compile("(?<=[:-])\xa0|^\xa0|^\t", re.MULTILINE)
 
 
 class LocatedError(PhaserError):
@@ -32,8 +34,14 @@ def compose(content: str | bytes, path: Path, *, secret: bool = False) -> yaml.N
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         began = error.context_mark.line + 1 if error.context_mark else line
         problem = ", ".join(filter(None, [error.problem, error.context]))
+        text = content if isinstance(content, str) else content.decode(errors="replace")
+        if odd := _ODD_SPACE.search("\n".join(text.split("\n")[max(0, line - 2) : line])):
+            problem = (
+                "it has a tab" if odd[0] == "\t" else "it or the line above has a no-break space"
+            )
+        shown = f": {problem}" if odd or not secret else ""
         raise LocatedError(
-            f"{path}:{line}: This is not valid YAML{'' if secret else f': {problem}'}"
+            f"{path}:{line}: This is not valid YAML{shown}"
             f"{'' if began == line else f' from line {began}'}. "
             "Indent with spaces, and quote text that starts with a symbol or holds `: `."
         ) from None

@@ -62,7 +62,7 @@ def pipeline_of(path: Path) -> Pipeline:
         raise root.error("The file is empty. Give it a source, or a list of steps.")
     options = _from_list(root) if isinstance(root.value, list) else pipeline_options(root)
     with _located(root):
-        pipeline = Pipeline(**{"name": path.stem, **options})
+        pipeline = Pipeline(**options | {"name": options.get("name") or path.stem})
     pipeline.file = str(path.resolve())
     if pipeline.source is not None:
         with _located(root):
