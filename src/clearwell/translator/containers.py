@@ -34,6 +34,9 @@ from clearwell.translator.values import (
 
 COLLECTIONS = (tuple, list, set, frozenset, dict)
 _END = 2**62
+_KEYS_IN_A_STEP = 50
+_LARGE_TABLE = 100_000
+"""A step may make a few look-ups in tables of any size."""
 
 
 class Containers(Operators):
@@ -209,6 +212,7 @@ class Containers(Operators):
 
     def _place(self, needle: Value, keys: list[Any]) -> pl.Expr:
         """The position in `keys` of one that equals `needle`, or null."""
+        self.spend(min(len(keys), _LARGE_TABLE) // _KEYS_IN_A_STEP)
         if not is_plain(keys):
             raise Untranslatable("looks a value up among objects")
         cells = cells_of(needle)

@@ -11,6 +11,7 @@ from typing import Any
 from clearwell.translator import names
 from clearwell.translator.containers import Containers
 from clearwell.translator.graph import Condition
+from clearwell.translator.limits import refuse_nested
 from clearwell.translator.names import Frame
 from clearwell.translator.state import Record
 from clearwell.translator.values import (
@@ -245,6 +246,7 @@ class Expressions(Containers, ABC):
 
     def _on_tuple(self, node: ast.Tuple) -> Value:
         values = tuple(map(self.evaluate, node.elts))
+        refuse_nested(values)
         constants = [each.value for each in values if isinstance(each, Known)]
         return Known(tuple(constants)) if len(constants) == len(values) else Items(values)
 

@@ -8,6 +8,7 @@ from itertools import count
 
 import polars as pl
 
+from clearwell.translator.limits import TOO_LONG
 from clearwell.translator.values import Untranslatable
 
 Condition = bool | pl.Expr
@@ -30,7 +31,7 @@ class Graph:
         if expr.meta.is_column():
             return expr.meta.output_name()
         if len(self._nodes) > _MOST_NODES:
-            raise Untranslatable("makes the function too long to translate")
+            raise Untranslatable(TOO_LONG)
         name, needs = f"n{next(self._numbers)}", set(expr.meta.root_names())
         self._nodes[name] = expr.alias(name), needs
         self._depths[name] = 1 + max((self._depths.get(each, 0) for each in needs), default=0)

@@ -8,6 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 
 from clearwell.translator.expressions import Expressions, view_of
+from clearwell.translator.limits import TOO_LONG
 from clearwell.translator.machine import Entry
 from clearwell.translator.names import Frame
 from clearwell.translator.state import Record
@@ -61,7 +62,7 @@ class Loops(Expressions):
             raise Untranslatable("loops over a set, whose order is not fixed")
         entries, is_dict = self.contents(holder), self.is_dict(holder)
         if len(entries) > _MOST_ITEMS:
-            raise Untranslatable("makes the function too long to translate")
+            raise Untranslatable(TOO_LONG)
         start = self.state.heap[holder.address] if isinstance(holder, Ref) else None
 
         def member(entry: Entry) -> Value | None:

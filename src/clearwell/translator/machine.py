@@ -11,6 +11,7 @@ from typing import NoReturn
 import polars as pl
 
 from clearwell.translator.graph import Condition, Graph
+from clearwell.translator.limits import TOO_LONG
 from clearwell.translator.state import Record, State, choose, join_states
 from clearwell.translator.values import NONE, Cells, Known, Ref, Untranslatable, Value
 
@@ -45,12 +46,13 @@ class Machine:
         self.attempts: list[list[State]] = []
         """For each `try` that is open: every state from which its handlers may be reached."""
         self._addresses = count()
-        self._steps = count()
+        self._steps = 0
 
-    def spend(self) -> None:
-        """Count a piece of work, so that loops within loops are given up quickly."""
-        if next(self._steps) > _MOST_STEPS:
-            raise Untranslatable("makes the function too long to translate")
+    def spend(self, steps: int = 1) -> None:
+        """Count pieces of work, so that loops within loops are given up quickly."""
+        self._steps += steps
+        if self._steps > _MOST_STEPS:
+            raise Untranslatable(TOO_LONG)
 
     def doubt(self, where: Condition) -> None:
         """Send the live rows `where` to the real function, which may raise here."""

@@ -11,7 +11,8 @@ from typing import Any
 
 import polars as pl
 
-from clearwell.translator.graph import Condition
+from clearwell.translator.graph import Condition, as_expr
+from clearwell.translator.limits import refuse_large
 from clearwell.translator.machine import Machine
 from clearwell.translator.operations import OPERATIONS, Operation
 from clearwell.translator.operations.decimals import require_default_context
@@ -48,6 +49,8 @@ SYMBOLS = {
     "neg": "-",
 }
 _PHRASES = {"bool": "a truth test", "contains": "`in`", "getitem": "an index", "slice": "a slice"}
+_LENGTHEN = ("add", ".replace", ".sub", ".join")
+_FREE_LENGTHENINGS = 6
 
 
 class Operators(Machine):
@@ -55,12 +58,14 @@ class Operators(Machine):
 
     wording = False
     """Whether a message is being made. Python can word what the table cannot."""
+    _lengthenings = 0
 
     def apply(self, name: str, *arguments: Value, real: Callable[..., Any] | None = None) -> Value:
         """The operation `name`. On constants it is `real`, the operation itself, that runs."""
         real = real or getattr(operator, name, None) or getattr(builtins, name, None)
         constants = [each.value for each in arguments if isinstance(each, Known)]
         if real and len(constants) == len(arguments) and is_plain(constants):
+            refuse_large(name, constants)
             try:
                 result = real(*constants)
             except Exception:
@@ -95,6 +100,8 @@ class Operators(Machine):
         if any(isinstance(each.part and each.part.kind, Fixed) for each in operands):
             require_default_context()
         result = self.graph.add(operation.expr(*given))
+        if kind is str and name in _LENGTHEN:
+            result = self._lengthened(result)
         if operation.guard:
             guards.append(operation.guard(*given))
         if not operation.maybe:
@@ -124,6 +131,13 @@ class Operators(Machine):
             for kind, each in parts.items()
         }
         return Cells(merged, any(case[1].maybe for case in cases), bits)
+
+    def _lengthened(self, text: pl.Expr) -> pl.Expr:
+        """Text that doubles in a loop must not do so in the rows that never enter that loop."""
+        self._lengthenings += 1
+        if self._lengthenings <= _FREE_LENGTHENINGS:
+            return text
+        return self.graph.add(pl.when(as_expr(self.state.live)).then(text))
 
     def truth(self, value: Value) -> Condition:
         """Where `bool(value)`."""
@@ -218,7 +232,8 @@ class Operators(Machine):
             text = cells.parts.get(str, pl.lit(None, pl.String))
             self.doubt(self.graph.all(present, self.graph.add(text.is_null())))
             texts.append(text if present is True else pl.when(present).then(text))
-        return Cells({str: self.graph.add(pl.concat_str(texts, separator=glue, ignore_nulls=True))})
+        whole = pl.concat_str(texts, separator=glue, ignore_nulls=True)
+        return Cells({str: self._lengthened(self.graph.add(whole))})
 
 
 def _never_equal(one: Kind, other: Kind) -> bool:

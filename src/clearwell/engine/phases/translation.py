@@ -33,6 +33,8 @@ def translate(make: Callable[[Any], Program]) -> Program | str:
         return make(translator)
     except translator.Untranslatable as refusal:
         return str(refusal)
+    except RecursionError:
+        return "its code or its constants are nested too deeply"
     except Exception as error:
         return fault(error)
 

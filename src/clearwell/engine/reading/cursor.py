@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -35,8 +35,16 @@ class Cursor:
     """One reading's way from the position `start` to the next."""
 
     def __init__(
-        self, tracking: Tracking, label: str, start: Position | None, *, repeats_harm: bool
+        self,
+        tracking: Tracking,
+        label: str,
+        start: Position | None,
+        *,
+        repeats_harm: bool,
+        private: Callable[[str], bool] | None = None,
     ) -> None:
+        """`private` tells the columns that a stored hash must not give away to one who guesses."""
+        self._private = private
         self._label, self._start, self._repeats_harm = label, start, repeats_harm
         self._values = values = CursorValues(tracking, label, start)
         self._last = values.from_text(start.last if start else None)
@@ -91,7 +99,8 @@ class Cursor:
         if self._highest_seen is not None:
             doubtful |= (values <= self._highest_seen).fill_null(True)
         at = (new & (doubtful | lasting)).arg_true()
-        hashes = pl.Series(row_hashes(rows[at]), dtype=pl.UInt64)
+        told = rows.drop(filter(self._private, rows.columns)) if self._private else rows
+        hashes = pl.Series(row_hashes(told[at]), dtype=pl.UInt64)
         if self._unmet and len(at):
             new = new.scatter(at, list(map(self._is_new, hashes)))
         found = pl.DataFrame({"value": values.gather(at), "hash": hashes, "new": new.gather(at)})
@@ -179,6 +188,8 @@ class Cursor:
             )
 
     def _next_seen(self) -> list[Seen]:
+        if self._private and not self._repeats_harm:  # or an edit to a private cell would be missed
+            return []
         values, floor, seen = self._values, self._next_floor(), []
         met = pl.concat(self._remembered, how="vertical_relaxed") if self._remembered else None
         # An upsert forgets the rows that are gone, so that one can change back to what it was.
