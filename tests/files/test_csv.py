@@ -27,6 +27,7 @@ SAME = {
     "CR": CLEAN.replace("\n", "\r"),
     "a DOS end mark": CLEAN + "\x1a",
     "many blank lines": "\n" * 300 + CLEAN,
+    "many bare separators": ",,\n" * 300 + CLEAN,
     "a BOM": "\ufeff" + CLEAN,
     "no last break": CLEAN.rstrip(),
     "all quoted": '"id","name","net"\n"1","Ann","2.5"\n"2","Bo Li","3"\n"3","Cy",""\n',
@@ -73,6 +74,8 @@ def test_the_summary_says_what_was_settled():
         ('a,b\n5" pipe,x\ny,2"\n', [("a", "b"), ('5" pipe', "x"), ("y", '2"')]),
         ("Cases,\nland,1/22/20\nNA,1\n", [("land", "1/22/20"), ("NA", "1")]),
         ("a,b\n", [("a", "b")]),
+        ("day|net, EUR\nx|1,5\n", [("day", "net, EUR"), ("x", "1,5")]),
+        ("Orders of May,\nnote,n\n,1\n,2\n,3\n", [("note", "n"), *((None, n) for n in "123")]),
     ],
 )
 def test_good_rows_are_kept_as_they_are(content, table):
@@ -86,6 +89,8 @@ def test_good_rows_are_kept_as_they_are(content, table):
         ("1,Ann,2.5\n2,Bo,3\n", "Pass header=False"),
         ('"id,name\n1,Ann\n2,Bo\n', "line 1 is the header, and has a quote that never closes"),
         ("", "is empty"),
+        ("id,a;b\n1,x;y\n", 'Pass delimiter=";" or delimiter=","'),
+        ("Orders,,\nAnimal,Colour,Place\nCat,Red,Rome\n", "Pass header=2 or header=1"),
         (CLEAN + "4,D", "cut short: it ends in mid-row, on line 5"),
         (CLEAN + "4", "cut short"),
         (CLEAN + '4,Di,"5', "cut short"),

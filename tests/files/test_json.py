@@ -69,12 +69,14 @@ def test_a_bad_line_is_a_row_error(any_batch_size):
         (LINES[:-5], "in.jsonl", "cut short: it ends in mid-record, on line 2"),
         (json.dumps(RECORDS)[:-5], "in.json", "cut short"),
         ('[\n{"a": 1},\n{"a": 2,}\n]', "in.json", "line 3 is not valid JSON"),
-        ("[" * 100_000, "in.json", "nested more than"),
+        ("[" * 100_000 + "]" * 100_000, "in.json", "nested more than"),
+        ('[{"a": NaN}]', "in.json", "JSON has no NaN"),
+        (b'{"error": "\xe9"}', "in.jsonl", "line 1 is not UTF-8"),
         ("", "in.json", "is empty"),
         ("7", "in.json", "has no records"),
         (b'[\n{"a": "\xe9"}]', "in.json", "line 2 is not UTF-8"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_broken_file_is_refused(content, name, message):
     assert message in refusal(content, name)

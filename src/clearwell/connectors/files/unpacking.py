@@ -19,6 +19,8 @@ from clearwell.errors import SourceError, suggest
 from clearwell.tables.overlap import ahead
 
 HEAD_BYTES = 256 << 10
+DAMAGE = (RuntimeError, OSError, EOFError, UnicodeError, zipfile.BadZipFile, zlib.error)
+"""What `zipfile` raises for an archive that it cannot read."""
 _PACKINGS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "xl/workbook.xml", "META-INF/manifest.xml"}
 
@@ -137,6 +139,8 @@ def open_zip(origin: str, file: IO[bytes]) -> zipfile.ZipFile:
         archive = zipfile.ZipFile(file)
     except zipfile.BadZipFile:
         raise _cut(origin) from None
+    except DAMAGE as error:
+        raise _damaged(origin, error) from None
     unpacked = sum(each.file_size for each in archive.infolist())
     limits.check_expansion(origin, os.fstat(file.fileno()).st_size, unpacked)
     return archive
@@ -154,7 +158,7 @@ def _members(
         for name in _chosen(found.origin, names, pattern):
             try:
                 stream = archive.open(name)
-            except (RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+            except DAMAGE as error:
                 locked = archive.getinfo(name).flag_bits & 1
                 problem = "it needs a password" if locked else error
                 raise SourceError(

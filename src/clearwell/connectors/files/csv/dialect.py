@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from clearwell.connectors import notices
@@ -49,7 +50,9 @@ def settle(origin: str, lines: Sequence[str], options: Options) -> Dialect:
     declared = _DECLARATION.fullmatch(lines[0]) if lines else None
     if declared:
         lines = ["\n", *lines[1:]]
-    delimiter = options.delimiter or (declared[1] if declared else _delimiter(lines, options))
+    delimiter = options.delimiter or (
+        declared[1] if declared else _delimiter(origin, lines, options)
+    )
     records, ends = _records(lines, delimiter)
     found = layout.settle(origin, records, options)
     header = lines[found.header - 1] if found.header else "".join(lines[:1])
@@ -78,6 +81,12 @@ def cells(text: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(reader, [])]
 
 
+def joined(cells: Iterable[str | None], delimiter: str) -> str:
+    """The text of a record with these cells."""
+    csv.writer(text := io.StringIO(), delimiter=delimiter).writerow(cells)
+    return text.getvalue().removesuffix("\r\n")
+
+
 def _records(lines: Sequence[str], delimiter: str) -> tuple[list[Record], dict[int, int | None]]:
     """The records that are not empty, and where each ends: nowhere, if its quote stays open."""
     records, at = [], 0
@@ -98,7 +107,7 @@ def _records(lines: Sequence[str], delimiter: str) -> tuple[list[Record], dict[i
     return records, ends
 
 
-def _delimiter(lines: Sequence[str], options: Options) -> str:
+def _delimiter(origin: str, lines: Sequence[str], options: Options) -> str:
     """The one that splits the most records, and most alike. A file of one column has commas."""
     start = 0 if isinstance(options.header, bool | None) else options.header - 1
     skipped = options.skip_lines or ()
@@ -118,5 +127,21 @@ def _delimiter(lines: Sequence[str], options: Options) -> str:
         )
         alike = Counter(len(records[at].cells) for at in split).most_common(1)[0][1]
         if not split[0] or len(split) * 2 > len(records) - split[0]:
-            scores[delimiter] = (len(split) - 3 * missed, alike)
-    return max(scores, key=scores.__getitem__, default=",")
+            header = lines[records[split[0]].line - 1]
+            scores[delimiter] = (len(split) - 3 * missed, alike, _separators(header, delimiter))
+    best, *tied = [each for each in scores if scores[each] == max(scores.values())] or [","]
+    if tied and best != "\t":
+        raise SourceError(
+            f"{origin} may be separated by {_DELIMITERS[best]} or by {_DELIMITERS[tied[0]]}. "
+            f'Pass delimiter="{best}" or delimiter="{tied[0]}".'
+        )
+    return best
+
+
+def _separators(line: str, delimiter: str) -> int:
+    """How often a line has `delimiter` outside quotes, and not as text or a number has commas.
+
+    One tab outweighs any number of the others.
+    """
+    bare = re.sub(r'"[^"]*"|, |(?<=[0-9]),(?=[0-9])', "x", line)
+    return len(line) if delimiter == "\t" and "\t" in bare else bare.count(delimiter)

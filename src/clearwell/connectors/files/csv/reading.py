@@ -236,8 +236,7 @@ class _Records:
             return self
         chosen = self.rows.filter(pl.col(LINE).is_in(list(messages)))
         texts = {
-            line: self._delimiter.join(cell or "" for cell in cells)
-            for *cells, line in chosen.iter_rows()
+            line: dialect.joined(cells, self._delimiter) for *cells, line in chosen.iter_rows()
         }
         texts |= {line: value for line, value, _ in self.faults.iter_rows() if line in messages}
         faults = [(line, value, messages[line]) for line, value in texts.items()]
@@ -273,7 +272,7 @@ def _top(blocks: Iterator[bytes], count: int) -> tuple[list[bytes], list[bytes]]
         for found in _PHYSICAL_LINE.finditer(block):
             lines.append(found[0])
             size += len(found[0])
-            count -= not found[0].isspace()
+            count -= bool(found[0].strip(b",;|\t \r\n"))
             if not count or (size > _ENOUGH_BYTES and len(lines) > least):
                 return taken, lines
     return taken, lines

@@ -9,6 +9,7 @@ from datetime import date, datetime, time
 from pathlib import Path
 from types import NoneType
 from typing import IO, Any
+from xml.etree.ElementTree import ParseError
 
 import polars as pl
 
@@ -17,7 +18,7 @@ from clearwell.connectors.files.excel import formulas
 from clearwell.connectors.files.excel.writing import REJECTS_SHEET
 from clearwell.connectors.files.layout import Record
 from clearwell.connectors.files.options import Options
-from clearwell.connectors.files.unpacking import open_zip
+from clearwell.connectors.files.unpacking import DAMAGE, open_zip
 from clearwell.errors import SourceError, missing_extra, suggest
 from clearwell.model.source import FAULT_SCHEMA, Batch, Reading
 from clearwell.tables import json
@@ -37,8 +38,8 @@ def read_sheet(path: Path, origin: str, options: Options, reading: Reading) -> I
         import python_calamine as calamine
     except ImportError:
         raise missing_extra("excel", f"Reading {origin}") from None
-    may_lack_results = _may_lack_results(path, origin)
     try:
+        may_lack_results = _may_lack_results(path, origin)
         with path.open("rb") as file, _open(file, path) as book:
             if book.sheet_names[:1] == [REJECTS_SHEET]:
                 options = replace(rejects.OPTIONS, sheet=0)
@@ -57,7 +58,7 @@ def read_sheet(path: Path, origin: str, options: Options, reading: Reading) -> I
             del sheet
     except calamine.PasswordError:
         raise SourceError(f"{origin} has a password. Save a copy without one.") from None
-    except calamine.CalamineError as error:
+    except (calamine.CalamineError, *DAMAGE, ParseError) as error:
         if cells_over := _TOO_MANY_CELLS.search(str(error)):
             raise SourceError(
                 f"{origin} has a sheet that spans {int(cells_over[1]):,} cells, and the limit is "

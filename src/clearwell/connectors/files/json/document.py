@@ -169,7 +169,7 @@ def _find(document: Raw, origin: str, options: Options, reading: Reading) -> _Fo
 def _wrapping(node: Raw, depth: int) -> Any:
     """The value of `node`, without its large parts."""
     if len(node) <= _SMALL_BYTES:
-        with suppress(msgspec.DecodeError, RecursionError):
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             return json.loads(node)
     if depth and _OBJECT.match(node):
         return {key: _wrapping(each, depth - 1) for key, each in _members(node).items()}
@@ -238,13 +238,11 @@ def _decode(content: bytes, origin: str) -> Raw:
     except msgspec.DecodeError as error:
         if "truncated" in str(error):
             raise streaming.cut_short(origin) from None
-        byte = re.search(r"byte (\d+)", str(error))
-        at = int(byte[1]) if byte else 0
-        near = content[max(at - 20, 0) : at + 20].decode(errors="ignore")
+        line = text.line_breaks(content[: json_lines.place_of(error)]) + 1
+        otherwise = ', or pass format="jsonl" if each line is a record'
         raise SourceError(
-            f"{origin} line {text.line_breaks(content[:at]) + 1} is not valid JSON: "
-            f"{json_lines.problem(error)}, near {near!r}. Mend it there, or pass "
-            'format="jsonl" if each line is a record.'
+            f"{origin} line {line} is not valid JSON: {json_lines.problem(error, content)}. "
+            f"Mend it there{otherwise if 'trailing characters' in str(error) else ''}."
         ) from None
 
 

@@ -81,13 +81,24 @@ def decoded(texts: list[bytes], lines: list[int], origin: str) -> Iterator[Batch
             except RecursionError:
                 faults.append((line, each.decode(), _TOO_DEEP))
             except msgspec.DecodeError as error:
-                faults.append((line, each.decode(), f"is not valid JSON: {problem(error)}"))
-        yield _batch(records, kept, origin, faults)
+                faults.append((line, each.decode(), f"is not valid JSON: {problem(error, each)}"))
+        yield from _batches(records, kept, origin, faults)
 
 
-def problem(error: Exception) -> str:
-    """What msgspec found wrong, without its place in bytes."""
-    return re.sub(r"^JSON is malformed: | \(byte \d+\)$", "", str(error))
+def problem(error: Exception, content: bytes) -> str:
+    """What msgspec found wrong in `content`, and near which text."""
+    at = place_of(error)
+    if word := re.match(rb"NaN|-?Infinity", content[at : at + 9]):
+        return f"JSON has no {word[0].decode()}, so write null in its place"
+    words = re.sub(r"^JSON is malformed: | \(byte \d+\)$", "", str(error))
+    near = content[max(at - 20, 0) : at + 20].decode(errors="ignore")
+    return f"{words}, near {near!r}" if at else words
+
+
+def place_of(error: Exception) -> int:
+    """The byte at which msgspec stopped, or 0."""
+    byte = re.search(r"byte (\d+)", str(error))
+    return int(byte[1]) if byte else 0
 
 
 class FlatRecords:
@@ -166,9 +177,17 @@ def _spellings(key: str) -> str:
     return "|".join(map(pl.escape_regex, dict.fromkeys(both)))
 
 
-def _batch(records: list[Any], lines: list[int], origin: str, faults: list[Fault]) -> Batch:
+def _batches(
+    records: list[Any], lines: list[int], origin: str, faults: list[Fault]
+) -> Iterator[Batch]:
     keys = dict.fromkeys(key for record in records if type(record) is dict for key in record)
     limits.check_columns(origin, len(keys))
+    if len(records) > settings.batch_rows(len(keys)):  # each brings keys of its own
+        half = len(records) // 2
+        earlier = [each for each in faults if each[0] < lines[half]]
+        yield from _batches(records[:half], lines[:half], origin, earlier)
+        yield from _batches(records[half:], lines[half:], origin, faults[len(earlier) :])
+        return
     if any(not key.strip() or key in IDENTITY for key in keys):
         # A blank key is named alike in every batch, wherever it stands among the others.
         given = (key if key.strip() else "column" for key in keys)
@@ -177,7 +196,7 @@ def _batch(records: list[Any], lines: list[int], origin: str, faults: list[Fault
             {names[key]: value for key, value in each.items()} if type(each) is dict else each
             for each in records
         ]
-    return records_batch(records, lines, origin, faults)
+    yield records_batch(records, lines, origin, faults)
 
 
 def _too_deep(record: bytes) -> bool:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from clearwell.wording import shortened
 
 # Only a look: it tells numbers, dates and times from words, and never decides a value.
 _FIGURE = re.compile(r"[-+(\u2212]?[$€£]? ?[.,]?\d[\d.,\s:/T'+\-eE]*[%)Z€]?")
-MISSING = re.compile(r"[-.*?x_]*|n\.?/?a\.?|null|none|nan|missing|unknown|#.*", re.I)
+MISSING = re.compile(r"[-.*?x_]*|n\.?/?a\.?|null|none|nan|missing|unknown|#[#\w/]{2,}[!?]?", re.I)
 TOTAL = re.compile(
     r"(?:grand |sub[- ]?|sous-)?(?:totals?|totale|totaal|sum|(?:zwischen)?summe|suma|ergebnis|"
     r"(?:ins)?gesamt(?:summe|ergebnis)?|[合小][计計]|итого|average)"
@@ -48,6 +49,17 @@ def is_figure(cell: str) -> bool:
 def is_note(record: Record) -> bool:
     """Whether a record starts as only a footnote would."""
     return _NOTE.match(record.filled[0]) is not None
+
+
+def figure_columns(body: Sequence[Record]) -> set[int]:
+    """The columns whose cells are nearly all figures, away from the header."""
+    rows = [each.cells for each in body[min(len(body) // 2, 20) :][:20]]
+    found = set()
+    for at in range(max(map(len, rows), default=0)):
+        cells = [row[at] for row in rows if at < len(row) and not MISSING.fullmatch(row[at])]
+        if cells and sum(map(is_figure, cells)) * 4 >= len(cells) * 3:
+            found.add(at)
+    return found
 
 
 def cell_at(record: Record, at: int) -> str:

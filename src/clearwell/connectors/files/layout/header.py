@@ -1,0 +1,250 @@
+"""Tells a table's header from the titles above it, and from the units and the rows below."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+
+from clearwell.connectors.files.layout.records import (
+    MISSING,
+    Record,
+    cell_at,
+    figure_columns,
+    glimpse,
+    is_figure,
+    is_note,
+)
+from clearwell.errors import SourceError
+
+_DETAIL_RECORDS = 30
+_DATE = re.compile(r"\d[-/:]\d|\d\.\d\d?\.\d")
+_YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
+_USUAL_NAME = re.compile(
+    r"(?:.*[\W_])?(?:id|name|date|code|type|title|description|category|status|city|country|state|"
+    r"address|e-?mail|phone|value|notes?|comments?)s?",
+    re.I,
+)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|in .+|.{0,3}[%°$€£].{0,3}|[kmc]?(?:g|m[23²³]?|l|s|wh?)(?:/\w{1,3})?|"
+    r"eur|usd|gbp|chf|units?|pcs|count|number|percent|years|days|hours|tonnes|y{4}-mm-dd",
+    re.I,
+)
+
+
+def header_at(origin: str, records: Sequence[Record], given: int | bool | None) -> int:
+    """Which of a table's first records is its header. `given` is the option `header`."""
+    if given is None:
+        at = _past_titles(origin, records)
+        return at + _past_details(origin, records[at:])
+    if given is True:
+        return 0
+    for at, each in enumerate(records):
+        if each.line == given:
+            return at
+    raise SourceError(f"{origin} has no row that starts on line {given}. Correct header=.")
+
+
+def _past_titles(origin: str, records: Sequence[Record]) -> int:
+    """How many records are titles, which have fewer cells than the rows."""
+    usual = _usual_count(records)
+    titles = list(takewhile(lambda each: _may_be_title(each, usual), records))
+    at = len(titles)
+    if at in (0, len(records)):
+        return _sparse_header(titles)
+    candidate, body = records[at], records[at + 1 :]
+    title = titles[-1]
+    is_remark = _is_remark(title) and len(title.filled) < len(candidate.filled)
+    # Only a row with as many cells as the rows below can be their header.
+    padded = len(title.cells) >= candidate.reach and not is_remark
+    if (
+        not _may_be_header(candidate, body[0] if body else candidate)
+        or (padded and _is_like_rows(candidate, body))
+        or _continues(candidate, titles[1:], figure_columns(body))
+    ):
+        return _sparse_header(titles)
+    if any(map(_may_be_data, titles)):
+        return 0
+    plain = all(len(each.filled) == 1 or _is_remark(each) for each in titles)
+    is_phrase = plain and len(title.filled[0].split()) > 1 and (at > 1 or len(candidate.filled) > 2)
+    if (
+        candidate.line > title.line + 1
+        or is_remark
+        or _names_columns(candidate, body)
+        or (is_phrase and (at > 1 or not padded))
+    ):
+        return at
+    first = records[0].filled[0]
+    if (
+        len(records[0].cells) >= candidate.reach
+        and " " not in first
+        and _USUAL_NAME.fullmatch(first)
+    ):
+        return 0  # a header with blank names
+    raise _two_headers(origin, candidate, records[0])
+
+
+def _sparse_header(rows: Sequence[Record]) -> int:
+    """The header among sparse rows that run on into the data: the first to leave the margin."""
+    return next((at for at, each in enumerate(rows) if each.reach > 1 and not is_note(each)), 0)
+
+
+def _usual_count(records: Sequence[Record]) -> int:
+    """How many cells a well-filled row has. A sparse table is not taken for a single column."""
+    counts, reaches = (
+        sorted(len(each.filled) for each in records),
+        sorted(each.reach for each in records),
+    )
+    at = len(records) * 3 // 4
+    has_comment = records[0].filled[0].startswith("# ") and counts[-1] > 1
+    return max(counts[at], 2 if reaches[at] > 1 or has_comment else 1)
+
+
+def _is_like_rows(record: Record, body: Sequence[Record]) -> bool:
+    """Whether a row without figures shows that it is data all the same."""
+    figures = figure_columns(body)
+    over = [cell_at(record, at) for at in figures]
+    if any(not MISSING.fullmatch(cell) for cell in over):
+        return False
+    rows = [each for each in body if each.cells != record.cells]  # a header may be repeated
+    recurs = any(
+        cell and any(cell_at(each, at) == cell for each in rows)
+        for at, cell in enumerate(record.cells)
+    )
+    return recurs or bool(over) or any(re.search(r"\w@\w|://", cell) for cell in record.cells)
+
+
+def _continues(record: Record, above: Sequence[Record], figures: set[int]) -> bool:
+    """Whether its years or dates only go on from those of the sparse rows above it."""
+    return all(is_figure(cell_at(record, at)) for at in figures) and any(
+        _is_like(each, record, figures) for each in above if not _is_remark(each)
+    )
+
+
+def _names_columns(record: Record, body: Sequence[Record]) -> bool:
+    """Whether it has words over figures, or the words or the case that names have."""
+    if any(cell_at(record, at) for at in figure_columns(body)):
+        return True
+    if any(map(_USUAL_NAME.fullmatch, record.filled)):
+        return True
+    rows = [" ".join(each.filled) for each in body[:20]]
+    return len(rows) > 1 and any(
+        case(" ".join(record.filled)) and not any(map(case, rows))
+        for case in (str.islower, str.isupper)
+    )
+
+
+def _past_details(origin: str, records: Sequence[Record]) -> int:
+    """How many records are export details that are too wide to be told by their width."""
+    for at, candidate in enumerate(records[:-1][:_DETAIL_RECORDS]):
+        if not at or any(map(is_figure, candidate.cells)) or candidate.cells == records[0].cells:
+            continue
+        above, body = records[:at], records[at + 1 :]
+        figures = figure_columns(body)
+        if not _heads(candidate, body, figures):
+            continue
+        apart = candidate.line > above[-1].line + 1 and body[0].line == candidate.line + 1
+        has_details = any(_is_remark(each) or any(map(is_figure, each.cells)) for each in above)
+        has_data = any(_is_like(each, body[0], figures) for each in above)
+        if apart and has_details and not has_data:
+            return at
+        several = at > 1 and len(figures) > 1 and not is_units(above[1], body, figures)
+        if apart or (has_details and not has_data and several):
+            raise _two_headers(origin, candidate, records[0])
+    return 0
+
+
+def _heads(record: Record, body: Sequence[Record], figures: set[int]) -> bool:
+    """Whether it is a full row, with a word of its own over each column of figures."""
+    words = {at: cell_at(record, at) for at in figures}
+    return (
+        len(record.filled) >= max(len(body[0].filled), 2)
+        and any(is_figure(cell_at(body[0], at)) for at in figures)
+        and not any(map(MISSING.fullmatch, words.values()))
+        and not any(cell_at(each, at) == word for each in body for at, word in words.items())
+    )
+
+
+def _is_like(record: Record, row: Record, figures: set[int]) -> bool:
+    """Whether it has numbers where `row` has numbers, and dates where it has dates."""
+    pairs = [(cell_at(record, at), cell_at(row, at)) for at in figures]
+    given = [(cell, other) for cell, other in pairs if not MISSING.fullmatch(cell)]
+    return bool(given) and all(
+        is_figure(cell) and bool(_DATE.search(cell)) == bool(_DATE.search(other))
+        for cell, other in given
+    )
+
+
+def _two_headers(origin: str, likely: Record, other: Record) -> SourceError:
+    return SourceError(
+        f"{origin} has its header on line {likely.line} ({glimpse(likely)}) or on line "
+        f"{other.line} ({glimpse(other)}). Pass header={likely.line} or header={other.line}."
+    )
+
+
+def _may_be_title(record: Record, usual: int) -> bool:
+    count = len(record.filled)
+    return (usual > 1 and (count == 1 or count * 2 <= usual)) or _is_remark(record, usual)
+
+
+def _is_remark(record: Record, usual: int = 0) -> bool:
+    """Such as `# made by hand`, and `Exported:,2024-01-31`. A header may start with `#`, too."""
+    first = record.filled[0]
+    if first.endswith(":"):
+        return not usual or (len(record.filled) <= 2 and not record.filled[-1].endswith(":"))
+    return first.startswith(("#", "//")) and (not usual or len(record.filled) < usual)
+
+
+def _may_be_header(record: Record, following: Record) -> bool:
+    """Whether its only figures are periods: years or dates, over cells that are neither."""
+    return all(
+        any(
+            kind(cell) and not kind(cell_at(following, at))
+            for kind in (_YEAR.fullmatch, _DATE.search)
+        )
+        for at, cell in enumerate(record.cells)
+        if is_figure(cell)
+    )
+
+
+def _may_be_data(record: Record) -> bool:
+    first = record.filled[0]
+    return is_figure(first) and not (_YEAR.fullmatch(first) or _DATE.search(first))
+
+
+def refuse_data_as_header(
+    origin: str, header: Record, body: Sequence[Record], figures: set[int]
+) -> None:
+    """Raise `SourceError` if the header has figures wherever the rows do."""
+    pairs = [(cell_at(header, at), cell_at(body[0], at)) for at in figures]
+    if not pairs or not all(is_figure(name) for name, _ in pairs):
+        return
+    if all(_YEAR.fullmatch(name) and not _YEAR.fullmatch(cell) for name, cell in pairs):
+        return
+    if all(bool(_DATE.search(name)) == bool(_DATE.search(cell)) for name, cell in pairs):
+        raise SourceError(
+            f"{origin} line {header.line} looks like data, not a header: {glimpse(header)}. "
+            f"Pass header=False if the file has none, or header={header.line} if that is it."
+        )
+
+
+def is_units(record: Record, rest: Sequence[Record], figures: set[int]) -> bool:
+    """Whether the row under the header describes the columns."""
+    over = {at: cell_at(record, at) for at in figures}
+    if not any(over.values()) or any(map(is_figure, record.cells)):
+        return False
+    words = [cell for cell in over.values() if not MISSING.fullmatch(cell)]
+    texts = [at for at in range(len(record.cells)) if at not in figures]
+    if any(
+        cell_at(each, at) == cell
+        for each in rest[20:]
+        for at, cell in over.items()
+        if cell in words
+    ):
+        return False  # a word that stands for a missing value
+    always = [at for at in texts if all(cell_at(each, at) for each in rest[:10])]
+    if always and not any(record.cells[at] for at in texts):
+        return True
+    if words and all(map(_UNIT.fullmatch, words)):
+        return True
+    return len(rest) > 2 and len(words) > 1

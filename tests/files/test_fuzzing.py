@@ -1,0 +1,19 @@
+"""A few seeds of each trial in `support.fuzzing`. Raise the counts to search further."""
+
+import pytest
+from support import fuzzing
+
+
+def test_a_table_saved_in_any_dialect_reads_back_the_same_or_is_refused():
+    assert sum(map(fuzzing.round_trip, range(300))) > 290
+
+
+def test_a_damaged_file_gives_rows_or_an_error(any_batch_size):
+    for seed in range(500):
+        fuzzing.damaged_file(seed)
+
+
+@pytest.mark.parametrize("trial", [fuzzing.numbers, fuzzing.dates])
+def test_a_value_is_read_exactly_or_not_at_all(trial):
+    for seed in range(80):
+        trial(seed)
