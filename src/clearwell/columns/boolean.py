@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from clearwell.columns.typed import TypedColumn, reasoned
-from clearwell.model.column import Cast
+from clearwell.columns.typed import Parsed, TypedColumn, reasoned
 from clearwell.tables.words import FALSE_WORDS, TRUE_WORDS
+
+_NEITHER = "is not true or false"
 
 
 class BooleanColumn(TypedColumn):
@@ -43,12 +44,22 @@ class BooleanColumn(TypedColumn):
         super().__init__(name, required, null, default, fix_value_fn, rename, **options)
 
     def parse_common(self, text: pl.Expr, sample: list[str]) -> pl.Expr:
-        lower = text.str.to_lowercase()
-        return lower.replace_strict(self._meanings, default=None, return_dtype=pl.Boolean)
+        cases = {
+            case(word) for word in self._meanings for case in (str.lower, str.upper, str.title)
+        }
+        true, false = (
+            sorted(word for word in cases if self.parse_one(word) is meaning)
+            for meaning in (True, False)
+        )
+        return pl.when(text.is_in(true)).then(True).when(text.is_in(false)).then(False)
 
-    def parse(self, text: pl.Series, origin: pl.DataType) -> Cast:
-        value = self.parse_common(pl.col("text"), [])
-        return reasoned(text, value, pl.when(value.is_null()).then(pl.lit("is not true or false")))
+    def parse(self, text: pl.Series, origin: pl.DataType) -> Parsed:
+        lower = pl.col("text").str.to_lowercase()
+        value = lower.replace_strict(self._meanings, default=None, return_dtype=pl.Boolean)
+        return reasoned(text, value, pl.when(value.is_null()).then(pl.lit(_NEITHER)))
+
+    def refuse_one(self, text: str) -> str | None:
+        return _NEITHER if self.parse_one(text) is None else None
 
     def parse_one(self, text: str) -> bool | None:
         return self._meanings.get(text.lower())

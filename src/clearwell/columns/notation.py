@@ -25,7 +25,7 @@ class Notation:
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Notation, (self.mark,)  # the same bytes, whichever patterns have been worked out
 
-    @property
+    @cached_property
     def other(self) -> Notation:
         """The opposite convention."""
         return Notation(_OTHER_MARK[self.mark])
@@ -55,6 +55,12 @@ class Notation:
     def plain(self, text: pl.Expr) -> pl.Expr:
         """The numbers among `text` with a point and no grouping. Other cells are null."""
         return pl.when(text.str.contains(self.pattern)).then(text.str.replace_many(self._plain))
+
+    def ungrouped(self, text: pl.Expr) -> pl.Expr:
+        """As `plain`, but quicker, for it leaves in the rarer signs and spaces."""
+        digits = text.str.replace_all(self.other.mark, "", literal=True)
+        digits = digits if self.mark == "." else digits.str.replace(self.mark, ".", literal=True)
+        return pl.when(text.str.contains(self.pattern)).then(digits)
 
     def plain_one(self, text: str) -> str | None:
         """As `plain`, for one cell."""

@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from clearwell.columns.notation import POINT, Notation, places
-from clearwell.columns.typed import TypedColumn, reasoned
+from clearwell.columns.typed import Parsed, TypedColumn, reasoned
 from clearwell.errors import PhaserError
 from clearwell.model.column import Cast, OtherConvention
 from clearwell.model.options import one_of
@@ -36,17 +36,23 @@ class NumberColumn(TypedColumn):
         super().__init__(name, *args, **options)
 
     @abstractmethod
-    def from_plain(self, plain: pl.Series) -> Cast:
+    def from_plain(self, plain: pl.Series) -> Parsed:
         """Cast numbers that have a point and no grouping. A null is not a number."""
 
-    def parse(self, text: pl.Series, origin: pl.DataType) -> Cast:
+    def parse(self, text: pl.Series, origin: pl.DataType) -> Parsed:
         plain = text.to_frame("text").select(self.notation.plain(TEXT))["text"]
         if self.decimal is None and not origin.is_numeric():
-            self._watch_convention(text, plain)
+            marked = text.str.contains("[.,]")
+            if marked.any():
+                self._watch_convention(text.filter(marked), plain.filter(marked))
         if plain.null_count() == len(plain):
             reasons = pl.repeat(self.not_a_number, len(plain), eager=True)
-            return Cast(pl.Series(dtype=self.dtype).clear(len(plain)), reasons)
+            return Parsed(pl.Series(dtype=self.dtype).clear(len(plain)), reasons)
         return self.from_plain(plain)
+
+    def refuse_one(self, text: str) -> str | None:
+        either = (self.notation.pattern, self.notation.other.pattern)
+        return None if any(re.fullmatch(each, text) for each in either) else self.not_a_number
 
     def spell(self, values: pl.Series) -> pl.Series:
         text = super().spell(values)
@@ -62,7 +68,10 @@ class NumberColumn(TypedColumn):
 
     def is_grouped(self, sample: list[str]) -> bool:
         """Whether these cells have grouping that is known to be just that."""
-        return self._commas_group and any(self.notation.other.mark in cell for cell in sample)
+        marked = [cell for cell in sample if self.notation.other.mark in cell]
+        if not self._commas_group and any(map(self.notation.plain_one, marked)):
+            self.parse(pl.Series(marked), pl.String())  # they may show which it is
+        return self._commas_group and bool(marked)
 
     def plain_one(self, text: str) -> str | None:
         """One cell as a plain number, unless it takes the whole column to know how it reads."""
@@ -124,7 +133,7 @@ class IntColumn(NumberColumn):
             text = text.str.strip_suffix(zeros[1])
             self._commas_group, self.doubt = True, None
         if self.is_grouped(sample):
-            text = self.notation.plain(text)
+            text = self.notation.ungrouped(text)
         return text.cast(pl.Int64, strict=False)
 
     def convert(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -134,7 +143,7 @@ class IntColumn(NumberColumn):
             return super().convert(cells, dtype)
         return cells.cast(pl.Int64, strict=False)
 
-    def from_plain(self, plain: pl.Series) -> Cast:
+    def from_plain(self, plain: pl.Series) -> Parsed:
         value = TEXT.cast(pl.Decimal(DECIMAL_DIGITS, 0), strict=False).cast(pl.Int64, strict=False)
         reason = self._reason(
             (places(TEXT) > 0, "is not a whole number"),
@@ -182,7 +191,7 @@ class FloatColumn(NumberColumn):
 
     def parse_common(self, text: pl.Expr, sample: list[str]) -> pl.Expr:
         if self.is_grouped(sample):
-            text = self.notation.plain(text)
+            text = self.notation.ungrouped(text)
         elif self.decimal == ",":
             text = text.str.replace_many({",": ".", ".": "?"})
         return self.convert(text.cast(pl.Float64, strict=False), self.dtype)
@@ -198,7 +207,7 @@ class FloatColumn(NumberColumn):
             quick = quick.set(~quick.is_finite().fill_null(True), None)
         return super().finish(raw, quick)
 
-    def from_plain(self, plain: pl.Series) -> Cast:
+    def from_plain(self, plain: pl.Series) -> Parsed:
         value = TEXT.cast(pl.Float64, strict=False)
         return reasoned(
             plain, value, self._reason((~value.is_finite(), "is too large for a float"))
@@ -264,7 +273,7 @@ class DecimalColumn(NumberColumn):
         plain = text if mark == "." else text.str.replace(",", ".", literal=True)
         return pl.when(fits).then(plain.cast(self.dtype, strict=False))
 
-    def from_plain(self, plain: pl.Series) -> Cast:
+    def from_plain(self, plain: pl.Series) -> Parsed:
         widest = TEXT.cast(pl.Decimal(self.precision, self._places), strict=False)
         needed = places(TEXT)
         if self.scale is None:

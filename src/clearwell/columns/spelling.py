@@ -90,10 +90,14 @@ class Spelling:
         format = self.format.replace(".%f", "%.f").replace("%z", "%#z" if zoned else "")
         if self.zoned and local:
             text = text.str.replace(f"{ZONE}$", "")
-        for directives, directive, filler in _FILLERS + _TIME_FILLERS:
+        has_time = bool(set(self.directives) & set("HIMSz"))
+        for directives, directive, filler in _FILLERS + _TIME_FILLERS * has_time:
             if not set(directives) & set(self.directives):
                 format, text = f"{directive}|{format}", f"{filler}|" + text
-        value = text.str.to_datetime(format, time_unit="us", strict=False, cache=False)
+        if has_time:
+            value = text.str.to_datetime(format, time_unit="us", strict=False, cache=False)
+        else:
+            value = text.str.to_date(format, strict=False, cache=False).cast(dtype)
         if "y" in self.directives:
             value = (
                 pl.when(value.dt.year() == 2069).then(value.dt.offset_by("-100y")).otherwise(value)

@@ -12,9 +12,9 @@ import polars as pl
 
 from clearwell.columns import calendar
 from clearwell.columns.spelling import FINER_THAN_MICROSECONDS, Spelling, declared
-from clearwell.columns.typed import TypedColumn, reasoned
+from clearwell.columns.typed import Parsed, TypedColumn, reasoned
 from clearwell.errors import PhaserError
-from clearwell.model.column import Cast, OtherConvention
+from clearwell.model.column import OtherConvention
 from clearwell.model.options import time_zone
 from clearwell.tables.values import to_text
 
@@ -55,10 +55,10 @@ class TemporalColumn(TypedColumn):
         self.admit(first, spelling)
         return self.read(text, spelling)
 
-    def parse(self, text: pl.Series, origin: pl.DataType) -> Cast:
+    def parse(self, text: pl.Series, origin: pl.DataType) -> Parsed:
         # A format describes text. Values that were dates already are read whatever it says.
         only = None if origin.is_temporal() else self.declared
-        misfit = f"does not fit the format {only.format!r}" if only else f"is not a {self.noun}"
+        misfit = self._misfit(only)
         cells = text.to_frame("text").with_row_index("at")
         if only is None:
             cells = cells.with_columns(TEXT.str.replace(_NAMED_UTC, "Z"))
@@ -84,7 +84,14 @@ class TemporalColumn(TypedColumn):
         every = text.to_frame("text").with_row_index("at")
         found = every.join(found, on="at", how="left", maintain_order="left")
         reason = pl.when(pl.col("value").is_null()).then(pl.col("reason").fill_null(misfit))
-        return Cast(found["value"], found.select(reason)[:, 0])
+        return Parsed(found["value"], found.select(reason)[:, 0])
+
+    def _misfit(self, only: Spelling | None) -> str:
+        return f"does not fit the format {only.format!r}" if only else f"is not a {self.noun}"
+
+    def refuse_one(self, text: str) -> str | None:
+        needs_digits = not self.declared or set(self.declared.directives) & set("YymdHIM")
+        return self._misfit(self.declared) if needs_digits and not re.search(r"\d", text) else None
 
     def _refuse_open_dates(self, unread: pl.Series) -> None:
         if self.spellings is not calendar.CLEAR or unread.is_empty():
@@ -311,6 +318,8 @@ def _zone(column: str, zone: str | tzinfo | None) -> tzinfo | None:
     if zone is None:
         return None
     name = zone if isinstance(zone, str) else getattr(zone, "key", getattr(zone, "zone", None))
+    # dateutil 2 knows only the file that a zone came from.
+    name = name or str(getattr(zone, "_filename", "")).rpartition("zoneinfo/")[2] or None
     if name is None and isinstance(zone, tzinfo) and isinstance(zone.utcoffset(None), timedelta):
         return zone
     return time_zone(f"Column {column!r}: default_tz", name or zone)

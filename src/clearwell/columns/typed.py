@@ -9,25 +9,37 @@ from __future__ import annotations
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from clearwell.errors import DataException, PhaserError
-from clearwell.model.column import Cast, Column, OtherConvention, Rule
+from clearwell.model.column import Cast, Column, OtherConvention, Rule, Trouble
 from clearwell.model.options import named_options
 from clearwell.tables.values import to_series, to_text, to_values
 from clearwell.tables.words import NULL_MARKERS
 
 _SAMPLED = 16
-_REMEMBERED = 32
+# What Polars strips. Python would take four control characters too.
+_WHITE_SPACE = "".join(
+    each for each in map(chr, range(0x3001)) if each.isspace() and not "\x1c" <= each <= "\x1f"
+)
+_FEW = 32  # cells, which Python looks at sooner than Polars can begin to
+_TRIED_FOR_REPEATS = 1000
+
+
+class Parsed(NamedTuple):
+    """For each cell of the second pass, its value or else the reason that it has none."""
+
+    values: pl.Series
+    reasons: pl.Series
 
 
 class TypedColumn(Column, ABC):
     """A column with a type. An empty or blank cell, `NULL` and `None` are null."""
 
     dtype: pl.DataType
-    _last_pass: tuple[object, Cast] | None = None
+    _last_pass: tuple[object, Parsed] | None = None
     CACHES = ("_last_pass",)
 
     @named_options
@@ -75,11 +87,15 @@ class TypedColumn(Column, ABC):
         """Cast the cells that are spelt as usual, or as in `sample`. Null the others."""
 
     @abstractmethod
-    def parse(self, text: pl.Series, origin: pl.DataType) -> Cast:
+    def parse(self, text: pl.Series, origin: pl.DataType) -> Parsed:
         """Cast trimmed cells, spelt from a column of type `origin`. May raise `OtherConvention`."""
 
     def parse_one(self, text: str) -> Any:
         """Cast one ordinary cell without Polars' overhead. None leaves it to `parse`."""
+        return None
+
+    def refuse_one(self, text: str) -> str | None:
+        """The reason that `parse` gives for a cell that is plainly bad. None leaves it to that."""
         return None
 
     def spell(self, values: pl.Series) -> pl.Series:
@@ -91,15 +107,20 @@ class TypedColumn(Column, ABC):
     def cast(self, value: Any) -> Any:
         """`value` in the column's type. Raises `use_exception` if it has no such reading."""
         if isinstance(value, str):
-            text = value.strip() if self.strip else value
-            if text.strip() in NULL_MARKERS or text in self.null_values:
+            if (text := self._tidy_one(value)) is None:
                 return None
             if (parsed := self.parse_one(text)) is not None:
                 return parsed
-        values, reasons = self.cast_all(to_series(self.name, [value]))
-        if reasons is not None and reasons[0]:
-            raise self.use_exception(reasons[0])
+        values, trouble = self.cast_all(to_series(self.name, [value]))
+        if trouble:
+            raise self.use_exception(trouble.reasons[0])
         return to_values(values)[0]
+
+    def _tidy_one(self, cell: str) -> str | None:
+        text = cell.strip(_WHITE_SPACE)
+        if text in NULL_MARKERS or text in self.null_values:
+            return None
+        return text if self.strip else cell
 
     def tidy(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         if dtype != pl.String:
@@ -128,35 +149,51 @@ class TypedColumn(Column, ABC):
     def finish(self, raw: pl.Series, quick: pl.Series) -> Cast:
         if quick.null_count() == raw.null_count():
             return Cast(quick)
-        left = (quick.is_null() & raw.is_not_null()).arg_true()
-        text = raw.gather(left) if raw.dtype == pl.String else self.spell(raw.gather(left))
-        distinct = text.unique(maintain_order=True)
+        unread = quick.is_null()
+        left = (unread & raw.is_not_null() if raw.has_nulls() else unread).arg_true()
+        if (
+            raw.dtype == pl.String
+            and len(left) <= _FEW
+            and (few := self._refused(raw, left, quick))
+        ):
+            return few
+        text = raw[left] if raw.dtype == pl.String else self.spell(raw[left])
+        distinct, places = _distinct(text)
         values, reasons = self._second_pass(distinct, raw.dtype)
-        # For each cell, its place among the distinct ones; null if the first pass read it.
-        at = left.clear(len(raw)).scatter(left, _places(text, distinct))
         if values.null_count() < len(values) or values.dtype != quick.dtype:
+            at = left.clear(len(raw)).scatter(left, places)  # null where the first pass read it
             found = values.gather(at)
             if quick.null_count() < len(quick):
                 found = found.zip_with(at.is_not_null(), quick.cast(values.dtype))
             quick = found.alias(raw.name)
-        failed = reasons is not None and reasons.null_count() < len(reasons)
-        return Cast(quick, reasons.gather(at) if reasons is not None and failed else None)
+        trouble = Trouble.among(reasons[places])
+        return Cast(quick, trouble and Trouble(left[trouble.at], trouble.reasons))
 
-    def _second_pass(self, distinct: pl.Series, origin: pl.DataType) -> Cast:
+    def _refused(self, raw: pl.Series, left: pl.Series, quick: pl.Series) -> Cast | None:
+        """The cast, if each cell that is `left` stands for null or is plainly bad."""
+        cells = zip(left.to_list(), map(self._tidy_one, raw[left].to_list()), strict=True)
+        reasons = {at: self.refuse_one(text) for at, text in cells if text is not None}
+        if None in reasons.values() or quick.dtype != self.dtype:
+            return None
+        at = pl.Series(list(reasons), dtype=left.dtype)
+        return Cast(quick, Trouble(at, pl.Series(list(reasons.values()))) if reasons else None)
+
+    def _second_pass(self, distinct: pl.Series, origin: pl.DataType) -> Parsed:
         """The cast of distinct cells. The same few, such as `n/a`, tend to come in every batch."""
-        key = (origin, self.dtype, distinct.to_list()) if len(distinct) <= _REMEMBERED else None
+        key = (origin, self.dtype, distinct.to_list()) if len(distinct) <= _FEW else None
         if key is not None and self._last_pass is not None and key == self._last_pass[0]:
             return self._last_pass[1]
         cells = distinct.to_frame("text").select(self.tidy(pl.col("text"), pl.String()))["text"]
-        present = cells.is_not_null().arg_true()
-        if present.is_empty():
-            cast = Cast(pl.Series(dtype=self.dtype).clear(len(cells)))
-        else:
-            values, reasons = self.parse(cells.gather(present), origin)
+        if cells.null_count() == len(cells):
+            parsed = Parsed(pl.Series(dtype=self.dtype).clear(len(cells)), cells)
+        elif cells.has_nulls():
+            present = cells.is_not_null().arg_true()
             at = present.clear(len(cells)).scatter(present, present.arg_sort())
-            cast = Cast(values.gather(at), None if reasons is None else reasons.gather(at))
-        self._last_pass = key and (key, cast)
-        return cast
+            parsed = Parsed(*(each.gather(at) for each in self.parse(cells[present], origin)))
+        else:
+            parsed = self.parse(cells, origin)
+        self._last_pass = key and (key, parsed)
+        return parsed
 
     def rules(self) -> Iterator[Rule]:
         yield from super().rules()
@@ -191,21 +228,26 @@ class TypedColumn(Column, ABC):
 
 def _sample(raw: pl.Series) -> list[str]:
     """The first cells that are not null."""
-    head = [cell for cell in raw.head(_SAMPLED).to_list() if cell is not None]
-    return head or raw.drop_nulls().head(_SAMPLED).to_list()
+    for cells in (raw.head(_SAMPLED), raw.head(_SAMPLED * 64), raw):
+        if cells.null_count() < len(cells):
+            break
+    return (cells.drop_nulls() if cells.has_nulls() else cells).head(_SAMPLED).to_list()
 
 
-def _places(text: pl.Series, distinct: pl.Series) -> pl.Series | int:
-    """Where each cell of `text` is in `distinct`."""
-    if len(distinct) == 1:
-        return 0
+def _distinct(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The cells of `text` that need reading, and where each cell is among them."""
+    tried = text.head(_TRIED_FOR_REPEATS)
+    is_varied = len(text) > len(tried) and tried.n_unique() > len(tried) * 0.9
+    distinct = text if is_varied else text.unique(maintain_order=True)
     places = pl.int_range(len(distinct), dtype=pl.get_index_type(), eager=True)
-    return places if len(distinct) == len(text) else text.replace_strict(distinct, places)
+    if len(distinct) == 1:
+        return distinct, places.new_from_index(0, len(text))
+    return distinct, places if len(distinct) == len(text) else text.replace_strict(distinct, places)
 
 
-def reasoned(text: pl.Series, value: pl.Expr, reason: pl.Expr) -> Cast:
+def reasoned(text: pl.Series, value: pl.Expr, reason: pl.Expr) -> Parsed:
     """The cast of `text`, from expressions over `pl.col("text")`. A reason nulls the value."""
     frame = text.to_frame("text").select(value=value, reason=reason)
-    return Cast(
+    return Parsed(
         frame.select(pl.when(pl.col("reason").is_null()).then("value"))[:, 0], frame["reason"]
     )

@@ -59,18 +59,32 @@ class Rule(NamedTuple):
     breaks_one: Callable[[Any], bool]
 
 
+class Trouble(NamedTuple):
+    """What is wrong with some cells of a column. There is at least one."""
+
+    at: pl.Series
+    """Their places, in order."""
+    reasons: pl.Series
+    policies: pl.Series | None = None
+    """Where the exception that was raised chose the row's fate itself."""
+
+    @classmethod
+    def among(cls, reasons: pl.Series) -> Trouble | None:
+        """The trouble in a column that has a reason, or null, for each cell."""
+        if reasons.null_count() == len(reasons):
+            return None
+        return cls(reasons.is_not_null().arg_true(), reasons.drop_nulls())
+
+
 class Cast(NamedTuple):
-    """Cells in their column's type. A cell that failed is null, and has a reason."""
+    """Cells in their column's type. A cell that failed is null."""
 
     values: pl.Series
-    reasons: pl.Series | None = None
+    trouble: Trouble | None = None
 
     def first_failure(self) -> tuple[int, str] | None:
         """The place of the first cell that failed, and its reason."""
-        if self.reasons is None or self.reasons.null_count() == len(self.reasons):
-            return None
-        at = self.reasons.is_not_null().arg_true()[0]
-        return at, self.reasons[at]
+        return self.trouble and (self.trouble.at[0], self.trouble.reasons[0])
 
 
 class OtherConvention(Exception):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import polars as pl
@@ -13,7 +13,7 @@ import polars as pl
 from clearwell.engine.phases.translation import POLARS_FAULTS, fault, translate
 from clearwell.errors import DataException, PhaserError
 from clearwell.events import Policy
-from clearwell.model.column import Column, OtherConvention
+from clearwell.model.column import Column, OtherConvention, Trouble
 from clearwell.model.user_code.inspection import explain
 from clearwell.runs.storage.manifest import StepRecord
 from clearwell.tables.pieces import Chunk, merge
@@ -26,14 +26,6 @@ _Problem = tuple[int, str, Policy | None]
 
 _programs: WeakKeyDictionary[Column, dict[pl.DataType, ValueProgram | str]] = WeakKeyDictionary()
 """The translated fix functions of a run's own copy of a column, or why they stay in Python."""
-
-
-class Trouble(NamedTuple):
-    """What is wrong with each cell of a column: null where nothing is."""
-
-    reasons: pl.Series
-    policies: pl.Series | None = None
-    """Where the exception that was raised chose the row's fate itself."""
 
 
 def cast_cells(column: Column, values: pl.Series) -> tuple[pl.Series, Trouble | None]:
@@ -140,8 +132,8 @@ def _finished(
     if not problems:
         return result, None
     places, reasons, policies = map(list, zip(*problems, strict=True))
-    blank = pl.Series(dtype=pl.String).clear
     return result, Trouble(
-        blank(len(values)).scatter(places, reasons),
-        blank(len(values)).scatter(places, pl.Series(policies, dtype=pl.String)),
+        pl.Series(places, dtype=pl.get_index_type()),
+        pl.Series(reasons, dtype=pl.String),
+        pl.Series(policies, dtype=pl.String),
     )

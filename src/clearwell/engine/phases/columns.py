@@ -10,12 +10,11 @@ from typing import Any
 import polars as pl
 
 from clearwell.engine.phases import cells
-from clearwell.engine.phases.cells import Trouble
 from clearwell.engine.scope import StepScope
 from clearwell.errors import suggest
 from clearwell.events import KIND_OF_POLICY
 from clearwell.model import headers
-from clearwell.model.column import EMPTY, Column, OtherConvention
+from clearwell.model.column import EMPTY, Column, OtherConvention, Trouble
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import LocalStep, Transform
 from clearwell.runs.storage.manifest import StepRecord
@@ -46,21 +45,18 @@ class _Cells:
 
     @property
     def failed(self) -> pl.Series | None:
-        return None if self.trouble is None else self.trouble.reasons.is_not_null()
+        return self.trouble and _repeated(False, len(self.raw)).scatter(self.trouble.at, True)
 
     def add(self, trouble: Trouble | None) -> None:
         """Take on more trouble. A cell's first fault silences those that follow from it."""
         if trouble is None or self.trouble is None:
             self.trouble = self.trouble or trouble
             return
-        earlier = self.trouble.reasons.is_not_null()
-        none = self.trouble.reasons.clear(len(earlier))
-        first, second = (
-            none if each.policies is None else each.policies for each in (self.trouble, trouble)
+        both = pl.concat(
+            pl.DataFrame(each._asdict(), schema_overrides={"policies": pl.String})
+            for each in (self.trouble, trouble)
         )
-        self.trouble = Trouble(
-            self.trouble.reasons.zip_with(earlier, trouble.reasons), first.zip_with(earlier, second)
-        )
+        self.trouble = Trouble(*both.unique("at", keep="first").sort("at").get_columns())
 
 
 class DeclaredColumns(LocalStep):
@@ -167,16 +163,13 @@ class DeclaredColumns(LocalStep):
                 )
             first_pass.append(cheap.alias(column.name))
         work = []
-        for column, quick in zip(
-            self.columns, batch.select(first_pass).get_columns(), strict=True
-        ):
+        for column, quick in zip(self.columns, batch.select(first_pass).get_columns(), strict=True):
             raw = batch[column.name]
             with self._conventions(column, batch):
                 if column.overrides("cast"):
                     values, trouble = cells.cast_cells(column, quick)
                 else:
-                    values, reasons = column.finish(raw, quick)
-                    trouble = None if reasons is None else Trouble(reasons)
+                    values, trouble = column.finish(raw, quick)
             work.append(_Cells(column, raw, values, trouble))
         return work
 
@@ -202,28 +195,27 @@ class DeclaredColumns(LocalStep):
             self._doubts[column.name] = finding(column.doubt)
 
     def _check(self, work: list[_Cells]) -> None:
-        checks: list[tuple[_Cells, pl.Expr, pl.Expr]] = []
+        checks: list[tuple[_Cells, list[tuple[pl.Expr, str]]]] = []
         for each in work:
             if each.column.overrides("check_value"):
                 each.add(cells.check_cells(each.column, each.values, each.failed))
             if rules := _rules(each):
-                reason = pl.coalesce(
-                    pl.when(breaks).then(pl.lit(message)) for breaks, message in rules
-                )
-                checks.append(
-                    (each, pl.any_horizontal(breaks for breaks, _ in rules).any(), reason)
-                )
+                checks.append((each, rules))
         if not checks:
             return
-        frame = pl.DataFrame([each.values for each, _, _ in checks])
-        broken = frame.select(test.alias(str(index)) for index, (_, test, _) in enumerate(checks))
-        for (each, _, reason), is_broken in zip(checks, broken.row(0), strict=True):
+        frame = pl.DataFrame([each.values for each, _ in checks])
+        broken = frame.select(
+            pl.any_horizontal(breaks for breaks, _ in rules).any().alias(each.column.name)
+            for each, rules in checks
+        )
+        for (each, rules), is_broken in zip(checks, broken.row(0), strict=True):
             if is_broken:
-                each.add(Trouble(frame.select(reason)[:, 0]))
+                reason = pl.coalesce(pl.when(breaks).then(pl.lit(why)) for breaks, why in rules)
+                each.add(Trouble.among(each.values.to_frame().select(reason)[:, 0]))
 
     def _judge(self, result: pl.DataFrame, troubled: list[_Cells]) -> pl.DataFrame:
         """The first column that takes a row out decides its fate. Later ones add detail."""
-        found = pl.concat([self._faults(each) for each in troubled], rechunk=True)
+        found = self._faults(troubled)
         if len(troubled) > 1:
             found = found.sort("at", maintain_order=True)
         if found["policy"].n_unique() > 1:
@@ -240,23 +232,20 @@ class DeclaredColumns(LocalStep):
         taken_out = found["at"].filter(found["policy"] != "warn")
         return result.filter(_repeated(True, result.height).scatter(taken_out, False))
 
-    def _faults(self, each: _Cells) -> pl.DataFrame:
-        assert each.trouble is not None
-        reasons, chosen = each.trouble
-        at = reasons.is_not_null().arg_true()
-        usual = each.column.on_error or self._scope.policy
-        policies = (
-            _repeated(usual, len(at)) if chosen is None else chosen.gather(at).fill_null(usual)
-        )
-        return pl.DataFrame(
-            {
-                "at": at,
-                "column": _repeated(each.column.name, len(at)),
-                "value": to_text(each.raw.gather(at)),
-                "message": reasons.gather(at),
-                "policy": policies.replace("collect", usual) if usual == "stop_now" else policies,
-            }
-        )
+    def _faults(self, troubled: list[_Cells]) -> pl.DataFrame:
+        found = []
+        for each in troubled:
+            assert each.trouble is not None
+            at, reasons, chosen = each.trouble
+            usual = each.column.on_error or self._scope.policy
+            policies = _repeated(usual, len(at)) if chosen is None else chosen.fill_null(usual)
+            if chosen is not None and usual == "stop_now":
+                policies = policies.replace("collect", usual)
+            names = _repeated(each.column.name, len(at))
+            found.append((at, names, to_text(each.raw[at]), reasons, policies))
+        parts = zip(*found, strict=True)
+        fields = zip(("at", "column", "value", "message", "policy"), parts, strict=True)
+        return pl.DataFrame({name: pl.concat(each, rechunk=True) for name, each in fields})
 
 
 def _repeated(value: str | bool, count: int) -> pl.Series:
@@ -268,7 +257,8 @@ def _fix(each: _Cells, record: StepRecord, *, absent: bool) -> None:
     column = each.column
     if column.fix_functions or column.overrides("fix_value"):
         if not (column.null or absent) and each.values.has_nulls():
-            each.add(Trouble(pl.select(pl.when(each.values.is_null()).then(pl.lit(EMPTY)))[:, 0]))
+            at = each.values.is_null().arg_true()
+            each.add(Trouble(at, _repeated(EMPTY, len(at))))
         each.values, trouble = cells.fix_cells(column, each.values, each.failed, record)
         each.add(trouble)
     elif column.default is not None:
