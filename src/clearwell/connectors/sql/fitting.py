@@ -73,8 +73,8 @@ def convert(values: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Series
         if given != "text":
             return json.encode(values.name, to_values(values)), none
         text = to_text(values)
-        lost = [not json.is_valid(each) for each in text.fill_null("null")]
-        return text.ext.to(JSON), pl.Series(lost, dtype=pl.Boolean)
+        invalid = [not json.is_valid(each) for each in text.fill_null("null")]
+        return text.ext.to(JSON), pl.Series(invalid, dtype=pl.Boolean)
     if given in ("text", "json"):
         return _parse(to_text(values), dtype)
     if wanted == "decimal" and given in ("float", "boolean"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
@@ -70,7 +71,7 @@ def _by_rows(state: RunState, node: TargetNode, source: TableRecord) -> Iterator
                     )
 
 
-def _rejecting_runs(state: RunState, **equal: str) -> list[Entry]:
+def _rejecting_runs(state: RunState, **equal: Any) -> list[Entry]:
     runs = state.store.entries(_RUNS_RECALLED, status="succeeded", dry_run=False, **equal)
     return [run for run in runs if run.rejected]
 
@@ -87,7 +88,9 @@ def _telling_column(folder: RunFolder, table: str, sample: pl.DataFrame) -> str 
         if fold(name) in spelt
     }
     events = folder.events().filter(pl.col("kind").is_in(REJECTED))
-    lost = events.select(pl.struct(**{SOURCE: "source", LINE: "line"})).collect()[:, 0]
+    lost = events.select(
+        pl.struct(pl.col("source").alias(SOURCE), pl.col("line").alias(LINE))
+    ).collect()[:, 0]
     rejected, loaded = ({name: set[str]() for name in ours} for _ in range(2))
     for batch in folder.checkpoint(earlier.name):
         is_lost = batch.select(pl.struct(SOURCE, LINE).is_in(lost.implode()))[:, 0]

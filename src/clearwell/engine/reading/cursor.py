@@ -99,7 +99,7 @@ class Cursor:
         if self._highest_seen is not None:
             doubtful |= (values <= self._highest_seen).fill_null(True)
         at = (new & (doubtful | lasting)).arg_true()
-        told = rows.drop(filter(self._private, rows.columns)) if self._private else rows
+        told = rows.drop([name for name in rows.columns if self._private and self._private(name)])
         hashes = pl.Series(row_hashes(told[at]), dtype=pl.UInt64)
         if self._unmet and len(at):
             new = new.scatter(at, list(map(self._is_new, hashes)))

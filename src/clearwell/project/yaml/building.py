@@ -61,8 +61,9 @@ def pipeline_of(path: Path) -> Pipeline:
     if not root.value:
         raise root.error("The file is empty. Give it a source, or a list of steps.")
     options = _from_list(root) if isinstance(root.value, list) else pipeline_options(root)
+    options["name"] = options.get("name") or path.stem
     with _located(root):
-        pipeline = Pipeline(**options | {"name": options.get("name") or path.stem})
+        pipeline = Pipeline(**options)
     pipeline.file = str(path.resolve())
     if pipeline.source is not None:
         with _located(root):

@@ -143,7 +143,7 @@ def decode_part(part: Part, contents: Sequence[bytes]) -> pl.DataFrame | None:
 
 def _notation(file: BinaryIO) -> Notation:
     described = pl.read_parquet_metadata(file)[_NOTATION]
-    return msgspec.json.decode(described, type=Notation)  # type: ignore[no-any-return]
+    return msgspec.json.decode(described, type=Notation)
 
 
 def _scan(alike: Sequence[_Stored]) -> pl.LazyFrame:

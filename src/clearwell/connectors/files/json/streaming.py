@@ -26,7 +26,7 @@ def outline(file: IO[bytes], origin: str) -> bytes:
     file.seek(0)
     with _errors(origin):
         events = ijson.basic_parse(file)
-        value = _outline(*next(events), events)
+        value = _outline(events, *next(events))
         next(events, None)
         return json.dumps(value).encode()
 
@@ -48,19 +48,19 @@ def records(file: IO[bytes], keys: Sequence[str], origin: str) -> Iterator[list[
             yield batch
 
 
-def _outline(event: str, value: Any, events: Events) -> Any:
+def _outline(events: Events, event: str, value: Any) -> Any:
     if event == "start_map":
-        members = {}
+        members: dict[str, Any] = {}
         for event, key in islice(events, _MOST_MEMBERS):
             if event == "end_map":
                 return members
-            members[key] = _outline(*next(events), events)
+            members[key] = _outline(events, *next(events))
         _skip_rest(events)
         return members
     if event == "start_array":
         if (first := next(events))[0] == "end_array":
             return []
-        value = [_outline(*first, events)]
+        value = [_outline(events, *first)]
         _skip_rest(events)
     return value
 
