@@ -46,7 +46,7 @@ def compose(content: str | bytes, path: Path, *, secret: bool = False) -> yaml.N
             "Indent with spaces, and quote text that starts with a symbol or holds `: `."
         ) from None
     except yaml.reader.ReaderError as error:
-        before = content[: error.position]
+        before: Any = content[: error.position]
         line = len((before + before[-1:]).splitlines()) or 1
         raise LocatedError(f"{path}:{line}: {error.reason}. Save it as UTF-8 text.") from None
     return node

@@ -149,7 +149,7 @@ class TransformerStep(WorkerStep):
 
     def outcome(self, result: Any, record: Row, edits: LateEdits) -> Outcome:
         if result is record:
-            return record
+            return record  # type: ignore[no-any-return]
         if type(result) is _Yielded:
             return list(map(self._checked, result))
         if type(result) is list:

@@ -48,7 +48,7 @@ def _members(values: Sequence[Any]) -> Iterator[bool]:
         yield True
         inner = each.value if isinstance(each, Known) else each
         if isinstance(inner, Items) or type(inner) is tuple:
-            yield from _members(getattr(inner, "values", inner))
+            yield from _members(inner.values if isinstance(inner, Items) else inner)
 
 
 def _size(value: Any) -> int:

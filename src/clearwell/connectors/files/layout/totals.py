@@ -127,7 +127,7 @@ class Totals:
 
     def _judge(self, cells: dict[int, pl.Series], labels: dict[int, int | None]) -> list[int]:
         suspects = _suspects(cells, labels, self._figures)
-        counts = defaultdict(list)
+        counts: dict[Kind, list[_Suspect]] = defaultdict(list)
         for each in suspects:
             counts[each.column, each.label].append(each)
         kinds: dict[Kind, list[_Suspect]] = defaultdict(list)
