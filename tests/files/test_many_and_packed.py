@@ -1,5 +1,6 @@
 import gzip
 import io
+import json
 import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from support.files import cells, faults, places, read, refusal
+from support.files import cells, faults, places, read, refusal, values
 from support.running import fail, rows, run, write
 
 from clearwell import File, IntColumn, Phase, Pipeline, RunFailed, Table
@@ -84,6 +85,41 @@ def test_small_files_give_together_what_each_gives_alone(any_batch_size):
     assert places(together) == expected
     assert together.table()["SOURCE"].to_list() == [f"data/{name}" for name, _ in expected]
     assert together.events()["source"].to_list() == ["05.csv", "11.csv", "20.csv", "29.csv"]
+
+
+def test_small_json_files_keep_their_values_and_places(any_batch_size):
+    odd = {3: {"tags": [1]}, 4: {"tags": None}, 16: {"n": 2.5}, 22: {"n": 1, "new": "x"}}
+    records = [[{"n": at}, odd.get(at, {"n": -at})] for at in range(40)]
+    for at, pair in enumerate(records):
+        text = "".join(f"{json.dumps(each)}\n" for each in pair)
+        text = text.upper() if at == 9 else text
+        write(f"data/{at:02}.jsonl", text + "{broken\n" * (at == 30))
+    together = read(None, "data", "drop_row")
+    blank = dict.fromkeys(["n", "tags", "new"])
+    assert values(together) == [blank | each for pair in records for each in pair]
+    assert places(together) == [(f"{at:02}.jsonl", line) for at in range(40) for line in (1, 2)]
+    assert together.events().select("source", "line").rows() == [("30.jsonl", 3)]
+
+
+def test_small_parquet_files_keep_their_values_and_places(any_batch_size):
+    Path("data").mkdir()
+    parts = [[1, 2], [None], [], [3] * 50, [0.5], [4]]
+    for at, part in enumerate(parts):
+        pl.DataFrame({"n": part}).write_parquet(f"data/{at}.parquet")
+    together = read(None, "data")
+    assert together.table()["n"].to_list() == [each for part in parts for each in part]
+    assert places(together) == [
+        (f"{at}.parquet", line + 1) for at, part in enumerate(parts) for line in range(len(part))
+    ]
+
+
+def test_json_is_written_with_nested_values_and_decimals_unquoted():
+    record = {"a": "}", "b": None, "n": {"x": [1]}, "d": Decimal("1.50"), "tags": '"\n'}
+    run([record], target="out.jsonl")
+    assert (
+        Path("out.jsonl").read_text()
+        == '{"a":"}","b":null,"n":{"x":[1]},"d":1.50,"tags":"\\"\\n"}\n'
+    )
 
 
 def test_a_path_that_names_nothing():

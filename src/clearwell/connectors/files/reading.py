@@ -14,15 +14,18 @@ from polars.exceptions import PolarsError
 
 from clearwell import settings
 from clearwell.connectors.files import formats, limits, rejects, unpacking
-from clearwell.connectors.files.csv.pool import Pool
+from clearwell.connectors.files.csv.pool import CsvPool
 from clearwell.connectors.files.csv.reading import CsvFile
 from clearwell.connectors.files.excel.reading import read_sheet
 from clearwell.connectors.files.finding import Found
 from clearwell.connectors.files.json.document import read_json
+from clearwell.connectors.files.json.pool import JsonLinesPool
 from clearwell.connectors.files.options import Options
+from clearwell.connectors.files.pooling import Pool, joined
 from clearwell.connectors.files.unpacking import Part
 from clearwell.errors import SourceError
 from clearwell.model.source import Batch, Reading
+from clearwell.tables.identity import numbers
 from clearwell.tables.names import fold
 from clearwell.tables.rejects import is_rejects
 from clearwell.tables.whole import stream
@@ -55,11 +58,15 @@ class Reader:
         self._several = len(files) > 1 or options.member is not None
         self._pool: Pool | None = None
         self._spellings: dict[str, str] = {}
+        self._usual_names: set[str] = set()
         self._notes: dict[str, list[str]] = {}
         self.addresses: dict[str, str] = {}
         """The full address for each origin so far."""
 
     def __iter__(self) -> Iterator[Batch]:
+        return joined(self._in_turn()) if self._several else self._in_turn()
+
+    def _in_turn(self) -> Iterator[Batch]:
         for part in self._parts():
             self.addresses[part.origin] = part.address
             pooled = self._pool is not None and self._pool.take(part)
@@ -115,12 +122,13 @@ class Reader:
     def _batches(self, part: Part, format: str, options: Options, own: Reading) -> Iterator[Batch]:
         if format == "csv":
             file = CsvFile(part, options)
-            self._pool = Pool(file, options)
+            self._pool = CsvPool(file, options)
             return file.batches(own)
         if format == "excel":
             return read_sheet(part.on_disk(own.scratch), part.origin, options, own)
         if format == "parquet":
-            return _parquet(part.on_disk(own.scratch), part.origin)
+            return _parquet(part, own.scratch)
+        self._pool = JsonLinesPool(options)
         return read_json(part, format, options, own)
 
     def _tidy(self, batch: Batch) -> Batch:
@@ -142,6 +150,8 @@ class Reader:
 
     def _spelt_as_before(self, rows: pl.DataFrame) -> pl.DataFrame:
         """`Order Date` in one file is the `order_date` of an earlier one."""
+        if self._usual_names.issuperset(rows.columns):
+            return rows
         folded = list(map(fold, rows.columns))
         if len(set(folded)) < len(folded):
             return rows
@@ -149,6 +159,7 @@ class Reader:
         limits.check_columns(
             f"{self._files[0].origin}, with the other files,", len(self._spellings)
         )
+        self._usual_names.update(names)
         renames = {old: new for old, new in zip(rows.columns, names, strict=True) if old != new}
         return rows.rename(renames) if renames else rows
 
@@ -164,21 +175,35 @@ class Reader:
         self._reading.notes += notes
 
 
-def _parquet(path: Path, origin: str) -> Iterator[Batch]:
-    start = 1
+def _parquet(part: Part, scratch: Path) -> Iterator[Batch]:
+    start, origin = 1, part.origin
     try:
-        rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        width = len(rows.collect_schema())
-        limits.check_columns(origin, width)
-        # Given the whole file, Polars would read far ahead of what is taken.
-        size = settings.batch_rows(width) * _PARQUET_BATCHES
-        height = max(rows.select(pl.len()).collect().item(), 1)
-        windows = (rows.slice(at, size) for at in range(0, height, size))
-        for frame in chain.from_iterable(map(stream, windows)):
-            yield Batch(frame, origin, pl.int_range(start, start + frame.height, eager=True))
+        for frame in _small_parquet(part) or _large_parquet(part.on_disk(scratch), origin):
+            yield Batch(frame, origin, numbers(start, frame.height))
             start += frame.height
     except PolarsError as error:
         problem = str(error).splitlines()[0]
         raise SourceError(
             f"{origin} is cut short, or is not Parquet: {problem}. Fetch it again."
         ) from None
+
+
+def _small_parquet(part: Part) -> Iterator[pl.DataFrame] | None:
+    """Its rows by one query. Few bytes can hold many rows, and then it is not small after all."""
+    if not part.is_small:
+        return None
+    rows = pl.scan_parquet(part.head)
+    limits.check_columns(part.origin, width := len(rows.collect_schema()))
+    most = settings.batch_rows(width)
+    frame = rows.head(most + 1).collect()
+    return iter([frame]) if frame.height <= most else None
+
+
+def _large_parquet(path: Path, origin: str) -> Iterator[pl.DataFrame]:
+    rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    limits.check_columns(origin, width := len(rows.collect_schema()))
+    # Given the whole file, Polars would read far ahead of what is taken.
+    size = settings.batch_rows(width) * _PARQUET_BATCHES
+    height = max(rows.select(pl.len()).collect().item(), 1)
+    windows = (rows.slice(at, size) for at in range(0, height, size))
+    return chain.from_iterable(map(stream, windows))

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import codecs
+import io
 import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from queue import Full, Queue
 from typing import IO
@@ -62,7 +63,9 @@ def write(batches: Iterator[pl.DataFrame], path: Path, name: str, options: Optio
         pieces = _json_lines(batches) if format == "jsonl" else _json(batches)
     with _opened(path, name) as file:
         try:
-            file.writelines(codecs.iterencode(pieces, encoding))
+            if codecs.lookup(encoding).name != "utf-8":
+                pieces = codecs.iterencode(map(bytes.decode, pieces), encoding)
+            file.writelines(pieces)
         except UnicodeEncodeError as error:
             raise TargetError(
                 f"{name} cannot hold {error.object[error.start]!r} in {encoding}. "
@@ -104,27 +107,33 @@ def _opened(path: Path, name: str) -> Iterator[IO[bytes]]:
         yield file
 
 
-def _csv(batches: Iterator[pl.DataFrame], delimiter: str, *, header: bool) -> Iterator[str]:
+def _csv(batches: Iterator[pl.DataFrame], delimiter: str, *, header: bool) -> Iterator[bytes]:
     """A null is an empty cell, empty text is `""`, and nested values are JSON."""
     for index, batch in enumerate(batches):
         cells = pl.DataFrame([_flat(values) for values in batch.get_columns()])
         if cells.width:
-            yield cells.write_csv(include_header=header and index == 0, separator=delimiter)
+            yield _written(
+                cells.write_csv, include_header=header and not index, separator=delimiter
+            )
 
 
-def _json_lines(batches: Iterator[pl.DataFrame]) -> Iterator[str]:
+def _json_lines(batches: Iterator[pl.DataFrame]) -> Iterator[bytes]:
     """One object on each line."""
-    for batch in batches:
-        if batch.height:
-            yield _objects(batch).str.join("\n").item() + "\n"
+    return (_objects(batch) for batch in batches if batch.height)
 
 
-def _json(batches: Iterator[pl.DataFrame]) -> Iterator[str]:
+def _json(batches: Iterator[pl.DataFrame]) -> Iterator[bytes]:
     """An array, with one object on each line."""
-    yield "["
-    for index, batch in enumerate(batch for batch in batches if batch.height):
-        yield (",\n" if index else "\n") + _objects(batch).str.join(",\n").item()
-    yield "\n]\n"
+    yield b"["
+    for index, lines in enumerate(_json_lines(batches)):
+        yield b",\n" if index else b"\n"
+        yield lines.replace(b"\n", b",\n")[:-2]
+    yield b"\n]\n"
+
+
+def _written(write: Callable[..., object], **options: object) -> bytes:
+    write(buffer := io.BytesIO(), **options)
+    return buffer.getvalue()
 
 
 def _write_parquet(batches: Iterator[pl.DataFrame], schema: pl.Schema, path: Path) -> None:
@@ -165,31 +174,37 @@ def _flat(values: pl.Series) -> pl.Series:
     return values if plain else to_text(values)
 
 
-def _objects(batch: pl.DataFrame) -> pl.Series:
+def _objects(batch: pl.DataFrame) -> bytes:
     """Each row as a JSON object on one line, with its JSON columns nested and not quoted."""
+    if not batch.width:
+        return b"{}\n" * batch.height
+    columns = list(map(_spelt_for_json, batch.get_columns()))
+    if not any(map(_is_unquoted, columns)):
+        return _written(pl.DataFrame(columns).write_ndjson)
     members = []
-    for values in batch.get_columns():
-        dtype = values.dtype
-        if dtype == json.JSON:
-            text = values.ext.storage().str.replace_all(
-                r"[\r\n]", " "
-            )  # only white space can hold these
-        elif dtype.is_decimal():
-            text = values.cast(pl.String)
+    for unquoted, run in groupby(columns, _is_unquoted):
+        if unquoted:
+            members += [f"{json.dumps(each.name)}:" + _unquoted(each) for each in run]
         else:
-            if isinstance(dtype, pl.Datetime):
-                values = to_text(values).str.replace(" ", "T", literal=True)
-            elif dtype in (pl.Binary, pl.Duration):
-                values = to_text(values)
-            text = (
-                values.alias("v")
-                .to_frame()
-                .to_struct()
-                .struct.json_encode()
-                .str.slice(5)
-                .str.head(-1)
-            )
-        members.append(f"{json.dumps(values.name)}:" + text.fill_null("null"))
-    if not members:
-        return pl.repeat("{}", batch.height, eager=True)
-    return pl.select("{" + pl.concat_str(members, separator=",") + "}")[:, 0]
+            objects = pl.DataFrame(list(run)).to_struct().struct.json_encode()
+            members.append(objects.str.strip_prefix("{").str.strip_suffix("}"))
+    lines = pl.select("{" + pl.concat_str(members, separator=",") + "}")
+    return _written(lines.write_csv, include_header=False, quote_style="never")
+
+
+def _spelt_for_json(values: pl.Series) -> pl.Series:
+    if isinstance(values.dtype, pl.Datetime):
+        return to_text(values).str.replace(" ", "T", literal=True)
+    return to_text(values) if values.dtype in (pl.Binary, pl.Duration) else values
+
+
+def _is_unquoted(values: pl.Series) -> bool:
+    """Whether Polars would put quotes around what is JSON as it stands."""
+    return values.dtype == json.JSON or values.dtype.is_decimal()
+
+
+def _unquoted(values: pl.Series) -> pl.Series:
+    if values.dtype.is_decimal():
+        return values.cast(pl.String).fill_null("null")
+    # Only white space can hold a line break.
+    return values.ext.storage().str.replace_all(r"[\r\n]", " ").fill_null("null")

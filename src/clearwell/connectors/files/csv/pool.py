@@ -1,25 +1,26 @@
-"""Parses many small CSV files that share a header as one block, which spares a cost for each."""
+"""Which small CSV files can be parsed as one block."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import polars as pl
 
-from clearwell import settings
 from clearwell.connectors.files import layout, text
 from clearwell.connectors.files.csv import dialect
 from clearwell.connectors.files.csv.blocks import empty_rows
 from clearwell.connectors.files.csv.reading import CsvFile
 from clearwell.connectors.files.options import Options
+from clearwell.connectors.files.pooling import Pool
 from clearwell.connectors.files.unpacking import Part
 from clearwell.model.source import Batch
 
 
-class Pool:
+class CsvPool(Pool):
     """Takes files that are plainly laid out like `leader`, which has been read."""
 
+    first_line = 2
+
     def __init__(self, leader: CsvFile, options: Options) -> None:
+        super().__init__()
         self._leader = leader
         self._options = options
         self._open = (
@@ -29,53 +30,23 @@ class Pool:
             and not (options.skip_lines or options.skip_footer)
             and text.is_utf8(options.encoding)
         )
-        self._parts: list[Part] = []
-        self._bodies: list[bytes] = []
-        self._size = 0
 
-    @property
-    def is_full(self) -> bool:
-        """Whether it holds a batch's worth."""
-        return self._size >= settings.BATCH_BYTES
-
-    def take(self, part: Part) -> bool:
-        """Keep `part` for later, unless it needs a reading of its own."""
+    def body_of(self, part: Part) -> bytes | None:
         content = part.head.removeprefix(b"\xef\xbb\xbf")
-        if not (self._open and part.is_small and content.startswith(self._leader.head)):
-            return False
+        if not (self._open and content.startswith(self._leader.head)):
+            return None
         body = content[len(self._leader.head) :]
         if not body.endswith(b"\n"):
             if self._may_be_cut(body):
-                return False
+                return None
             body += b"\n"
-        if not self._has_plain_ends(body):
-            return False
-        self._parts.append(part)
-        self._bodies.append(body)
-        self._size += len(body)
-        return True
+        return body if self._has_plain_ends(body) else None
 
-    def drain(self) -> Iterator[Batch | Part]:
-        """The files' rows in order, apart from files that turn out to need their own reading."""
-        parts, bodies = self._parts, self._bodies
-        self._parts, self._bodies, self._size = [], [], 0
-        if parts:
-            yield from self._parsed(parts, bodies)
-
-    def _parsed(self, parts: list[Part], bodies: list[bytes]) -> Iterator[Batch | Part]:
-        counts = [body.count(b"\n") for body in bodies]
-        parsed = self._leader.parser.regular(b"".join(bodies))
-        if parsed and parsed.rows.height == sum(counts) and self._all_data(parsed.rows):
-            files = pl.DataFrame({"origin": [part.origin for part in parts], "count": counts})
-            places = files.select("origin", line=pl.int_ranges(2, pl.col("count") + 2))
-            places = places.explode("line")
-            yield self._leader.batch_of(parsed.rows, places["origin"], places["line"], parsed)
-        elif len(parts) < 8:
-            yield from parts
-        else:
-            half = len(parts) // 2
-            yield from self._parsed(parts[:half], bodies[:half])
-            yield from self._parsed(parts[half:], bodies[half:])
+    def parse(self, block: bytes) -> Batch | None:
+        parsed = self._leader.parser.regular(block)
+        if parsed is None or not self._all_data(parsed.rows):
+            return None
+        return self._leader.batch_of(parsed.rows, "", pl.Series(), parsed)
 
     def _all_data(self, rows: pl.DataFrame) -> bool:
         misfits = self._leader.misfits(rows).values()

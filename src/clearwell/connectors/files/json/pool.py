@@ -1,0 +1,41 @@
+"""Which small JSON Lines files can be parsed as one block."""
+
+from __future__ import annotations
+
+from clearwell.connectors.files import formats, text
+from clearwell.connectors.files.json.lines import FlatRecords
+from clearwell.connectors.files.options import Options
+from clearwell.connectors.files.pooling import Pool
+from clearwell.connectors.files.unpacking import Part
+from clearwell.model.source import Batch
+from clearwell.tables.names import fold
+from clearwell.tables.rejects import is_rejects
+
+
+class JsonLinesPool(Pool):
+    """Takes files of two lines or more. One alone may be a document, or a server's complaint."""
+
+    first_line = 1
+
+    def __init__(self, options: Options) -> None:
+        super().__init__()
+        self._options = options
+        self._flat = FlatRecords()
+
+    def body_of(self, part: Part) -> bytes | None:
+        options, body = self._options, part.head
+        if options.records is not None or not text.is_utf8(options.encoding):
+            return None
+        if not (body.startswith(b'{"') and body.endswith(b"\n") and b"\n{" in body):
+            return None
+        format = formats.of(part.origin, part.name, body, options.format)
+        return body if format.startswith("json") else None
+
+    def parse(self, block: bytes) -> Batch | None:
+        if (parsed := self._flat.parse(block)) is None:
+            return None
+        names = parsed.rows.columns
+        # Files that spell a key in two ways have one column, which only their own readings show.
+        if is_rejects(names) or len(set(map(fold, names))) < len(names):
+            return None
+        return Batch(parsed.rows, "", parsed_from=parsed)

@@ -1,0 +1,113 @@
+"""Reads many small files together, which spares a cost for each."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from clearwell import settings
+from clearwell.connectors.files.unpacking import Part
+from clearwell.model.source import Batch
+
+_FEWEST_TO_HALVE = 8
+_SMALL_SHARE = 8  # of a batch's cells
+
+
+class Pool(ABC):
+    """Parses as one block the small text files that have a record on each line."""
+
+    first_line: int
+    """That of each file's first record."""
+
+    def __init__(self) -> None:
+        self._parts: list[Part] = []
+        self._bodies: list[bytes] = []
+        self._size = 0
+
+    @abstractmethod
+    def body_of(self, part: Part) -> bytes | None:
+        """The lines of a small file's records, unless it plainly needs a reading of its own."""
+
+    @abstractmethod
+    def parse(self, block: bytes) -> Batch | None:
+        """The rows of these lines, if each file would give the same on its own."""
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it holds a batch's worth."""
+        return self._size >= settings.BATCH_BYTES
+
+    def take(self, part: Part) -> bool:
+        """Keep `part` for later, unless it needs a reading of its own."""
+        if not part.is_small or (body := self.body_of(part)) is None:
+            return False
+        self._parts.append(part)
+        self._bodies.append(body)
+        self._size += len(body)
+        return True
+
+    def drain(self) -> Iterator[Batch | Part]:
+        """The files' rows in order, apart from files that turn out to need their own reading."""
+        parts, bodies = self._parts, self._bodies
+        self._parts, self._bodies, self._size = [], [], 0
+        if parts:
+            yield from self._parsed(parts, bodies)
+
+    def _parsed(self, parts: list[Part], bodies: list[bytes]) -> Iterator[Batch | Part]:
+        counts = [body.count(b"\n") for body in bodies]
+        batch = self.parse(b"".join(bodies))
+        if batch and batch.rows.height == sum(counts):
+            files = pl.DataFrame({"origin": [part.origin for part in parts], "count": counts})
+            lines = pl.int_ranges(self.first_line, pl.col("count") + self.first_line)
+            places = files.select("origin", line=lines).explode("line")
+            yield replace(batch, origin=places["origin"], lines=places["line"])
+        elif len(parts) < _FEWEST_TO_HALVE:
+            yield from parts
+        else:
+            half = len(parts) // 2
+            yield from self._parsed(parts[:half], bodies[:half])
+            yield from self._parsed(parts[half:], bodies[half:])
+
+
+def joined(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """`batches`, with small ones put together where no value has to change its type for that."""
+    held: list[Batch] = []
+    dtypes: dict[str, pl.DataType] = {}
+    rows = size = 0
+    for batch in batches:
+        own = {name: dtype for name, dtype in batch.rows.schema.items() if dtype != pl.Null}
+        alone = not _is_small(batch)
+        is_full = rows >= settings.batch_rows(len(dtypes)) or size >= 2 * settings.BATCH_BYTES
+        if held and (alone or is_full or own | dtypes != dtypes | own):
+            yield _as_one(held)
+            held, dtypes, rows, size = [], {}, 0, 0
+        if alone:
+            yield batch
+        else:
+            held.append(batch)
+            dtypes |= own
+            rows, size = rows + batch.rows.height, size + int(batch.rows.estimated_size())
+    if held:
+        yield _as_one(held)
+
+
+def _is_small(batch: Batch) -> bool:
+    height, width = batch.rows.shape
+    plain = isinstance(batch.origin, str) and batch.lines is not None
+    sound = batch.faults is None or batch.faults.is_empty()
+    return plain and sound and 0 < height * width * _SMALL_SHARE < settings.BATCH_CELLS
+
+
+def _as_one(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    rows = pl.concat([each.rows for each in batches], how="diagonal_relaxed", rechunk=True)
+    files = pl.DataFrame(
+        {"origin": [each.origin for each in batches], "count": [len(each.rows) for each in batches]}
+    )
+    origins = files.select(pl.col("origin").repeat_by("count")).explode("origin")["origin"]
+    lines = pl.concat([each.lines for each in batches if each.lines is not None], rechunk=True)
+    return Batch(rows, origins, lines)
