@@ -120,6 +120,22 @@ def test_a_lost_postgres_connection_may_be_tried_again(postgres):
     assert failure.run.manifest.failure.retryable
 
 
+def test_mysql_cells_of_every_length_are_read_whole(mysql):
+    mysql.sql("SET GLOBAL max_allowed_packet = 64 * 1024 * 1024")
+    # Either side of each change in how a length is sent, and a row that just fills a packet.
+    lengths = [0, 250, 251, 252, 65_535, 65_536, 2**24 - 8, 2**24, 3]
+    mysql.sql("CREATE TABLE t (n INT)", *(f"INSERT INTO t VALUES ({n})" for n in lengths))
+    query = "SELECT REPEAT('x', n) AS v, NULL AS w, 7 AS z FROM t"
+    table = run(Query(mysql.url, query)).table()
+    assert table["v"].str.count_matches("x", literal=True).to_list() == lengths
+    assert table.select("w", "z").rows() == [(None, 7)] * len(lengths)
+
+
+def test_a_mysql_error_after_some_rows_fails_the_run(mysql):
+    mysql.sql("CREATE TABLE t (n BIGINT)", "INSERT INTO t VALUES (1), (2), (9000000000000000000)")
+    assert "out of range" in str(fail(Query(mysql.url, "SELECT n * 2 FROM t")))
+
+
 CURSORS = {
     "number": [1, 2, 3],
     "date": [date(2024, 1, day) for day in (1, 2, 3)],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -337,13 +337,3 @@ def grouped(pairs: Iterable[Sequence[Any]]) -> dict[str, list[str]]:
     for name, member in pairs:
         groups.setdefault(name, {})[member] = None
     return {name: list(members) for name, members in groups.items()}
-
-
-def fetched(cursor: Any, size: int, frame: Callable[[list[list[Any]]], pl.DataFrame]) -> Batches:
-    """The frames that `frame` makes of a cursor's rows, which it is given column by column."""
-    rows = cursor.fetchmany(size)
-    if not rows:
-        yield frame([[] for _ in cursor.description])
-    while rows:
-        yield frame(list(map(list, zip(*rows, strict=True))))
-        rows = cursor.fetchmany(size)

@@ -35,7 +35,7 @@ from clearwell.tables.values import DECIMAL_DIGITS
 try:
     import pymysql
 
-    from clearwell.connectors.sql.dialects import mysql_transfer
+    from clearwell.connectors.sql.dialects import mysql_reading, mysql_transfer
 except ImportError:
     raise missing_extra("mysql", "A MySQL table") from None
 
@@ -120,7 +120,7 @@ class MySQL(Database):
         return "passing" if lost and "certificate" not in message else "other", message
 
     def read(self, sql: str, values: Parameters = None, stored: Sequence[Stored] = ()) -> Result:
-        return mysql_transfer.read(self, sql, values, stored)
+        return mysql_reading.read(self, sql, values, stored)
 
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"

@@ -1,48 +1,28 @@
-"""Moves rows into MySQL by LOAD DATA, or by INSERT where that is off, and out of it."""
+"""Moves rows into MySQL by LOAD DATA, or by INSERT where that is off."""
 
 from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import pymysql
-from pymysql.constants import CLIENT, FIELD_TYPE, FLAG
+from pymysql.constants import CLIENT
 
-from clearwell import settings
-from clearwell.connectors.sql.columns import ZONED, Field, Stored
+from clearwell.connectors.sql.columns import Field
 from clearwell.connectors.sql.database import (
-    Batches,
     Database,
-    Parameters,
-    Result,
     RowRefused,
-    fetched,
 )
-from clearwell.connectors.sql.fitting import convert
-from clearwell.errors import SourceError
-from clearwell.tables import json, names
-from clearwell.tables.values import DECIMAL_DIGITS, to_text
+from clearwell.tables import json
+from clearwell.tables.values import to_text
 
 _LOCAL_FILES_OFF = {1148, 3948, 4166}
 _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r", "\0": "\\0"}
 _STATEMENT_BYTES = 1 << 20
-_BINARY_CHARSET = 63
-_RESULT_TYPES: dict[int, pl.DataType] = {
-    **dict.fromkeys([FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24], pl.Int64()),
-    **dict.fromkeys([FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG, FIELD_TYPE.YEAR], pl.Int64()),
-    **dict.fromkeys([FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE], pl.Float64()),
-    FIELD_TYPE.DATE: pl.Date(),
-    FIELD_TYPE.TIME: pl.Time(),
-    FIELD_TYPE.DATETIME: pl.Datetime("us"),
-    FIELD_TYPE.TIMESTAMP: ZONED,
-    FIELD_TYPE.JSON: json.JSON,
-    FIELD_TYPE.BIT: pl.UInt64(),
-}
 
 
 class Connection(pymysql.connections.Connection):  # type: ignore[misc]
@@ -164,69 +144,3 @@ def _check(database: Database, cursor: Any, first: int) -> None:
         raise RowRefused(
             message[: row.start()] if row else message, row and first + int(row[1]) - 1
         )
-
-
-def read(database: Database, sql: str, values: Parameters, stored: Sequence[Stored]) -> Result:
-    """A query's rows. The driver leaves the cells as text, which Polars reads faster."""
-    connection = database.connection
-    decoders, connection.decoders = connection.decoders, {}
-    cursor = connection.cursor(pymysql.cursors.SSCursor)
-    try:
-        cursor.execute(*database.bind(sql, values))
-    finally:
-        connection.decoders = decoders
-    described = getattr(cursor._result, "fields", [])  # the description lacks flags and charsets
-    headers = names.distinct(each.name for each in described)
-    dtypes = list(map(_result_type, described))
-    for position, column in enumerate(stored):
-        if column.holds.dtype in (json.JSON, ZONED):
-            dtypes[position] = column.holds.dtype
-
-    def frame(cells: list[list[Any]]) -> pl.DataFrame:
-        parts = zip(headers, cells, dtypes, strict=True)
-        return pl.DataFrame([_typed(database.label, *each) for each in parts])
-
-    def batches() -> Batches:
-        try:
-            size = settings.batch_rows(len(headers), settings.BATCH_CELLS // 4)
-            yield from fetched(cursor, size, frame)
-        finally:  # or the driver would read the rest of the rows, to be done with them
-            with suppress(AttributeError):
-                cursor._result.unbuffered_active = False
-
-    return Result(batches(), fixed_schema=True)
-
-
-def _result_type(column: Any) -> pl.DataType:
-    code, unsigned = column.type_code, column.flags & FLAG.UNSIGNED
-    if code == FIELD_TYPE.TINY and column.length == 1:
-        return pl.Boolean()
-    if code == FIELD_TYPE.LONGLONG and unsigned:
-        return pl.UInt64()
-    if code == FIELD_TYPE.NEWDECIMAL:
-        digits = column.length - bool(column.scale) - (not unsigned)
-        return pl.Decimal(max(min(digits, DECIMAL_DIGITS), column.scale), column.scale)
-    binary = column.charsetnr == _BINARY_CHARSET and code != FIELD_TYPE.NULL
-    return _RESULT_TYPES.get(code, pl.Binary() if binary else pl.String())
-
-
-def _typed(label: str, name: str, cells: list[Any], dtype: pl.DataType) -> pl.Series:
-    if dtype == pl.Binary:
-        return pl.Series(name, cells, dtype)
-    if dtype == pl.UInt64 and any(isinstance(cell, bytes) for cell in cells):  # a BIT
-        return pl.Series(name, [cell and int.from_bytes(cell) for cell in cells], dtype)
-    text = pl.Series(name, cells, pl.String)
-    if dtype in (pl.String, json.JSON):
-        return text if dtype == pl.String else text.ext.to(json.JSON)
-    if dtype.is_numeric():
-        values = text.cast(dtype, strict=False)
-        lost = values.is_null() & text.is_not_null()
-    else:
-        text = text.set(text.str.starts_with("0000-00-00"), None)  # MySQL's older way to say null
-        values, lost = convert(text + "Z" if dtype == ZONED else text, dtype)
-    if lost.any():
-        raise SourceError(
-            f"{label}: column {name!r} has {text.filter(lost)[0]!r}, which is no {dtype}. "
-            "Read it with a Query that casts it, as to CHAR or SIGNED."
-        )
-    return values

@@ -1,8 +1,4 @@
-"""Decodes PostgreSQL's binary COPY format, a column at a time.
-
-`postgres_copy` describes the format. The server sends each row as a message of its own, so where
-the rows start is known, and one step along all of them finds the next column.
-"""
+"""Decodes PostgreSQL's binary COPY format, which `postgres_copy` describes."""
 
 from __future__ import annotations
 
@@ -11,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from clearwell.connectors.sql.dialects.postgres_copy import DAY, EPOCH_DAYS, Array
+from clearwell.connectors.sql.dialects.postgres_copy import DAY, EPOCH_DAYS
+from clearwell.connectors.sql.dialects.wire import Array, SentRows, with_nulls
 
 _NUMBERS: dict[type[pl.DataType], str] = {
     pl.Boolean: "?",
@@ -25,8 +22,6 @@ _NUMBERS: dict[type[pl.DataType], str] = {
     pl.Time: "i8",
 }
 _LENGTH = np.dtype(">i4")
-PADDING = bytes(12)
-"""Follows the rows, since a null is read as if it had a value too."""
 
 
 class Unholdable(Exception):
@@ -36,40 +31,27 @@ class Unholdable(Exception):
         self.position = position
 
 
-def decode(content: bytes, sizes: list[int], dtypes: Sequence[pl.DataType]) -> list[pl.Series]:
-    """The columns of the rows in `content`, which have these sizes."""
-    ends = np.array(sizes, np.int64).cumsum()
-    at = np.concatenate([[0], ends])[:-1] + 2
-    whole = None
+def decode(rows: SentRows, dtypes: Sequence[pl.DataType]) -> list[pl.Series]:
+    """The columns of `rows`."""
+    rows.at += 2  # the count of cells
     columns = []
     for position, dtype in enumerate(dtypes):
         number = _NUMBERS.get(dtype.base_type())
-        layout = [("length", _LENGTH), *([("value", f">{number}")] if number else [])]
-        cells = _records_at(content, at, np.dtype(layout))
+        cells = rows.peek([("length", _LENGTH), *([("value", f">{number}")] if number else [])])
         lengths = cells["length"].astype(np.int64)
         nulls = lengths < 0
         lengths[nulls] = 0
-        at += _LENGTH.itemsize
+        rows.at += _LENGTH.itemsize
         if number:
             numbers = cells["value"].astype(number)
             numbers[nulls] = 0
             values = pl.Series(_from_epoch(numbers, dtype, position))
         else:
-            whole = pl.Series([content]) if whole is None else whole
-            places = pl.DataFrame({"at": at, "length": lengths})
-            values = places.select(pl.lit(whole).bin.slice(pl.nth(0), pl.nth(1)))[:, 0]
-        values = values.cast(dtype)
-        columns.append(values.set(pl.Series(nulls), None) if nulls.any() else values)
-        at += lengths
-    if not np.array_equal(at, ends):
-        raise ValueError("the server did not send its rows one at a time, as PostgreSQL does")
+            values = rows.cells(lengths)
+        columns.append(with_nulls(values.cast(dtype), nulls))
+        rows.at += lengths
+    rows.check_ended()
     return columns
-
-
-def _records_at(content: bytes, starts: Array, layout: np.dtype[np.void]) -> Array:
-    """The record at each start, through a view that has one at every byte."""
-    count = len(content) - layout.itemsize + 1
-    return np.ndarray(count, f"V{layout.itemsize}", content, strides=(1,))[starts].view(layout)
 
 
 def _from_epoch(numbers: Array, dtype: pl.DataType, position: int) -> Array:

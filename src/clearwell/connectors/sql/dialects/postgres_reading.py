@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 import psycopg
 
-from clearwell import settings
 from clearwell.connectors.sql import parameters
 from clearwell.connectors.sql.database import Batches, Database, Parameters, Result
 from clearwell.connectors.sql.dialects import postgres_decoding
 from clearwell.connectors.sql.dialects.postgres_copy import HEADER
+from clearwell.connectors.sql.dialects.wire import Inbox, SentRows
 from clearwell.connectors.sql.fitting import convert
 from clearwell.errors import SourceError
 from clearwell.tables import names
@@ -62,9 +61,9 @@ def _frames(database: Database, query: str, schema: dict[str, pl.DataType | None
     with connection.transaction(force_rollback=True), connection.cursor() as cursor:
         cursor.execute("SET TRANSACTION READ ONLY")
         with cursor.copy(f"COPY ({query}) TO STDOUT (FORMAT binary)") as copy:
-            for content, sizes in _blocks(copy, connection.pgconn):
+            for rows in _blocks(copy, connection.pgconn):
                 try:
-                    columns = postgres_decoding.decode(content, sizes, sent)
+                    columns = postgres_decoding.decode(rows, sent)
                 except postgres_decoding.Unholdable as error:
                     raise SourceError(
                         f"{label}: column {list(schema)[error.position]!r} has infinity or "
@@ -77,16 +76,16 @@ def _frames(database: Database, query: str, schema: dict[str, pl.DataType | None
                 )
 
 
-def _blocks(copy: psycopg.Copy, libpq: Any) -> Iterator[tuple[bytes, list[int]]]:
-    """Some rows' bytes, with the size of each. The last block may have none.
+def _blocks(copy: psycopg.Copy, libpq: Any) -> Iterator[SentRows]:
+    """Some rows at a time. The last block may have none.
 
     Rows that have arrived are taken from libpq itself, in a quarter of the time of `copy.read`.
     """
-    arrived, most = libpq.get_copy_data, settings.BATCH_BYTES * 7 // 8
+    arrived = libpq.get_copy_data
     row = copy.read()[len(HEADER) :] or copy.read()
     while row:
-        block = io.BytesIO()
-        write, sizes, room = block.write, [], most
+        inbox = Inbox()
+        write, sizes, room = inbox.write, inbox.sizes, inbox.room
         while row and room > 0:
             sizes.append(size := write(row))
             room -= size
@@ -95,8 +94,7 @@ def _blocks(copy: psycopg.Copy, libpq: Any) -> Iterator[tuple[bytes, list[int]]]
                 row = _finish(libpq) if size else copy.read()
         if not row:
             sizes.pop()  # the trailer
-        write(postgres_decoding.PADDING)
-        yield block.getvalue(), sizes
+        yield inbox.rows()
 
 
 def _finish(libpq: Any) -> bytes:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from decimal import Decimal
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -23,13 +24,13 @@ from clearwell.connectors.sql.columns import ZONED, Field, Holds, Stored, split_
 from clearwell.connectors.sql.database import (
     WAIT_SECONDS,
     Access,
+    Batches,
     Cause,
     Database,
     Name,
     Parameters,
     Result,
     Staging,
-    fetched,
     grouped,
 )
 from clearwell.connectors.sql.fitting import can_hold, convert
@@ -97,10 +98,7 @@ class SQLite(Database):
         cursor = self.run(sql, values)
         headers = names.distinct(each[0] for each in cursor.description or ())
         dtypes = declared or [None] * len(headers)
-        size = settings.batch_rows(len(headers), settings.BATCH_CELLS // 4)
-        return Result(
-            fetched(cursor, size, lambda cells: pl.DataFrame(map(_typed, headers, cells, dtypes)))
-        )
+        return Result(_frames(cursor, headers, dtypes))
 
     def _result_columns(self, sql: str, values: Parameters) -> list[Stored]:
         """The driver does not give a result's declared types, but a view has them."""
@@ -233,6 +231,16 @@ def _storable(values: pl.Series) -> pl.Series:
         return values.cast(pl.Int64)
     plain = dtype.is_float() or dtype in (pl.String, pl.Boolean, pl.Binary)
     return values if plain else to_text(values)
+
+
+def _frames(cursor: Any, headers: list[str], dtypes: Sequence[pl.DataType | None]) -> Batches:
+    width = len(headers)
+    size = settings.batch_rows(width, settings.BATCH_CELLS // 2)
+    is_first = True
+    # All in one list, since rows that were kept would keep the garbage collector busy.
+    while (cells := list(chain.from_iterable(islice(cursor, size)))) or is_first:
+        yield pl.DataFrame(map(_typed, headers, (cells[at::width] for at in range(width)), dtypes))
+        is_first = False
 
 
 def _typed(name: str, cells: list[Any], dtype: pl.DataType | None) -> pl.Series:
