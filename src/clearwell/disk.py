@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import secrets
 import shutil
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +19,7 @@ UNFINISHED = ".tmp"
 """The suffix of a file that has yet to take its place."""
 
 _SECONDS_FOR_A_READER = 5
+_ABANDONED_SECONDS = 2 * 86_400
 
 
 @contextmanager
@@ -40,6 +43,14 @@ def replacing(path: Path, *, durable: bool = False, mark: str | None = None) -> 
         with suppress(OSError):
             unfinished.unlink()
         raise
+
+
+def sweep(path: Path) -> None:
+    """Remove what killed processes left, long ago, of files that were to replace `path`."""
+    with suppress(OSError):
+        for left in path.parent.glob(f".*.{glob.escape(path.name)}{UNFINISHED}"):
+            if left.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                left.unlink()
 
 
 def write_whole(path: Path, content: bytes, *, durable: bool = False) -> None:
@@ -74,5 +85,5 @@ def private_folder(folder: Path) -> Path:
     """`folder`, made if need be so that only its owner can read it, and git ignores it."""
     if not (folder / ".gitignore").exists():
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (folder / ".gitignore").write_text("*\n", encoding="ascii")
+        write_whole(folder / ".gitignore", b"*\n")
     return folder

@@ -131,6 +131,29 @@ def test_a_cursor_moves_with_its_target():
     assert loaded() == loaded("u") == [1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("run_id", [None, "x"])
+def test_cursors_that_a_crash_has_parted_come_into_step(run_id):
+    pipeline = job(table(), table("u"), source=cw.File("in.csv", cursor="n"))
+    pipeline.run()
+    numbers(1, 2, 3, 4)
+    with stopped():
+        pipeline.run(run_id=run_id)
+    damage("rows-*")
+    for values in ((1, 2, 3, 4, 4, 5), (1, 2, 3, 4, 4, 5, 5, 6)):
+        numbers(*values)
+        pipeline.run(run_id=run_id if len(values) == 6 else None)
+    assert loaded() == loaded("u") == list(values)
+    assert "no new rows" in pipeline.run().summary()
+
+
+def test_a_target_can_join_a_pipeline_that_appends_by_a_cursor():
+    source = cw.File("in.csv", cursor="n")
+    job(table(), source=source).run()
+    numbers(1, 2, 3, 3, 4)
+    job(table(), table("u"), source=source).run()
+    assert loaded() == loaded("u") == [1, 2, 3, 3, 4]
+
+
 def test_two_inputs_to_one_table_each_land_once():
     targets = [table(), table("T", input="names")]
     with stopped():
@@ -197,10 +220,13 @@ def test_a_landed_append_is_remembered_through_an_attempt_that_read_nothing():
         Path.unlink,
     ],
 )
-def test_a_damaged_manifest_stops_a_rerun_that_could_double_rows(spoil):
+@pytest.mark.parametrize("ledger_too", [False, True])
+def test_a_damaged_manifest_stops_a_rerun_that_could_double_rows(spoil, ledger_too):
     with stopped():
         job().run(run_id="x")
     spoil(Store().path_of("pipeline", "x") / "manifest.json")
+    if ledger_too:
+        damage("ledger.sqlite")
     with pytest.raises(cw.RunFailed, match=r"no readable manifest.*--run-id"):
         job().run()
     job(table("u", "upsert")).run()

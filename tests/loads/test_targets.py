@@ -127,7 +127,7 @@ def test_a_sync_spares_a_repeated_key_but_not_a_filtered_one(sqlite, synced):
         ("1,ann\n-2,bo\n", [no_bo, sets_key], "sets it"),
         ("1,ann\n2,bo\n", [no_bo, shifts_key], "changes"),
         ("1,ann\n2,bo\n", [no_bo, sql("SELECT id + 1 AS id, name FROM self")], "changes"),
-        ("1,ann\n-2,bo\n", [no_bo, updates_key], "may change"),
+        ("1,ann\n-2,bo\n", [no_bo, updates_key], "sets it"),
         ("1,ann\n-2,bo\n", [no_bo, sql("SELECT abs(id) AS id, name FROM self")], "may change"),
         ("1,ann\n-2,bo\n", [no_bo, derive(col("^i.$").abs())], "may change"),
     ],
@@ -150,6 +150,21 @@ def test_a_sync_fails_if_a_rejected_key_is_in_doubt(sqlite, synced, text, steps,
 def test_a_sync_takes_any_step_where_no_row_is_at_stake(sqlite, synced, step, text, expected):
     pipeline(f"id,name\n{text}", synced, no_bo, step).run()
     assert sqlite.rows("t") == expected
+
+
+@row_step
+def merges(row):
+    row.update({"name": row["name"].strip()})
+    if row["id"] > 99:
+        return dict(row, name="huge")
+    if row["id"] > 9:
+        return row | {"name": "large"}
+    return {**row, "name": row["name"].upper()}
+
+
+def test_a_sync_trusts_a_step_that_merges_other_columns_in(sqlite, synced):
+    pipeline("id,name\n1,ann\n4,bo\n", synced, no_bo, merges).run()
+    assert sqlite.rows("t") == [(1, "ANN")]
 
 
 def test_one_target_may_be_the_rejected_rows(sqlite):

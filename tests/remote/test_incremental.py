@@ -220,14 +220,12 @@ def test_the_cursor_lives_and_dies_with_the_table(database):
     assert job.run().manifest.rows_read == 4
 
 
-def test_a_failed_run_or_a_dry_one_does_not_move_the_cursor_and_cannot_be_resumed_over_a_later():
+def test_a_failed_run_or_a_dry_one_does_not_move_the_cursor_and_repeats_nothing_of_a_later():
     load("a,1", cursor="at")
     Pipeline(source=Rows([{"id": "z", "at": 9}], cursor="at"), target=table()).run(dry_run=True)
     with pytest.raises(RunFailed):
         load("a,1 b,2", table(kind=Flaky), "stale", cursor="at")
     load("a,1 b,2 c,3", run_id="later", cursor="at")
-    with pytest.raises(RunFailed, match="Run later has moved the cursor"):
-        load("a,1 b,2 c,3", run_id="stale", cursor="at")
     load("a,1 b,2 c,3", run_id="stale", cursor="at")
     assert ids() == "abc"
 
@@ -244,8 +242,7 @@ def test_targets_that_have_drifted_apart_never_double_an_append():
     targets = [table(), table("u")]
     with pytest.raises(RunFailed):
         load("a,1", [table(), table("u", Flaky)], "first", cursor="at")
-    with pytest.raises(RunFailed, match=r"Run first .* resume it"):
-        load("a,1 b,2", targets, "second", cursor="at")
+    load("a,1 b,2", targets, "second", cursor="at")
     load("a,1 b,2", targets, "first", cursor="at")
     load("a,1 b,2", targets, "third", cursor="at")
     assert (ids(), ids("u")) == ("ab", "ab")

@@ -44,7 +44,7 @@ class _Commands(click.Group):
                 encoding = None if stream.isatty() else "utf-8"
                 stream.reconfigure(encoding=encoding, errors="backslashreplace")
         # On Windows, Click would expand a glob, even in quotes, and take `%d%m` for a variable.
-        return super().main(*args, windows_expand_args=False, **kwargs)  # type: ignore[call-overload]
+        return super().main(*args, windows_expand_args=False, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
@@ -63,6 +63,12 @@ class _Commands(click.Group):
             logging.getLogger(__name__).debug("in detail:", exc_info=True)
             complain(str(error))
             ctx.exit(WRONG_CALL if isinstance(error, PhaserError | StoreError) else FAILED)
+        except BrokenPipeError:
+            raise
+        except OSError as error:  # such as a full disk, before a run has a folder to fail in
+            logging.getLogger(__name__).debug("in detail:", exc_info=True)
+            complain(f"A file could not be read or written: {error}")
+            ctx.exit(FAILED)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

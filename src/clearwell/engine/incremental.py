@@ -68,15 +68,14 @@ def skipped(reasons: list[str]) -> str:
 
 
 @contextmanager
-def remembering(state: RunState, node: TargetNode) -> Iterator[None]:
+def remembering(state: RunState, node: TargetNode, marks: Mapping[str, Any]) -> Iterator[None]:
     """Goes around a load, and does for a target without receipts what the others do themselves."""
     target = node.target
     if not is_tracked(state) or _keeps_its_own(target) or state.manifest.dry_run:
         yield
         return
-    path, sources = _path(state, node), state.manifest.of_kind("source")
+    path = _path(state, node)
     with filelock.FileLock(path.with_suffix(".lock")):
-        marks = {each.name: each.state for each in sources if each.state is not None}
         marks = advance(_stored(state, node), marks, target.label, target.mode)
         yield
         write_whole(path, msgspec.json.encode(marks))

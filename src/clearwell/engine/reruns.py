@@ -127,6 +127,8 @@ def _dead_runs(state: RunState) -> list[RunFolder]:
         for folder in _runs_like(state.store, state.manifest, status, needed=needed)
         if _may_have_landed(folder.manifest)
     ]
+    if needed:
+        state.store.require_readable(state.plan.name)
     return sorted(found, key=lambda folder: folder.manifest.started_at, reverse=True)
 
 

@@ -197,7 +197,8 @@ def _prepare(state: RunState, parent: RunFolder | None, *, reread: bool) -> None
     if parent is not None and not manifest.tables:
         recovery.copy_earlier_tables(state, parent)
     elif reread:
-        manifest.notes.append(f"Run {manifest.run_id} was taken up: it had stopped on this input.")
+        note = f"Run {manifest.run_id} was taken up: it had stopped on this input."
+        manifest.notes += [] if note in manifest.notes else [note]
     elif not manifest.dry_run:
         reruns.yield_to_others(state)
 
@@ -273,8 +274,9 @@ def _failure(error: BaseException) -> Failure:
             return Failure(stage=stage, message=message, retryable=error.transient)  # type: ignore[arg-type]
         case ClusterError():
             return Failure(stage="system", message=message, retryable=True)
-        case OSError() | StoreError():
-            return Failure(
-                stage="system", message=f"The run's files failed it: {message}", retryable=True
-            )
+    # Polars gives some errors of the file system as its own.
+    if isinstance(error, OSError | StoreError) or "(os error " in message:
+        return Failure(
+            stage="system", message=f"The run's files failed it: {message}", retryable=True
+        )
     return Failure(stage="system", message=f"An unexpected {type(error).__name__}: {message}")

@@ -101,6 +101,5 @@ def _refuse_overtaken(held: Position, new: Position, label: str, mode: str) -> N
         return
     raise DataError(
         f"Run {held.run_id} has moved the cursor of {label} past the point from which this run "
-        "read, so nothing was loaded there. If that run is unfinished, resume it. Then run again. "
-        "To add a target to a pipeline that appends, fill it from a pipeline of its own."
+        "read, so nothing was loaded there. If that run is unfinished, resume it. Then run again."
     )

@@ -193,6 +193,7 @@ def write_by_rename(
         path.parent.mkdir(parents=True, exist_ok=True)
         with disk.replacing(path, durable=True, mark=mark) as unfinished:
             write(batches(), unfinished)
+        disk.sweep(path)
     except OSError as error:
         raise TargetError(f"{path} cannot be written: {error.strerror or error}.") from None
     return result

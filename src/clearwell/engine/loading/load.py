@@ -13,7 +13,8 @@ import tenacity
 
 from clearwell.engine import incremental, reruns
 from clearwell.engine.flow import drain, flow
-from clearwell.engine.loading import keys, records, unchanged
+from clearwell.engine.loading import catching_up, keys, records, unchanged
+from clearwell.engine.loading.catching_up import Rest
 from clearwell.engine.loading.clearance import Clearance, pending_targets, refuse_partial
 from clearwell.engine.request import LoadsLeft
 from clearwell.engine.state import RunState
@@ -55,16 +56,19 @@ def run_and_load(state: RunState) -> None:
             _load_while_running(state, pending[0], batches, clearance)
         drain(batches)
     clearance.require()
-    while node := _next_target(state):
+    for node in _remaining_targets(state):
         refuse_partial(state, node)
         repeatable = node.target.guarantee != "at least once"
         _retrying(state, node, repeatable=repeatable)(_load_saved, state, node, clearance)
     reruns.close_runs(state, replaced)
 
 
-def _next_target(state: RunState) -> TargetNode | None:
-    records.review_landed(state)  # the last load may have found the receipt of other rows
-    return next(iter(pending_targets(state)), None)
+def _remaining_targets(state: RunState) -> Iterator[TargetNode]:
+    while True:
+        records.review_landed(state)  # the last load may have found the receipt of other rows
+        if not (pending := pending_targets(state)):
+            return
+        yield pending[0]
 
 
 def _can_stream(state: RunState, node: TargetNode) -> bool:
@@ -75,6 +79,7 @@ def _can_stream(state: RunState, node: TargetNode) -> bool:
         and node.target.keep is None  # it expects repeated keys, which would spoil the first try
         and node.table == last
         and not state.is_complete(last)
+        and not catching_up.is_ahead(state, node)
     )
 
 
@@ -106,13 +111,14 @@ def _load_while_running(
 
 
 def _load_saved(state: RunState, node: TargetNode, clearance: Clearance) -> None:
-    with closing(ahead(_saved_rows(state, node))) as batches:
-        _attempt(state, node, _Feed(state, node, batches, lambda: None), clearance)
+    rest = catching_up.rest_for(state, node)
+    with closing(ahead(_saved_rows(state, node, rest))) as batches:
+        _attempt(state, node, _Feed(state, node, batches, lambda: None, rest), clearance)
 
 
-def _saved_rows(state: RunState, node: TargetNode) -> Batches:
+def _saved_rows(state: RunState, node: TargetNode, rest: Rest | None) -> Batches:
     if node.table != REJECTS:
-        return keys.rows_for(state, node)
+        return rest.of(keys.rows_for(state, node)) if rest else keys.rows_for(state, node)
     from clearwell.runs.explain.rejects import rejected_rows
 
     return slices(rejected_rows(state.folder))
@@ -125,9 +131,15 @@ class _Feed:
     """
 
     def __init__(
-        self, state: RunState, node: TargetNode, batches: Batches, clear: Callable[[], None]
+        self,
+        state: RunState,
+        node: TargetNode,
+        batches: Batches,
+        clear: Callable[[], None],
+        rest: Rest | None = None,
     ) -> None:
         self._state, self._node, self._batches, self._clear = state, node, batches, clear
+        self._rest = rest
         self.first = next(batches)
         self.failure: BaseException | None = None
         self.sources: dict[str, object] = {}
@@ -155,6 +167,7 @@ class _Feed:
     def _gather_marks(self) -> None:
         sources = self._state.manifest.of_kind("source")
         self.sources |= {each.name: each.state for each in sources if each.state is not None}
+        self.sources |= self._rest.marks if self._rest else {}
 
     def reread(self) -> Batches:
         """The same rows, from their checkpoint."""
@@ -163,7 +176,7 @@ class _Feed:
         except BaseException as error:
             self.failure = error
             raise
-        return _saved_rows(self._state, self._node)
+        return _saved_rows(self._state, self._node, self._rest)
 
 
 def _attempt(state: RunState, node: TargetNode, feed: _Feed, clearance: Clearance) -> None:
@@ -191,7 +204,7 @@ def _attempt(state: RunState, node: TargetNode, feed: _Feed, clearance: Clearanc
     state.folder.save()
     start = time.perf_counter()
     try:
-        with incremental.remembering(state, node):
+        with incremental.remembering(state, node, feed.sources):
             record.result = target.load(load)
     except Exception as error:
         if isinstance(error, ClearwellError) and error.untouched:

@@ -25,11 +25,12 @@ def written_columns(callee: Callee) -> frozenset[str] | None:
     """The only keys that the function sets or deletes, or None if it may change any."""
     if callee.gives == "verdict":  # the row goes on as it was
         return frozenset()
-    keys = _keys_by_access(callee)
+    keys = _keys_by_access(callee, merges=True)
     return None if keys is None else frozenset(keys["set"] | keys["delete"])
 
 
-def _keys_by_access(callee: Callee) -> dict[str, set[str]] | None:
+def _keys_by_access(callee: Callee, *, merges: bool = False) -> dict[str, set[str]] | None:
+    """With `merges`, the row may also be merged with fixed keys, which needs all of it."""
     function, place = callee.function, 0
     if isinstance(function, MethodType):
         function, place = function.__func__, 1
@@ -41,14 +42,17 @@ def _keys_by_access(callee: Callee) -> dict[str, set[str]] | None:
     if any(map(_sees_more, nodes)):
         return None
     harmless = _reported(nodes) if "context" in callee.keywords else []
+    merged = {id(node): found for node in nodes if merges and (found := _merge(node, row))}
+    harmless += [name for name, _ in merged.values()]
     if callee.gives != "verdict":
-        results = _results(tree, nodes)
+        results = [each for each in _results(tree, nodes) if id(each) not in merged]
         # The other columns are put back beside whatever comes out, so that must be the row.
         if not all(isinstance(each, ast.Name) and each.id == row for each in results):
             return None
         harmless += results
     uses = {id(use[0]): use[1:] for use in map(_use, nodes) if use}
     keys: dict[str, set[str]] = {"read": set(), "set": set(), "delete": set()}
+    keys["set"].update(*(added for _, added in merged.values()))
     for node in nodes:
         if isinstance(node, ast.Name) and node.id == row and node not in harmless:
             if id(node) not in uses:
@@ -86,6 +90,26 @@ def _reported(nodes: list[ast.AST]) -> list[ast.expr]:
             ):
                 found.append(row)
     return found
+
+
+def _merge(node: ast.AST, row: str) -> tuple[ast.expr, list[str]] | None:
+    """If `node` is such as `{**row, "a": 1}` or `row.update(a=1)`: the row, and those keys."""
+    keys: list[object]
+    match node:
+        case (
+            ast.Dict([None, *given], [holder, *_])
+            | ast.BinOp(holder, ast.BitOr(), ast.Dict([*given]))
+            | ast.Call(ast.Attribute(holder, "update"), [ast.Dict([*given])], [])
+        ):
+            keys = [each.value if isinstance(each, ast.Constant) else None for each in given]
+        case ast.Call(ast.Name("dict"), [holder], named) | ast.Call(
+            ast.Attribute(holder, "update"), [], named
+        ):
+            keys = [each.arg for each in named]
+        case _:
+            return None
+    is_row = isinstance(holder, ast.Name) and holder.id == row
+    return (holder, list(map(str, keys))) if is_row and None not in keys else None
 
 
 def _use(node: ast.AST) -> tuple[ast.expr, str, str] | None:

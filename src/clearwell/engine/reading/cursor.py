@@ -32,7 +32,10 @@ _HASH_BYTES = 8
 
 
 class Cursor:
-    """One reading's way from the position `start` to the next."""
+    """One reading's way from the position `start` to the next.
+
+    If it is given rows that another cursor has let through, `sifted_from` is where that started.
+    """
 
     def __init__(
         self,
@@ -41,6 +44,7 @@ class Cursor:
         start: Position | None,
         *,
         repeats_harm: bool,
+        sifted_from: Position | None = None,
         private: Callable[[str], bool] | None = None,
     ) -> None:
         """`private` tells the columns that a stored hash must not give away to one who guesses."""
@@ -55,7 +59,7 @@ class Cursor:
             if wider < self._floor:
                 self._floor, self._since = wider, self._since and values.spelt(wider, self._since)
         self._seen = start.seen if start else []
-        self._unmet = Counter(each for seen in self._seen for each in _unpacked(seen.hashes))
+        self._unmet = _counted(start) - _counted(sifted_from)
         self._highest_seen = max(
             (values.from_text(seen.highest) for seen in self._seen if seen.highest), default=None
         )
@@ -136,9 +140,13 @@ class Cursor:
 
     def finish(self, scope: Scope, run_id: str, read_at: datetime) -> Position | None:
         """Report on the reading, and give the position that its load commits."""
+        if self._start and self._start.last is not None:
+            self._report(scope, self._start)
+        return self.position(run_id, read_at)
+
+    def position(self, run_id: str, read_at: datetime) -> Position | None:
+        """Where the rows so far have brought it."""
         start, values = self._start, self._values
-        if start and start.last is not None:
-            self._report(scope, start)
         if not self._new:
             return start
         floor, seen = self._next_floor(), self._next_seen()
@@ -222,6 +230,11 @@ def _from(values: pl.Series, floor: Any) -> pl.Series:
         return pl.repeat(True, len(values), eager=True)
     above: pl.Series = values >= floor
     return above.fill_null(True)
+
+
+def _counted(position: Position | None) -> Counter[int]:
+    seen = position.seen if position else []
+    return Counter(each for rows in seen for each in _unpacked(rows.hashes))
 
 
 def _unpacked(hashes: bytes) -> tuple[int, ...]:

@@ -11,15 +11,35 @@ import polars as pl
 
 from clearwell.engine import incremental
 from clearwell.engine.reading.cursor import Cursor
+from clearwell.engine.scope import StepScope
 from clearwell.engine.state import NothingToDo, RunState
 from clearwell.errors import PhaserError
 from clearwell.model.marks import Mark, Position
 from clearwell.model.plan import SourceNode
-from clearwell.model.scope import Scope
 from clearwell.model.source import Batch, Reading
 from clearwell.tables.hashes import row_hashes
 from clearwell.tables.json import as_plain_text
 from clearwell.tables.names import with_usable_names
+
+
+def cursor_for(
+    state: RunState, node: SourceNode, start: Position | None, sifted_from: Position | None = None
+) -> Cursor:
+    """The source's cursor, as this run's targets need it."""
+    tracking = node.source.tracking
+    public = [each.target for each in state.plan.targets if each.target.public_receipts]
+    if public and state.mask.hides(tracking.column):
+        raise PhaserError(
+            f"The cursor {tracking.column!r} is sensitive, and anyone who can see "
+            f"{public[0].label} could read its last value. Choose another column."
+        )
+    return Cursor(
+        tracking,
+        node.source.label,
+        start,
+        repeats_harm=any(each.target.mode != "upsert" for each in incremental.followers(state)),
+        sifted_from=sifted_from,
+    )
 
 
 class Tracker:
@@ -29,24 +49,13 @@ class Tracker:
         self._state, self._node, self._reading = state, node, reading
         self._tracked = incremental.is_tracked(state)
         self._cursor: Cursor | None = None
+        self._start: Position | None = None
         self._position: Position | None = None
         self._rows = self._sum = 0
         source = node.source
         if source.tracking.cursor is not None:
-            public = [each.target for each in state.plan.targets if each.target.public_receipts]
-            if public and state.mask.hides(source.tracking.column):
-                raise PhaserError(
-                    f"The cursor {source.tracking.column!r} is sensitive, and anyone who can see "
-                    f"{public[0].label} could read its last value. Choose another column."
-                )
-            self._cursor = Cursor(
-                source.tracking,
-                source.label,
-                incremental.starting_point(state, node),
-                repeats_harm=any(
-                    each.target.mode != "upsert" for each in incremental.followers(state)
-                ),
-            )
+            self._start = incremental.starting_point(state, node)
+            self._cursor = cursor_for(state, node, self._start)
 
     def read(self) -> Iterator[Batch]:
         """The source's batches, less the rows that its cursor has passed."""
@@ -95,13 +104,14 @@ class Tracker:
             state.folder.discard(self._node.name)
             raise NothingToDo(incremental.skipped([str(reasons[0])]))
 
-    def finish(self, scope: Scope) -> None:
+    def finish(self, scope: StepScope) -> None:
         """Settle the reading's checksum and its cursor."""
         manifest = self._state.manifest
         scope.table_record.stamps = sorted(self._reading.stamps)
         if self._rows and self._reading.checksum is None:
             self._reading.checksum = f"{self._rows:x}-{self._sum % 2**64:016x}"
         if self._cursor:
+            scope.table_record.cursor_start = self._start
             self._position = self._cursor.finish(scope, manifest.run_id, manifest.read_at)
 
     def mark(self, checksum: str | None) -> Any:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from clearwell.model.marks import Position
 from clearwell.model.target import Loaded
 
 FORMAT = 2
@@ -83,6 +84,8 @@ class TableRecord(msgspec.Struct, kw_only=True):
     skipped: int = 0
     stamps: list[str] = []
     """A source's columns that describe the reading, and not the record."""
+    cursor_start: Position | None = None
+    """Where the reading of a source with a cursor began."""
     others: str | None = None
     """A checksum of a finished table's other files: its events, and what Python steps left."""
     state: Any = None

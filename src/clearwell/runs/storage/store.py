@@ -8,12 +8,10 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import filelock
-import msgspec
 
 from clearwell import settings
 from clearwell.disk import private_folder, write_whole
@@ -31,6 +29,7 @@ LEDGER_VARIABLE = "CLEARWELL_LEDGER"
 """Names a ledger of this process's own, so that a cluster's workers share no SQLite file."""
 
 _SECONDS_BETWEEN_LISTINGS = 5
+_DAMAGED = ".damaged"
 
 
 class Store:
@@ -135,6 +134,13 @@ class Store:
             for entry in gone:
                 self.ledger.remove(entry.pipeline, entry.run_id)
 
+    def require_readable(self, pipeline: str) -> None:
+        """Raise `StoreError` if the pipeline has a run that is left out of `entries` as damaged."""
+        for note in (self.root / slug(pipeline)).glob(f"*{_DAMAGED}"):
+            if note.with_suffix("").exists():
+                read_manifest(note.with_suffix(""))
+            note.unlink(missing_ok=True)
+
     def delete(self, folder: RunFolder) -> None:
         """Remove a run."""
         if self._mirror:
@@ -162,29 +168,20 @@ class Store:
         except BucketError:
             raise
         except StoreError:
-            if path.exists():  # damaged, but a rerun must still learn of the run
-                self.ledger.put(_stand_in(entry))
-            else:
-                self.ledger.remove(entry.pipeline, entry.run_id)
+            self._note_damage(path)
+            self.ledger.remove(entry.pipeline, entry.run_id)
 
     def _manifests(self) -> Iterator[Manifest]:
-        for path in self.root.glob(f"*/*/{MANIFEST}"):
+        for path in self.root.glob("*/*/"):
             try:
-                yield read_manifest(path.parent)
+                yield read_manifest(path)
             except StoreError as error:
-                log.warning("%s", error)
+                if self._note_damage(path):
+                    log.warning("%s", error)
 
-
-def _stand_in(entry: Entry) -> Manifest:
-    """What the ledger alone knows of a dead run."""
-    started = datetime.fromisoformat(entry.started_at)
-    return Manifest(
-        pipeline=entry.pipeline,
-        run_id=entry.run_id,
-        status="interrupted",
-        variables=msgspec.json.decode(entry.variables),
-        started_at=started,
-        read_at=started,
-        append_id=entry.run_id,
-        dry_run=entry.dry_run,
-    )
+    @staticmethod
+    def _note_damage(path: Path) -> bool:
+        """Leave word of a run that the ledger cannot list, if it got as far as making a table."""
+        if begun := (path / "tables").exists():
+            path.with_name(path.name + _DAMAGED).touch()
+        return begun
