@@ -16,7 +16,7 @@ from clearwell.engine.state import RunState
 from clearwell.errors import ClearwellError, TargetError
 from clearwell.model.marks import Mark, Position, advance, read_marks
 from clearwell.model.plan import SourceNode, TargetNode
-from clearwell.model.target import Target
+from clearwell.model.target import REMOVING, Target
 from clearwell.model.user_code.inspection import explain, overrides
 from clearwell.runs.storage.folder import slug
 
@@ -41,7 +41,7 @@ def recall(state: RunState, node: TargetNode) -> dict[str, Mark]:
 
 def followers(state: RunState) -> list[TargetNode]:
     """The targets that keep the rows of earlier runs, and so have a use for a cursor."""
-    return [node for node in state.plan.targets if node.target.mode not in ("replace", "sync")]
+    return [node for node in state.plan.targets if node.target.mode not in REMOVING]
 
 
 def starting_point(state: RunState, source: SourceNode) -> Position | None:
