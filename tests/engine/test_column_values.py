@@ -46,6 +46,20 @@ def source(cells):
             ["x"],
         ),
         (cw.DecimalColumn("x", precision=4, scale=2), {"1.500": Decimal("1.5")}, ["1.255", "100"]),
+        (
+            cw.FloatColumn("x", symbol="$", accounting=True, null_values="$0"),
+            {
+                "$1,200.5": 1200.5,
+                "-$2": -2,
+                "($3)": -3,
+                "$ (4)": -4,
+                "5-": -5,
+                "6 $": 6,
+                "$0": None,
+            },
+            ["€7", "$", "(-8)", "1$2"],
+        ),
+        (cw.DecimalColumn("x", symbol="%", decimal=","), {"2,5 %": Decimal("2.5")}, ["(3%)"]),
         (cw.BooleanColumn("x"), {"Yes": True, " f ": False}, ["maybe", ""]),
         (
             cw.DateColumn("x"),
@@ -119,6 +133,19 @@ def test_another_convention_stops_the_run_under_any_policy(column, cells, advice
 def test_another_cell_can_show_that_a_point_marks_decimals(proof, order):
     result = run(source(["1.000", *["7"] * 5, proof][::order]), columns=[cw.IntColumn("x")])
     assert result.table()["x"].to_list()[::order][0] == 1
+
+
+def test_a_number_with_a_symbol_or_in_brackets_names_the_option():
+    columns = [cw.FloatColumn("x", on_error="drop_row")]
+    result = run(source(["1", "2 €", "($3.00)", "4-", "a-"]), columns=columns)
+    assert [
+        message.partition("; to read it, add ")[2] for (message,) in events(result, "message")
+    ] == [
+        'symbol="€"',
+        'symbol="$" and accounting=True',
+        "accounting=True",
+        "",
+    ]
 
 
 def test_true_numbers_have_no_convention():

@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from clearwell.columns import symbols
 from clearwell.columns.notation import POINT, Notation, places
 from clearwell.columns.typed import Parsed, TypedColumn, reasoned
 from clearwell.errors import PhaserError
@@ -25,11 +26,22 @@ class NumberColumn(TypedColumn):
     """A column of numbers. `decimal` is the mark before their decimals: `"."` or `","`.
 
     Without it the column reads point decimals, and a cell that points the other way stops the run.
+    `symbol`, such as `"$"` or `"%"`, may stand before or after a number, and is left out. With
+    `accounting`, `(15)` and `15-` are negative.
     """
 
     not_a_number = "is not a number"
 
-    def __init__(self, name: str, *args: Any, decimal: str | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        name: str,
+        *args: Any,
+        decimal: str | None = None,
+        symbol: str | None = None,
+        accounting: bool = False,
+        **options: Any,
+    ) -> None:
+        self.symbols = symbols.Symbols(symbol and str(symbol), accounting)
         self.decimal = None if decimal is None else one_of("decimal", decimal, (".", ","))
         self.notation = Notation(self.decimal or ".")
         self._commas_group = self.decimal is not None
@@ -39,7 +51,25 @@ class NumberColumn(TypedColumn):
     def from_plain(self, plain: pl.Series) -> Parsed:
         """Cast numbers that have a point and no grouping. A null is not a number."""
 
+    def quick(self, cells: pl.Expr, raw: pl.Series) -> pl.Expr:
+        if self.symbols and raw.dtype == pl.String:
+            cells = self.symbols.removed(self.tidy(cells, raw.dtype))
+            raw = (
+                raw.drop_nulls().head(100).to_frame("text").select(self.symbols.removed(TEXT))[:, 0]
+            )
+        return super().quick(cells, raw)
+
     def parse(self, text: pl.Series, origin: pl.DataType) -> Parsed:
+        if self.symbols:
+            return self._parse(
+                text.to_frame("text").select(self.symbols.removed(TEXT))[:, 0], origin
+            )
+        values, reasons = self._parse(text, origin)
+        if (options := symbols.advice(text)) is not None:
+            reasons = (f"{self.not_a_number}; to read it, add " + options).fill_null(reasons)
+        return Parsed(values, reasons)
+
+    def _parse(self, text: pl.Series, origin: pl.DataType) -> Parsed:
         plain = text.to_frame("text").select(self.notation.plain(TEXT))["text"]
         if self.decimal is None and not origin.is_numeric():
             marked = text.str.contains("[.,]")
@@ -51,6 +81,8 @@ class NumberColumn(TypedColumn):
         return self.from_plain(plain)
 
     def refuse_one(self, text: str) -> str | None:
+        if self.symbols or symbols.may_have(text):
+            return None
         either = (self.notation.pattern, self.notation.other.pattern)
         return None if any(re.fullmatch(each, text) for each in either) else self.not_a_number
 
