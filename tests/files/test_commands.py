@@ -125,3 +125,25 @@ def test_a_draft_holds_no_credentials(web, postgres, monkeypatch):
     monkeypatch.setenv("ORDERS_TARGET_URL", postgres.url)
     run_draft("orders.py")
     assert postgres.sql("SELECT * FROM orders") == [(1, 2)]
+
+
+def test_init_shows_what_it_found_and_how_to_settle_a_doubt():
+    write("o.csv", 'Sales\n\nid,people,day,note\n1,"1,250",03/04/2024,\n2,,04/05/2024,\n')
+    output = call("init", "o.csv")
+    assert "people  Column         1  1,250" in output
+    assert "Skipped lines 1-2 above the header" in output
+    assert '--decimal "." or --decimal ","' in output
+    assert '--date-format "%d/%m/%Y" or' in output
+    assert "# Always empty" in Path("o.py").read_text()
+    output = call("init", "o.csv", "--force", "--decimal", ".", "--date-format", "%d/%m/%Y")
+    assert "two ways" not in output
+    assert run_draft("o.py").table()["people"].to_list() == [1250, None]
+
+
+def test_init_declares_amounts_with_their_symbols():
+    write("o.csv", 'net,share,mixed,call\n"$1,200.50",5%,$1,(555) 12\n($3.00),n/a,€2,(555) 13\n')
+    call("init", "o.csv")
+    assert run_draft("o.py").table().rows() == [
+        (1200.5, 5, "$1", "(555) 12"),
+        (-3, None, "€2", "(555) 13"),
+    ]

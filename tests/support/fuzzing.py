@@ -182,8 +182,7 @@ def _cast(column, cells):
     """The values, with null for a bad cell. None if the column would stop the run."""
     raw = pl.Series("x", cells, pl.String)
     try:
-        quick = raw.to_frame().select(column.quick(pl.col("x"), raw))[:, 0]
-        values = column.finish(raw, quick.alias("x")).values
+        values = column.cast_all(raw).values
     except OtherConvention:
         return None
     return None if column.doubt else values.to_list()

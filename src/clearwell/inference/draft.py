@@ -9,11 +9,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from clearwell.columns.json import JsonColumn
 from clearwell.connectors.files.file import File
 from clearwell.inference.guesses import Verdict
 from clearwell.inference.profile import Profile
 from clearwell.model.column import Column
 from clearwell.tables.names import fold, table_name
+from clearwell.wording import plural, shortened
 
 _WIDTH = 100
 _INDENT = "    "
@@ -51,9 +53,10 @@ class Draft:
             *(["import os", ""] if self.secrets else []),
             imports,
             "",
-            *(line for note in profile.notes for line in _comment(_sentence(note))),
+            *(line for note in self.notes() for line in _comment(note)),
             *_call("source = File", [self._path, *_keywords(profile.options)]),
             "",
+            *self._phase_notes(),
             "clean = Phase(",
             f'{_INDENT}"clean",',
             f"{_INDENT}columns=[",
@@ -90,18 +93,69 @@ class Draft:
                 options = {"rename": header, **options}
             if profile.key_is_named and header in profile.key:
                 options["null"] = False
-            if verdict.kind is Column and verdict.remark:
-                yield from _comment(_sentence(verdict.remark), indent)
+            if remark := self._remark(header, verdict):
+                yield from _comment(_sentence(remark), indent)
             yield from _call(
                 verdict.kind.__name__, [_literal(name), *_keywords(options)], indent, ","
             )
+
+    def _remark(self, header: str, verdict: Verdict) -> str | None:
+        if not self._profile.contents[header].filled:
+            return "always empty, so its type is unknown" if self._profile.rows else None
+        if verdict.kind is not Column:
+            return None
+        if any(header in names for names in self._profile.doubts.values()):
+            return str(verdict.remark).rpartition(". Say")[0]
+        return verdict.remark
+
+    def _phase_notes(self) -> Iterator[str]:
+        for advice in self.advice():
+            yield from _comment(advice)
+        columns = self._profile.columns
+        if any(
+            verdict
+            and verdict.kind is JsonColumn
+            and str(self._profile.contents[name].first)[0] == "{"
+            for name, verdict in columns.items()
+        ):
+            yield from _comment(
+                "To give each nested key a column, import flatten_all and add it as a step."
+            )
+
+    def notes(self) -> list[str]:
+        """What was settled about the file, whether by its reader or by the draft's options."""
+        return [_sentence(note.removesuffix(", as told")) for note in self._profile.notes]
+
+    def advice(self) -> Iterator[str]:
+        """What to tell `init` about the columns that read two ways."""
+        for options, names in self._profile.doubts.items():
+            flags = re.sub(r"(\w+)=", lambda name: f"--{name[1].replace('_', '-')} ", options)
+            yield (
+                f"{plural(len(names), 'column')} can be read two ways, and "
+                f"{'stay' if names[1:] else 'stays'} text. Draft again with {flags}."
+            )
+
+    def overview(self) -> list[tuple[str, str, int, str]]:
+        """For each column: its name, its kind, how many of its cells are empty, and its first."""
+        profile = self._profile
+        return [
+            (
+                self._names.get(header, header),
+                verdict.kind.__name__ if verdict else "",
+                profile.rows - profile.contents[header].filled,
+                shortened(profile.contents[header].first or "", 30),
+            )
+            for header, verdict in profile.columns.items()
+        ]
 
     def _table_lines(self) -> Iterator[str]:
         key: Any = [self._names.get(header, header) for header in self._profile.key]
         key = key[0] if len(key) == 1 else key
         options = {"key": key} if self._profile.key_is_named else {"mode": "replace"}
         if key and "key" not in options:
-            yield from _comment(f"The likely key: to upsert, put key={_literal(key)} for the mode.")
+            yield from _comment(
+                f"To upsert on the likely key, replace mode= with key={_literal(key)}."
+            )
         yield from _call(
             "target = Table", [self._target, _literal(self._table), *_keywords(options)]
         )
@@ -125,7 +179,7 @@ def _column_names(columns: dict[str, Verdict | None]) -> dict[str, str]:
         if folded[fold(header)] > 1 or not header.strip():
             continue
         words = re.sub("(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", header)
-        name = table_name(words.replace("%", " percent "))
+        name = table_name(re.sub("['\u2019]", "", words).replace("%", " percent "))
         is_free = name and (fold(name) == fold(header) or fold(name) not in taken)
         names[header] = name if is_free and not header[0].isdigit() else header.strip()
         taken.add(fold(names[header]))

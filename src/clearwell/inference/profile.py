@@ -3,34 +3,45 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from clearwell.columns.boolean import BooleanColumn
 from clearwell.columns.json import JsonColumn
-from clearwell.columns.numbers import DecimalColumn, FloatColumn, IntColumn
+from clearwell.columns.numbers import DecimalColumn, FloatColumn, IntColumn, NumberColumn
+from clearwell.columns.symbols import Symbols
 from clearwell.columns.temporal import DateColumn, DateTimeColumn, TimeColumn
 from clearwell.connectors.files.advice import advised
 from clearwell.connectors.files.file import File
 from clearwell.context import Context
 from clearwell.errors import SourceError
-from clearwell.inference.guesses import Verdict
+from clearwell.inference.guesses import Verdict, present
 from clearwell.inference.survey import Hints, survey
 from clearwell.model.column import Column
 from clearwell.model.source import Reading
 from clearwell.tables.json import JSON
-from clearwell.tables.names import fold
+from clearwell.tables.names import column, fold
+from clearwell.tables.values import to_text
 from clearwell.tables.whole import Spool
 
 _NAME_OF_KEY = re.compile(r"(?:^|[\W_])(?i:id|key|uuid|guid|sku|code)$|[a-z]I[Dd]$")
 _KEY_COLUMNS = 6  # a key is sought among the first few columns, and those that are named like one
 _ENOUGH_ROWS = 20  # in fewer, values differ by chance
 _MANY_SHORT_ROWS = 0.05
+_AMOUNT = r"^[^a-z]{0,40}[0-9][^a-z]{0,9}$"
+_DOUBT = "reads two ways"
+
+
+class Contents(NamedTuple):
+    """A glimpse of a column, as the file has it."""
+
+    filled: int
+    first: str | None
 
 
 @dataclass
@@ -44,8 +55,18 @@ class Profile:
     """How many records are not rows, even with those options."""
     columns: dict[str, Verdict | None]
     """None stands for a type that no kind of column declares."""
+    contents: dict[str, Contents]
     key: list[str]
     notes: list[str]
+
+    @property
+    def doubts(self) -> dict[str, list[str]]:
+        """The columns that stay text because they read two ways, by the options that settle it."""
+        found = defaultdict(list)
+        for name, verdict in self.columns.items():
+            if verdict and _DOUBT in (remark := verdict.remark or ""):
+                found[remark.rpartition(" with ")[2]].append(name)
+        return found
 
     @property
     def key_is_named(self) -> bool:
@@ -71,10 +92,51 @@ def profile(path: str, options: dict[str, Any], hints: Hints, scratch: Path) -> 
     if not table.schema:
         raise SourceError(f"{File(path).label} has no rows, so there is nothing to draft from.")
     texts = [name for name, dtype in table.schema.items() if dtype in (pl.String, JSON)]
-    inferred = survey(table, texts, replace(hints, find_markers=True))
+    hints = replace(hints, find_markers=True)
+    inferred = survey(table, texts, hints)
+    untyped = [name for name, verdict in inferred.items() if verdict.kind is Column]
+    inferred |= _amounts(table, untyped, hints, scratch)
     columns = {name: inferred.get(name) or _of_type(table, name) for name in table.schema}
     key = _key(table, columns)
-    return Profile(options, table.height, faults.total(), columns, key, reading.notes)
+    return Profile(
+        options, table.height, faults.total(), columns, _contents(table), key, reading.notes
+    )
+
+
+def _amounts(table: Spool, names: list[str], hints: Hints, scratch: Path) -> dict[str, Verdict]:
+    """The verdicts on those text columns that are numbers but for a symbol or for brackets."""
+    first = next(iter(table))
+    symbols = {
+        name: found
+        for name in names
+        if table.schema[name] == pl.String
+        and (cells := present(first[name].filter(first[name].str.contains(_AMOUNT)))).len()
+        and (found := Symbols.of(cells))
+    }
+    if not symbols:
+        return {}
+    bare = Spool(scratch)
+    for batch in table:
+        bare.add(
+            batch.select(each.removed(column(name)).alias(name) for name, each in symbols.items())
+        )
+    verdicts = {}
+    for name, verdict in survey(bare, list(symbols), hints).items():
+        if issubclass(verdict.kind, NumberColumn):
+            verdicts[name] = replace(verdict, options=verdict.options | symbols[name].options)
+        elif _DOUBT in (verdict.remark or ""):
+            verdicts[name] = verdict
+    return verdicts
+
+
+def _contents(table: Spool) -> dict[str, Contents]:
+    found = dict.fromkeys(table.schema, Contents(0, None))
+    for batch in table:
+        for name, (filled, first) in found.items():
+            cells = batch[name].drop_nulls()
+            first = first or (to_text(cells.head(1))[0] if len(cells) else None)
+            found[name] = Contents(filled + len(cells), first)
+    return found
 
 
 def _mending(faults: Counter[str], rows: int, given: dict[str, Any]) -> dict[str, Any]:
@@ -118,8 +180,8 @@ def _key(table: Spool, columns: dict[str, Verdict | None]) -> list[str]:
     early = [name for name in list(columns)[:_KEY_COLUMNS] if name in fit]
     hashes = {}
     for name in dict.fromkeys(named + early * (table.height >= _ENOUGH_ROWS)):
-        column = fit[name].kind("cells", **fit[name].options)
-        parts = [column.cast_all(batch[name]).values for batch in table]
+        typed = fit[name].kind("cells", **fit[name].options)
+        parts = [typed.cast_all(batch[name]).values for batch in table]
         if table.height and not any(part.has_nulls() for part in parts):
             hashes[name] = pl.concat([part.hash() for part in parts])
     for size in (1, 2) if table.height >= _ENOUGH_ROWS else (1,):

@@ -57,7 +57,7 @@ def with_usable_names(rows: pl.DataFrame) -> pl.DataFrame:
 def table_name(text: str) -> str:
     """`text` as a name that needs no quotes in SQL, or nothing if it has no letter or digit."""
     words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text).lower())
-    name = "_".join(words).encode()[:60].decode(errors="ignore")
+    name = "_".join(words).encode()[:60].decode(errors="ignore").rstrip("_")
     return f"t_{name}" if name[:1].isdigit() else name
 
 

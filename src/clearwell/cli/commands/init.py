@@ -11,7 +11,7 @@ import click
 
 from clearwell.cli import places
 from clearwell.cli.options import json_option
-from clearwell.cli.output import print_json
+from clearwell.cli.output import print_json, print_lines, print_table
 from clearwell.columns.spelling import declared
 from clearwell.connectors.files.file import File
 from clearwell.errors import SourceError
@@ -20,6 +20,8 @@ from clearwell.inference.profile import Profile, profile
 from clearwell.inference.survey import Hints
 from clearwell.redaction import redact
 from clearwell.wording import plural, shell_word
+
+_MOST_SHOWN = 25
 
 
 @click.command("init")
@@ -59,6 +61,10 @@ def command(
         report = {"rows": found.rows, "columns": kinds, "key": found.key, "options": found.options}
         print_json({"path": str(path), **report, "environment": draft.secrets})
         return
+    overview = draft.overview()
+    print_table(("column", "kind", "empty", "first"), overview[:_MOST_SHOWN])
+    more = [f"and {len(overview) - _MOST_SHOWN:,} more"] if overview[_MOST_SHOWN:] else []
+    print_lines([*more, "", *draft.notes(), *draft.advice()])
     columns, rows = plural(len(found.columns), "column"), plural(found.rows, "row")
     click.echo(f"Wrote {path}: {columns}, from {rows}.")
     for name in draft.secrets:
