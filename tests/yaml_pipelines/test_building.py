@@ -121,6 +121,13 @@ def test_a_list_of_implementations(monkeypatch):
     assert Path("out.csv").read_text() == "n,zip,hey\n0,01001,HEY\n2,01001,HEY\n"
 
 
+def test_a_list_of_steps_alone_takes_its_source_from_the_call():
+    write("job.yaml", "- sort_by: a\n- File: out.csv")
+    assert "pass --source PATH" in clearwell("run", "job.yaml", status=2).stderr
+    clearwell("run", "job.yaml", "--source", write("in.csv", "a\n2\n1\n"))
+    assert Path("out.csv").read_text() == "a\n1\n2\n"
+
+
 def test_a_function_is_a_source():
     pipeline = built("source: {implementation: 'my_steps:squares', arguments: {count: 3}}")
     assert pipeline.run().table()["n"].to_list() == [0, 1, 4]
@@ -212,7 +219,7 @@ def phase(lines):
             "- implementation: my_steps:Numbers\n  arguments:\n    cuont: 1",
             "3: .*Did you mean 'count'",
         ),
-        ("- implementation: my_steps:IsEven", "1: IsEven is not a source"),
+        ("source: {implementation: my_steps:IsEven}", "1: IsEven is not a source"),
         ("- a.csv\n- implementation: my_steps:AddField\n  factory: shoutin", "3: .*'shouting'"),
         ("- a.csv\n- implementation: my_steps:shout", "2: shout is a plain function"),
         ("- a.csv\n- File: b.csv\n- sort_by: a", "3: A step cannot follow a target"),

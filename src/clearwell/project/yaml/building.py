@@ -100,8 +100,9 @@ def pipeline_options(item: Item) -> dict[str, Any]:
 
 def _from_list(root: Item) -> dict[str, Any]:
     """The list form: a source, then steps, then any targets."""
-    first, *rest = root.items_list() or [root]
-    source = _part(first, SOURCE)
+    rest = list(root.items_list() or [root])
+    has_source = _is(rest[0], SOURCE) or not _is(rest[0], STEP)  # or else `--source` gives it
+    source = _part(rest.pop(0), SOURCE) if has_source else None
     steps, targets = [], []
     for item in rest:
         if _is(item, TARGET):
