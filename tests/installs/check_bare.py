@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 from support.installing import by_pip, by_uv, call
-from support.manual import FOLLOWED, PAGES, ROOT, program
+from support.manual import FIRST_PAGES, PAGES, ROOT, program
 from support.running import query, write
 
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"][
@@ -91,7 +91,7 @@ def test_a_missing_extra_gives_the_command_that_installs_it(installed, extra, co
     assert set(map(Requirement, advised(output)[5:])) == set(map(Requirement, EXTRAS[extra]))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page.stem in FOLLOWED])
+@pytest.mark.parametrize("page", [page for page in PAGES if page.stem in FIRST_PAGES])
 def test_the_first_pages_need_no_extra(installed, page):
     installed().python(write("page.py", program(page)))
 

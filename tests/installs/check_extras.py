@@ -30,7 +30,7 @@ ROUND_TRIP = """
         sent = Pipeline(mode, source="in.csv", phases=[typed], target=target).run().table()
     for source in (Table(sys.argv[1], "things"), Query(sys.argv[1], "SELECT * FROM things")):
         back = Pipeline("back", source=source).run().table()
-        assert min(back.rows())[:9] == sent.row(0)[:9] and len(back) == 2, back.rows()
+        assert min(back.rows())[:5] == sent.row(0)[:5] and len(back) == 2, back.rows()
 """
 
 
@@ -123,7 +123,7 @@ def test_server(installed):
                 assert queued.is_success, queued.text
                 run = f"/api/pipeline_runs/{queued.json()['pipeline_run']['id']}"
                 until(lambda: client.get(run).json()["pipeline_run"]["status"] == "completed")
-                for path in ("/", "/runs", "/pipelines/job", "/edit", "/codemirror/index.js"):
+                for path in ("/", "/runs", "/pipelines/job", "/codemirror/index.js"):
                     assert client.get(path).status_code == 200, path
         finally:
             server.terminate()

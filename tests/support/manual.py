@@ -1,12 +1,23 @@
 """The pages of the manual, and their examples as programs."""
 
 import re
+import shlex
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 FENCE = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+
+FIRST_PAGES = ("README", "tutorial")
+FOLLOWED = (*FIRST_PAGES, "blocks", "explaining")
+"""The pages whose commands are run too, word for word. Each must print the lines that it shows."""
+
+_CALL = """
+import subprocess as _s, sys as _y
+_said = _s.check_output([_y.executable, "-m", "clearwell", *{words!r}], encoding="utf-8")
+assert set({shown!r}.splitlines()) <= {{"", *_said.splitlines()}}, _said
+"""
 
 
 def program(page):
@@ -20,21 +31,10 @@ def program(page):
             )
         elif language == "python" and not title:
             parts.append(code)
-        elif language == "console" and not title:
+        elif language == "console" and not title and page.stem in FOLLOWED:
+            calls = re.findall(r"^\$ clearwell (.*)\n((?:(?!\$ ).*\n)*)", code, re.MULTILINE)
             parts += [
-                _command(line)
-                for line in re.findall(r"^\$ clearwell (.*)", code, re.M)
-                if page.stem in FOLLOWED
+                _CALL.format(words=shlex.split(line, comments=True), shown=shown)
+                for line, shown in calls
             ]
     return "\n".join(parts)
-
-
-FOLLOWED = ("README", "tutorial")
-"""The pages whose commands are run too, word for word."""
-
-
-def _command(line):
-    return (
-        "import shlex as _x, subprocess as _s, sys as _y; "
-        f"_s.check_call([_y.executable, '-m', 'clearwell', *_x.split({line!r}, comments=True)])"
-    )
