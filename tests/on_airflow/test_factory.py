@@ -20,16 +20,17 @@ def test_the_dag_has_what_the_pipelines_say_and_defaults_give_the_rest(airflow):
         clients = Pipeline("new clients", source="in.csv", after=orders)
         pipeline_dag(
             "shop", ["shop/report.yaml", orders, clients],
-            start_date=datetime(2024, 1, 1), default_args={"retries": 1},
+            start_date=datetime(2024, 1, 1), default_args={"retries": 1, "retry_all": True},
         )
     """)
-    facts = """[shop.catchup, shop.max_active_runs, {
+    facts = """[shop.catchup, shop.max_active_runs, shop.tasks[0].retry_all, {
         task.task_id: [sorted(task.upstream_task_ids), task.retries, task.retry_delay,
                        task.execution_timeout, task.max_active_tis_per_dag]
         for task in shop.tasks}]"""
     assert airflow.call("evaluate", facts) == [
         True,
         2,
+        True,
         {
             "orders": [[], 3, "0:10:00", "1:00:00", 2],
             "new_clients": [["orders"], 1, "0:05:00", None, None],

@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 import xxhash
 
+from clearwell.redaction import names_secret
+
 
 def append_id(context: Any, given: Any) -> str:
     """Names a task in one DAG run, however often it is retried or cleared.
@@ -29,11 +31,13 @@ def run_id(context: Any, append: str, variables: dict[str, Any]) -> str:
 
     A clearing raises `max_tries` by the tries so far, unless `retries` is lowered as well. The DAG
     run's `clear_number` would not do, as it also counts other tasks' clearings. The start tells a
-    DAG run from a deleted one with the same id.
+    DAG run from a deleted one with the same id. Other variables make another run, but a new token
+    does not.
     """
     started = context["dag_run"].start_date.astimezone(UTC)
     allowance = context["ti"].max_tries, context["task"].retries
-    return f"airflow-{started:%Y%m%d-%H%M%S}-{_digest([append, started, allowance, variables])}"
+    lasting = {name: value for name, value in variables.items() if not names_secret(name)}
+    return f"airflow-{started:%Y%m%d-%H%M%S}-{_digest([append, started, allowance, lasting])}"
 
 
 def is_retry(context: Any) -> bool:

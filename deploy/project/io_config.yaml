@@ -1,0 +1,2 @@
+warehouse:
+  MYSQL_URL: "{{ env_var('WAREHOUSE_URL') }}"
