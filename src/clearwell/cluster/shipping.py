@@ -10,11 +10,13 @@ import dis
 import functools
 import io
 import linecache
+import marshal
 import pickle
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
@@ -25,10 +27,12 @@ import xxhash
 
 from clearwell.model.scope import Scope
 from clearwell.model.user_code.inspection import is_users
+from clearwell.model.user_code.results import LateEdits
 
 _CACHED = type(functools.cache(len))
 _FINDS_ANY_NAME = {"getattr", "hasattr", "vars", "dir", "__dict__", "attrgetter", "methodcaller"}
 _registering = threading.Lock()
+_opened_in: ContextVar[Scope] = ContextVar("opened_in")
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,11 @@ class Parcel:
         """A new copy of the value, in which `scope` stands for the scope that it had."""
         for name, lines in self.sources.items():
             linecache.cache[name] = (0, None, lines, name)
-        return _Unpickler(self.content, scope).load()
+        token = _opened_in.set(scope)
+        try:
+            return pickle.loads(self.content)
+        finally:
+            _opened_in.reset(token)
 
 
 def pack(value: Any) -> Parcel:
@@ -102,15 +110,18 @@ def _projects_by_value() -> Iterator[None]:
                 cloudpickle.unregister_pickle_by_value(module)
 
 
+def _own_scope() -> Scope:
+    return _opened_in.get()
+
+
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def persistent_id(self, value: Any) -> str | None:
-        return "scope" if Scope in type(value).__mro__ else None
-
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Scope | LateEdits):  # the engine's records are no part of a step
+            return _own_scope, ()
         if isinstance(value, ModuleType) and self._comes_along(value):
             return ModuleType, (value.__name__,), self.members(value)
         if type(value) is _CACHED and is_users(_file_of(value.__wrapped__)):
@@ -137,8 +148,8 @@ class _Packer(_Pickler):
         self.left_out: set[str] = set()
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, CodeType) and is_users(value.co_filename):
-            return self.dispatch_table[CodeType](self._read(value))
+        if isinstance(value, CodeType):  # cloudpickle would drop its file's name
+            return marshal.loads, (marshal.dumps(self._read(value)),)
         reduced = super().reducer_override(value)
         if reduced is NotImplemented:
             self._note(value)
@@ -167,26 +178,24 @@ class _Packer(_Pickler):
 
     def _read(self, code: CodeType) -> CodeType:
         """Note what `code` names, and file it under its text, as a worker may hold other edits."""
+        inner = (self._read(each) if type(each) is CodeType else each for each in code.co_consts)
+        code = code.replace(co_consts=tuple(inner))
+        if not is_users(code.co_filename):  # nor must it seem so where libraries lie elsewhere
+            return code.replace(co_filename=f"<frozen {PurePath(code.co_filename).stem}>")
         self.names.update(code.co_names)
-        for each in dis.get_instructions(code):
+        instructions = [
+            each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"
+        ]
+        for at, each in enumerate(instructions):
             if each.opname == "LOAD_GLOBAL" and code.co_name != "__hash__":
                 self.builtins.add(each.argval)
             elif each.opname == "IMPORT_NAME":
-                self.modules.add(each.argval or "a relative import")
+                self.modules.add("." * instructions[at - 2].argval + each.argval)  # dots: its level
         lines = linecache.getlines(code.co_filename)
         digest = xxhash.xxh3_64_hexdigest("".join(lines).encode(errors="replace"))
         name = f"/{digest}/{PurePath(code.co_filename).name}"
         self.sources[name] = lines
         return code.replace(co_filename=name)
-
-
-class _Unpickler(pickle.Unpickler):
-    def __init__(self, content: bytes, scope: Scope) -> None:
-        super().__init__(io.BytesIO(content))
-        self._scope = scope
-
-    def persistent_load(self, pid: Any) -> Scope:
-        return self._scope
 
 
 def _file_of(function: Any) -> str:

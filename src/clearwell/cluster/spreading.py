@@ -27,7 +27,14 @@ from clearwell.cluster.task import Job, rewrite_portion
 from clearwell.engine.phases.columns import DeclaredColumns
 from clearwell.engine.phases.in_python import InPython
 from clearwell.engine.phases.placement import Placement
-from clearwell.engine.phases.steps import Rows, foreseen_columns, run_step, runner_for
+from clearwell.engine.phases.steps import (
+    Rows,
+    copies_by,
+    foreseen_columns,
+    run_runner,
+    run_step,
+    runner_for,
+)
 from clearwell.engine.phases.translated import Translated
 from clearwell.engine.scope import StepScope
 from clearwell.engine.state import RunState
@@ -153,7 +160,9 @@ class _Spreading(Placement):
             rows.discard()
         if refusal:
             rest = Parts(self.shelf, parts.batches[accepted:], parts.schema)
-            return _one_table(scope, output, run_step(step, rest, scope))
+            return _one_table(
+                scope, output, run_runner(runner, rest, scope, copies_by(step, scope))
+            )
         reused = f", {tasks.reused:,} of them in an earlier attempt" if tasks.reused else ""
         scope.note(f"{step.name} ran on the workers in {plural(len(tasks.done), 'part')}{reused}")
         scope.close()

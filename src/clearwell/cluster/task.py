@@ -42,6 +42,10 @@ from clearwell.steps.lookup import Lookup
 from clearwell.tables.schema import witness
 from clearwell.tables.whole import WholeTable
 
+_OF_THE_MACHINE = (
+    "^((?:FileNotFound|Import|Memory|ModuleNotFound|OS|Permission|ZoneInfoNotFound)Error)"
+)
+
 
 @dataclass(frozen=True)
 class Job:
@@ -143,6 +147,8 @@ def _run(
     (result,) = run_runner(watched, [batch], scope, copies_by(step, scope))
     if watched.changed:
         return Refusal("it keeps something from one row to the next")
+    if lack := _what_this_machine_lacks(scope):
+        return Refusal(f"it met {lack} on a worker")
     events = [path.read_bytes() for path in event_paths(state.folder.folder_of(job.table))]
     names = [f"{xxhash.xxh3_64_hexdigest(content)}.events" for content in events]
     for name, content in zip(names, events, strict=True):
@@ -158,6 +164,13 @@ def _run(
         rows_in_python=runner.rows_in_python if isinstance(runner, Translated) else None,
         learnt=None if repr(now) == repr(learnt) else now,
     )
+
+
+def _what_this_machine_lacks(scope: _Scope) -> str | None:
+    """An error that must set no row aside unless the driver has it too."""
+    messages = scope.state.folder.events(scope.phase).select("message").collect()["message"]
+    found = messages.str.extract(_OF_THE_MACHINE).drop_nulls()
+    return str(found[0]) if len(found) else None
 
 
 class _Watched(LocalStep):

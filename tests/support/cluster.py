@@ -1,0 +1,160 @@
+"""A real Dask scheduler and worker processes on loopback, and a way to compare two runs."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import msgspec
+import pytest
+
+from clearwell import RunFailed
+from clearwell.cluster import Cluster
+
+# Neither outlives the tests, however they end.
+_TETHER = """
+import os, sys, threading
+threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
+"""
+_SCHEDULER = """
+import asyncio, distributed
+async def main():
+    options = {"dashboard": False, "dashboard_address": "127.0.0.1:0", "allowed_failures": 1}
+    async with distributed.Scheduler(host="127.0.0.1", port=0, **options) as scheduler:
+        print(scheduler.address, flush=True)
+        await scheduler.finished()
+asyncio.run(main())
+"""
+_WORKER = """
+import asyncio, sys, distributed
+exec(sys.argv[2])
+async def main():
+    options = {"nthreads": 1, "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
+    async with distributed.Worker(sys.argv[1], host="127.0.0.1", **options) as worker:
+        await worker.finished()
+asyncio.run(main())
+"""
+
+
+class Dask:
+    """A scheduler, and workers that share neither the test's folder nor its modules."""
+
+    def __init__(self, folder):
+        self.folder, self.workers = folder, []
+        self.scheduler = self._start(_SCHEDULER, stdout=subprocess.PIPE, text=True)
+        self.address = self.scheduler.stdout.readline().strip()
+        self._client = None
+
+    def _start(self, code, *arguments, env=None, **options):
+        with (self.folder / "dask.log").open("ab") as log:
+            return subprocess.Popen(
+                [sys.executable, "-c", _TETHER + code, *arguments],
+                stdin=subprocess.PIPE,
+                cwd=self.folder,
+                env={**os.environ, "DASK_TEMPORARY_DIRECTORY": str(self.folder), **(env or {})},
+                stderr=log,
+                **options,
+            )
+
+    @property
+    def client(self):
+        import distributed
+
+        self._client = self._client or distributed.Client(
+            self.address, timeout=60, set_as_default=False
+        )
+        return self._client
+
+    def scale(self, count, setup="", env=None):
+        """Have `count` workers. A new one first runs the code `setup`."""
+        self.workers = [each for each in self.workers if each.poll() is None]
+        for each in self.workers[count:]:
+            each.kill()
+            each.wait()
+        del self.workers[count:]
+        while len(self.workers) < count:
+            self.workers.append(self._start(_WORKER, self.address, setup, env=env))
+        wanted = {each.pid for each in self.workers}
+        until(lambda: set(self.client.run(os.getpid, on_error="ignore").values()) == wanted)
+
+    @contextmanager
+    def only(self, count, setup="", env=None):
+        """Workers of another kind, in place of the usual ones."""
+        self.scale(0)
+        try:
+            self.scale(count, setup, env)
+            yield
+        finally:
+            self.scale(0)
+
+    def cluster(self, *trust):
+        return Cluster(self.client, trust=trust)
+
+    def stop(self):
+        if self._client:
+            self._client.close()
+        for each in (*self.workers, self.scheduler):
+            each.kill()
+            each.communicate()
+
+
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.fixture(scope="session")
+def scheduler(tmp_path_factory):
+    started = Dask(tmp_path_factory.mktemp("dask"))
+    yield started
+    started.stop()
+
+
+@pytest.fixture
+def dask(scheduler):
+    scheduler.scale(2)
+    return scheduler
+
+
+def attempt(pipeline, **options):
+    """The run, whether or not it fails."""
+    try:
+        return pipeline.run(**options)
+    except RunFailed as failure:
+        return failure.run
+
+
+def contents(run):
+    """All that a run recorded, apart from times and notes."""
+    manifest = run.manifest
+    found = {"failure": manifest.failure, "sensitive": manifest.sensitive}
+    for record in manifest.of_kind():
+        steps = [msgspec.structs.replace(step, seconds=0) for step in record.steps]
+        found[record.name] = steps, record.renames, run.folder.events(record.name).collect().rows()
+        if record.complete:
+            rows = run.folder.checkpoint(record.name).lazy().collect()
+            found[f"rows of {record.name}"] = rows.schema, repr(rows.rows())
+    return found
+
+
+def places(run):
+    """Where each step ran: `workers`, or why not."""
+    found = {}
+    for note in (note for record in run.manifest.of_kind("phase") for note in record.notes):
+        step, said, rest = note.partition(" ran on the ")
+        if said:
+            found[step] = "workers" if rest.startswith("workers") else rest.partition(": ")[2]
+    return found
+
+
+def both(cluster, make, **options):
+    """Run what `make` builds here and on `cluster`, check that they agree, and give the second."""
+    local = attempt(make(), **options)
+    spread = attempt(make(), cluster=cluster, **options)
+    ours, theirs = contents(spread), contents(local)
+    for name in ours | theirs:
+        assert ours.get(name) == theirs.get(name), f"{ours.get(name)}\n{theirs.get(name)}"
+    return spread
