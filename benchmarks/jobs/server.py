@@ -32,13 +32,13 @@ calls = Pipeline("calls", source=lambda context: [{"n": context.get("n")}], targ
 def bench_trigger(bench: Bench) -> None:
     shutil.copytree(PROGRAMS / "served_blocks", bench.folder / "blocks")
     shutil.copy(trips_file(1000), bench.folder / "trips.csv")
-    with _serving(bench) as (client, pid):
-        url, answers, totals = _trigger(client, "blocks"), [], []
+    with serving(bench) as (client, pid):
+        url, answers, totals = trigger_for(client, "blocks"), [], []
         for _ in range(5):
             start = time.perf_counter()
-            number = _call(client, url)
+            number = call(client, url)
             answers.append(time.perf_counter() - start)
-            bench.agree(_end_of(client, number), "completed")
+            bench.agree(end_of(client, number), "completed")
             totals.append(time.perf_counter() - start)
         bench.under("A trigger's answer, slowest of 5", max(answers) * 1000, 50, "ms")
         bench.under("From the call to the end of three blocks", statistics.median(totals), 2, "s")
@@ -49,11 +49,11 @@ def bench_trigger(bench: Bench) -> None:
 def bench_burst(bench: Bench) -> None:
     count = max(10, int(500 * bench.scale))
     (bench.folder / "calls.py").write_text(_APPEND)
-    with _serving(bench) as (client, _), ThreadPoolExecutor(16) as threads:
-        url, start = _trigger(client, "calls"), time.perf_counter()
-        numbers = list(threads.map(lambda n: _call(client, url, n=n), range(count)))
+    with serving(bench) as (client, _), ThreadPoolExecutor(16) as threads:
+        url, start = trigger_for(client, "calls"), time.perf_counter()
+        numbers = list(threads.map(lambda n: call(client, url, n=n), range(count)))
         each = (time.perf_counter() - start) / count * 1000
-        ends = [_end_of(client, number, 0.5) for number in sorted(numbers)]
+        ends = [end_of(client, number, 0.5) for number in sorted(numbers)]
         bench.agree(ends, ["completed"] * count)
     bench.agree(_query(bench, "SELECT n FROM calls ORDER BY n"), [(n,) for n in range(count)])
     bench.under(f"A burst of {count} triggers, each run once: time per answer", each, 50, "ms")
@@ -71,7 +71,7 @@ def bench_pages(bench: Bench) -> None:
     _copy_record(bench.folder / ".clearwell", runs)
     lists = ["/", "/pipelines/trips", "/runs", "/runs?status=failed", f"/runs?offset={runs - 50}"]
     tabs = ["overview", "log", "rows", "rows&search=two", f"why&line={rows // 2}", "diff", "tables"]
-    with _serving(bench) as (client, pid), sync_playwright() as playwright:
+    with serving(bench) as (client, pid), sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(str(client.base_url.join(f"/login?token={client.headers['authorization'][7:]}")))
         for path in (
@@ -92,7 +92,7 @@ def bench_pages(bench: Bench) -> None:
 
 
 @contextmanager
-def _serving(bench: Bench) -> Iterator[tuple[httpx.Client, int]]:
+def serving(bench: Bench) -> Iterator[tuple[httpx.Client, int]]:
     command = [*CLEARWELL, "serve", bench.folder, "--port=0"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
@@ -107,17 +107,17 @@ def _serving(bench: Bench) -> Iterator[tuple[httpx.Client, int]]:
             server.terminate()
 
 
-def _trigger(client: httpx.Client, pipeline: str) -> str:
+def trigger_for(client: httpx.Client, pipeline: str) -> str:
     reply = client.post("/api/pipeline_schedules", json={"pipeline": pipeline})
     return reply.raise_for_status().json()["pipeline_schedule"]["url"]
 
 
-def _call(client: httpx.Client, url: str, **variables: int) -> int:
+def call(client: httpx.Client, url: str, **variables: int) -> int:
     reply = client.post(url, json={"pipeline_run": {"variables": variables}})
     return reply.raise_for_status().json()["pipeline_run"]["id"]
 
 
-def _end_of(client: httpx.Client, number: int, pause: float = 0.02) -> str:
+def end_of(client: httpx.Client, number: int, pause: float = 0.02) -> str:
     while True:
         status = client.get(f"/api/pipeline_runs/{number}").json()["pipeline_run"]["status"]
         if status not in ("initial", "running"):

@@ -29,10 +29,12 @@ def input_file(name: str, rows: int) -> Path:
 def _against_hand(name: str, bench: Bench) -> None:
     case = CASES[name]
     file = input_file(name, bench.size(case.rows))
-    ours, hand = (bench.time(*_PROGRAM, way, name, file) for way in ("ours", "hand"))
+    ours, bare, hand = (bench.time(*_PROGRAM, way, name, file) for way in ("ours", "bare", "hand"))
     mine, theirs = (pl.read_parquet(bench.folder / f"{way}.parquet") for way in ("ours", "hand"))
     bench.agree(True, as_plain_text(mine).equals(theirs))
-    bench.within(case.label, ours, hand, 1.5)
+    bench.within(
+        f"{case.label} ({ours.seconds / bare.seconds:.2f}x the bare twin)", ours, hand, 1.5
+    )
 
 
 globals().update({f"bench_{name}": partial(_against_hand, name) for name in CASES})

@@ -1,12 +1,13 @@
 """Each column type, built-in step and awkward shape: its input, its pipeline, and its Polars twin.
 
-shapes.py ours|hand CASE FILE
+shapes.py ours|hand|bare CASE FILE
 
-The twin does the job as one would by hand: it finds the same bad rows, writes them with their
-lines, and writes the others to Parquet. It gives no reasons, and keeps no checkpoint of its source
-or its last phase.
+The twin finds the same bad rows, writes them with their lines but no reasons, and writes the others
+to Parquet. As `hand` it also saves what a run does: a copy of the input, and each phase's rows with
+their lines. As `bare` it saves neither the input nor the last phase.
 """
 
+import shutil
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -36,7 +37,7 @@ def typed(label, cell, declare, cast, names=FOUR, rows=1_000_000) -> Case:
         both = text.with_columns(cast(col(name)).alias(f"{name}!") for name in names)
         bad = pl.any_horizontal(col(f"{n}!").is_null() & col(n).is_not_null() for n in names)
         both = both.with_columns(bad=bad).cache()
-        kept = both.filter(~col("bad")).select(col(f"{name}!").alias(name) for name in names)
+        kept = both.filter(~col("bad")).select(LINE, *(col(f"{n}!").alias(n) for n in names))
         return kept, both.filter("bad").select(LINE, *names)
 
     return Case(
@@ -83,11 +84,11 @@ def _spoilt(every):
 
 def _split(rows, keep):
     rows = rows.with_columns(keep=keep).cache()
-    return rows.filter("keep").drop("keep", LINE), rows.filter(~col("keep"))
+    return rows.filter("keep").drop("keep"), rows.filter(~col("keep"))
 
 
 def _whole(rows):
-    return rows.drop(LINE), None
+    return rows, None
 
 
 def _ten_phases(rows):
@@ -113,7 +114,9 @@ def _flattened(rows):
     nested = pl.Struct({"id": pl.Int64, "user": pl.Struct({"name": pl.String, "ok": pl.Boolean})})
     doc = col("doc").str.json_decode(nested).struct
     user = doc["user"].struct
-    flat = rows.select(doc__id=doc["id"], doc__user__name=user["name"], doc__user__ok=user["ok"])
+    flat = rows.select(
+        LINE, doc__id=doc["id"], doc__user__name=user["name"], doc__user__ok=user["ok"]
+    )
     return flat, None
 
 
@@ -191,7 +194,9 @@ CASES = {
     "unicode": typed("Non-ASCII text", lambda n: pl.format("Größe 東京 {}", n), _text, _stripped),
     "long": typed(
         "Text of 2 KB a cell",
-        lambda n: pl.concat_str([(n * (word + 7)).cast(pl.String) for word in range(220)], separator=" "),
+        lambda n: pl.concat_str(
+            [(n * (word + 7)).cast(pl.String) for word in range(220)], separator=" "
+        ),
         _text,
         _stripped,
         rows=15_000,
@@ -206,7 +211,9 @@ CASES = {
     )._replace(data=_mostly_null),
     "half_bad": typed("Half the rows bad", _spoilt(6), _int, _to_int),
     "wide": typed("500 columns", lambda n: n, _int, _to_int, _WIDE, 30_000),
-    "wide_bad": typed("500 columns, each with bad cells", _spoilt(1000), _int, _to_int, _WIDE, 30_000),
+    "wide_bad": typed(
+        "500 columns, each with bad cells", _spoilt(1000), _int, _to_int, _WIDE, 30_000
+    ),
     "derive": step(
         "`derive`",
         lambda cw: cw.derive(name=col("name").str.to_uppercase()),
@@ -271,11 +278,22 @@ def ours(name: str, file: str) -> None:
     cw.Pipeline(source=sources, phases=phases, target="ours.parquet", error_policy="drop_row").run()
 
 
-def hand(name: str, file: str) -> None:
+def bare(name: str, file: str, *, saving: bool = False) -> None:
     text = pl.scan_csv(file, infer_schema=False, row_index_name=LINE, row_index_offset=2)
-    tables = zip(CASES[name].hand(text), ("hand.parquet", "rejects.parquet"), strict=True)
-    pl.collect_all(rows.sink_parquet(path, lazy=True) for rows, path in tables if rows is not None)
+    kept, rejects = CASES[name].hand(text)
+    kept = kept.cache() if saving else kept
+    sinks = [kept.drop(LINE).sink_parquet("hand.parquet", lazy=True)]
+    if rejects is not None:
+        sinks.append(rejects.sink_parquet("rejects.parquet", lazy=True))
+    if saving:
+        sinks.append(kept.sink_parquet("phase.parquet", compression="lz4", lazy=True))
+    pl.collect_all(sinks)
+
+
+def hand(name: str, file: str) -> None:
+    shutil.copyfile(file, "input.csv")
+    bare(name, file, saving=True)
 
 
 if __name__ == "__main__":
-    {"ours": ours, "hand": hand}[sys.argv[1]](*sys.argv[2:])
+    {"ours": ours, "hand": hand, "bare": bare}[sys.argv[1]](*sys.argv[2:])

@@ -57,7 +57,7 @@ class Forecast:
         for name in self.survey.names:
             if name in self._relied_on or batch[name].null_count() < batch.height:
                 verdict = verdicts.get(name)
-                reading = verdict and (verdict.kind, verdict.options)
+                reading = (verdict.kind, verdict.options) if verdict else None
                 if self._relied_on.setdefault(name, reading) != reading:
                     return False
         return not any(each.is_provisional for each in verdicts.values())

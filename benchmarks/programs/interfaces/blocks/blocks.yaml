@@ -1,0 +1,4 @@
+blocks:
+  load: []
+  clean: [load]
+  save: [clean]
