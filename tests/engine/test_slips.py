@@ -110,6 +110,31 @@ def test_a_dict_that_is_kept_unchanged_or_filled_again_is_no_slip(shape, any_bat
     assert result.table()["n"].to_list() == [0, 1, 2]
 
 
+def test_a_generator_may_edit_what_it_has_yielded_until_its_call_ends():
+    class Twice(cw.Transformer):
+        def transform_record(self, record):
+            print(end="")  # noqa: T201
+            yield record
+            record["n"] += 10
+            if record["n"] > 11:
+                raise cw.DropRowException("too large")
+            yield record
+
+    class Merges(cw.Transformer):
+        first = None
+
+        def transform_record(self, record):
+            if self.first is None:
+                self.first = record
+                yield record
+            else:
+                self.first["n"] += record["n"]
+
+    assert run(NUMBERS, Twice()).table()["n"].to_list() == [0, 10, 1, 11]
+    with pytest.raises(cw.PhaserError, match="changed 'n' in a row that it had returned"):
+        run(NUMBERS, Merges())
+
+
 def test_an_edit_to_a_list_in_an_earlier_row_counts_or_fails_the_run(monkeypatch):
     def gathering():
         members = []

@@ -32,7 +32,7 @@ class RowFunction(FunctionStep, RowStep):
                     yield error
                 else:
                     yield result if result is row else edits.copy(self._checked(result))
-            edits.sift()
+            edits.sift(rows)
 
         yield outcomes
         edits.refuse()

@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any, Literal
 
 from clearwell.errors import PhaserError, StopNowException
@@ -97,9 +96,7 @@ class WorkerStep(RowStep, ABC):
     @contextmanager
     def open(self, scope: Scope) -> Iterator[RowMapper]:
         worker, edits = own_copy(self.worker), LateEdits(self.name)
-        threaded = isinstance(worker, ConcurrentTransformer)
-        copy = snapshot if threaded else partial(edits.copy, copier=snapshot)
-        call = awaitable(getattr(worker, self.method), copy)
+        call = awaitable(getattr(worker, self.method))
         with ExitStack() as stack:
             stack.enter_context(started(worker, scope.context.variables))
             if isinstance(worker, ConcurrentTransformer):
@@ -110,7 +107,7 @@ class WorkerStep(RowStep, ABC):
                 left, strict = iter(rows), scope.policy == "stop_now"
                 while done := wait_for(self._until_fatal(call, left, strict, edits)):
                     yield from done
-                edits.sift()
+                edits.sift(rows)
 
             yield outcomes
             edits.refuse()
@@ -151,7 +148,9 @@ class TransformerStep(WorkerStep):
         if result is record:
             return record  # type: ignore[no-any-return]
         if type(result) is _Yielded:
-            return list(map(self._checked, result))
+            for each in result.originals.values():
+                edits.copy(self._checked(each))
+            return list(result)
         if type(result) is list:
             return [edits.copy(self._checked(each)) for each in result]
         return edits.copy(result if type(result) is dict else self._checked(result))
@@ -184,22 +183,33 @@ class FilterStep(WorkerStep):
 
 
 class _Yielded(list[Any]):
-    """What a generator gave, which has been copied already."""
+    """What a generator gave. Each is copied as it comes, since it may be edited and come again."""
+
+    def __init__(self) -> None:
+        self.originals: dict[int, Any] = {}
+
+    def take(self, record: Any) -> None:
+        self.append(snapshot(record))
+        self.originals[id(record)] = record
 
 
-def awaitable(method: Callable[[Row], Any], copy: Callable[[Any], Any] = snapshot) -> _Call:
+def awaitable(method: Callable[[Row], Any]) -> _Call:
     """`method` as a coroutine function, however it is written. What it yields comes as a list."""
     if inspect.iscoroutinefunction(method):
         return method
 
     async def call(record: Row) -> Any:
         result = method(record)
-        # Each is copied as it comes, since a generator may edit one dict and yield it again.
-        if isinstance(result, AsyncIterator):
-            return _Yielded([copy(each) async for each in result])
+        if not isinstance(result, AsyncIterator | Iterator):
+            return await resolved(result)
+        yielded = _Yielded()
         if isinstance(result, Iterator):
-            return _Yielded(map(copy, result))
-        return await resolved(result)
+            for each in result:
+                yielded.take(each)
+        else:
+            async for each in result:
+                yielded.take(each)
+        return yielded
 
     return call
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dis
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -58,15 +58,18 @@ class LateEdits:
         self._kept: dict[int, tuple[Any, Any]] = {}
         self._refilled: dict[int, Any] = {}
 
-    def copy(self, made: Mapping[str, Any], copier: Callable[[Any], Row] = dict) -> Row:
+    def copy(self, made: Mapping[str, Any]) -> Row:
         """A copy of a dict that the step made, since it may fill that again for the next row."""
         self._made.append(made)
-        self._copies.append(copy := copier(made))
+        self._copies.append(copy := dict(made))
         return copy
 
-    def sift(self) -> None:
-        """Forget the copied dicts that the step has let go, and those that it gives again."""
-        for at in _held_elsewhere(self._made):
+    def sift(self, given: list[Row]) -> None:
+        """Forget the copied dicts that the step has let go, and those that it gives again.
+
+        Some may be among the rows that it was `given`, which is not its own hold on them.
+        """
+        for at in _held_elsewhere(self._made, set(map(id, given)) if self._made else ()):
             key = id(made := self._made[at])
             if self._kept.pop(key, None) or key in self._refilled:
                 self._refilled[key] = made
@@ -92,12 +95,13 @@ class LateEdits:
                 )
 
 
-def _held_elsewhere(values: list[Any]) -> list[int]:
-    """The positions of those of `values` to which something other than this list refers."""
+def _held_elsewhere(values: list[Any], lent: Collection[int] = ()) -> list[int]:
+    """The positions of those of `values` to which more refers than this list and a lender."""
     values.append({})  # how many references a lone value has depends on the version of Python
     *counts, alone = map(sys.getrefcount, values)
     values.pop()
-    return [at for at, count in enumerate(counts) if count > alone]
+    held = (at for at, count in enumerate(counts) if count > alone)
+    return [at for at in held if counts[at] - (id(values[at]) in lent) > alone]
 
 
 def _difference(now: Any, before: Any) -> str:
