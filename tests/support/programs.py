@@ -85,6 +85,17 @@ HOSTILE = {
             "0999-01-01",
         ),
         *("1/2/2024 3:04:05", "12/31/2024 23:59:60", "20240105", "None", "True"),
+        *(
+            "5 Mar 69",
+            "29 FEB 68",
+            "May 1, 2024",
+            "june 31, 2024",
+            "a b c d e f g",
+            "a.b.c",
+            "aaab",
+        ),
+        *("2024-01-31T10:20:30Z", "2024-01-31 10:20:30.25", "2024-01-31T10:20:30.123456+00:00"),
+        *("2024-01-31T10:20:30+02:00", "2024-01-31T24:00:00", "2024-01-31T10:20:30.5Z", "a\n-b\n"),
     ],
     "bool": [True, False],
     "date": [*(each.date() for each in _MOMENTS), date(2024, 3, 31), date(2023, 12, 31)],
@@ -118,6 +129,9 @@ FORMS = {
         int(<decimal>) | round(<decimal>) | min(<int>, <int>, 5) | (<int> or 0) | SIZES[<str>]
         sum(x for x in (<int>, <int>, 3) if x) | [10, 20, 30][<int>] | math.trunc(<float>)
         len([x for x in (<str>, <str>) if x]) | PAIRS.get(<int>, (0, "z"))[0]
+        divmod(<int>, <int>)[1] | <date>.isocalendar()[0] | <datetime>.isocalendar().week
+        calendar.monthrange(<int>, <int>)[1] | sum(len(w) for w in <words> if w)
+        len([w for w in <words> if w.strip()]) | next((n for n in (1, 7) if <int> < n), 0)
     """,
     "float": """
         <float> + <float> | <float> - <float> | <float> * <float> | <float> / <float> | -<float>
@@ -152,7 +166,17 @@ FORMS = {
         re.sub(r"\s+", "$", <str>) | re.sub(r"(a)(b)?", r"\2-\1", <str>)
         re.sub(r"^a|\bb$", "_", <str>, flags=re.I) | DIGITS.search(<str>).group() | tidy(<str>)
         re.match(r"(\w+?)(?P<rest>-.*)?$", <str>)["rest"]
-        re.search(r"(a|ab)(c|b)?", <str>).group(2)
+        re.search(r"(a|ab)(c|b)?", <str>).group(2) | re.match(r"(a)?(.*)", <str>).groups()[0]
+        re.match(r"(?P<one>.)(?P<two>b)?", <str>).groupdict()["two"] | <str>.replace("a", "$0", 1)
+        <str>.translate(SWAPS) | <str>.translate(str.maketrans("ab", "ba", " "))
+        "".join(c for c in <str> if c.isdigit()) | "".join(filter(str.isalnum, <str>))
+        "".join([c.upper() if c in "ab" else "$1" for c in <str> if ord(c) > 45])
+        " ".join(w.capitalize() for w in <words>) | "".join(w[0] for w in <words>)
+        "/".join(map(str.strip, <words>)) | ",".join(filter(None, [<str>, <str>]))
+        [w for w in <words> if w][0] | [w.upper() for w in <words> if w != "a"][-2]
+        next(w for w in <words> if w.isalpha()) | "".join(name for name in LETTERS if name in <str>)
+        "%s-%03d%%" % (<str>, <int>) | "%.2f" % <float> | "%d %r" % (<float>, <str>) | "%5d" % <int>
+        "".join(sorted(LETTERS)) | surname(<str>) | size(<int>, <str>) | swapped(<str>)
     """,
     "bool": r"""
         <int> < <int> | <int> == <int> | <float> <= <float> | <float> == <float>
@@ -170,11 +194,14 @@ FORMS = {
         <str>.isspace() | <str>.isascii() | math.isnan(<float>) | math.isfinite(<float>)
         float(<float>).is_integer() | "new" in row | isinstance(<float>, int)
         isinstance(<bool>, (int, str)) | any(x > 1 for x in (<int>, <float>)) | all([<str>, <int>])
+        any(c.isdigit() for c in <str>) | all(c in "ab " for c in <str>) | any(map(len, <words>))
         bool(DIGITS.fullmatch(<str>)) | re.match(r"[^a-c]{2,3}$", <str>) is None
     """,
     "words": r"""
         <str>.split() | <str>.split(",") | <str>.split("-", 1) | <str>.split("aa", maxsplit=2)
         <str>.partition("-") | <words>[1:] | <words>[:-1] | DIGITS.findall(<str>)
+        <str>.rsplit("-", 1) | <str>.rsplit("ab", maxsplit=1) | <str>.rpartition(".")
+        re.split(r"[,-]\s*", <str>) | DIGITS.split(<str>)
     """,
     "date": """
         <date> + <delta> | <date> - <delta> | <datetime>.date() | <utc>.date()
@@ -186,9 +213,14 @@ FORMS = {
         <datetime> + <delta> | <delta> + <datetime> | <datetime> - <delta>
         <datetime>.replace(month=<int>) | <datetime>.replace(hour=<int>, microsecond=0)
         datetime.strptime(<str>, "%Y-%m-%d") | datetime.strptime(<str>, "%m/%d/%Y %H:%M:%S")
-        datetime.strptime(<str>, "%Y%m%d")
+        datetime.strptime(<str>, "%Y%m%d") | datetime.strptime(<str>, "%d %b %y")
+        datetime.strptime(<str>, "%B %d, %Y") | datetime.strptime(<str>, "%Y-%m-%dT%H:%M:%S.%fZ")
+        datetime.fromisoformat(<str>)
     """,
-    "utc": "<utc> + <delta> | <utc>.replace(minute=<int>) | <utc>.replace(day=<int>)",
+    "utc": """
+        <utc> + <delta> | <utc>.replace(minute=<int>) | <utc>.replace(day=<int>)
+        <datetime>.replace(tzinfo=UTC) | datetime.fromtimestamp(<int>, tz=UTC)
+    """,
     "delta": """
         <date> - <date> | <datetime> - <datetime> | <utc> - <utc> | <delta> - <delta> | abs(<delta>)
         timedelta(days=<int> % 999) | timedelta(1, hours=<int> % 50) | <delta> * (<int> % 2)
@@ -206,8 +238,8 @@ FORMS = {
 FORMS = {kind: re.split(r" \| |\s*\n\s*", text.strip()) for kind, text in FORMS.items()}
 
 PRELUDE = """
-import math, re
-from datetime import date, datetime, timedelta
+import calendar, math, re
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from clearwell import DataException, DropRowException, PipelineErrorException, WarningException
 
@@ -217,6 +249,26 @@ SIZES = {"a": 1, "ab": 2**40, "12": True}
 RATES = {"a": 1, "ab": 1.5, "AB": None}
 PAIRS = {1: (5, "x"), 7: (-1, None)}
 DIGITS = re.compile(r"[0-9]+")
+LETTERS = frozenset("abc")
+SWAPS = {97: "$1", 98: 97, 0xE9: "e", 0x301: None, 45: ""}
+
+def surname(text):
+    first, *middle, last = text.split()
+    return last + "".join(middle)
+
+def swapped(text):
+    one, other = map(str.strip, text.split("-"))
+    return other + one
+
+def size(number, text):
+    match number:
+        case 0 | None:
+            return "none"
+        case 1 | 2 | 3 if text:
+            return text
+        case True:
+            return "true"
+    return "many"
 
 def clamp(value, low=0, high=100.0):
     return low if value < low else min(value, high)
@@ -345,6 +397,7 @@ class Writer:
                 [f"if {test}:", f"    raise {self.exception()}({message})"],
                 [f"if {test}:", f"    raise DropRowException('no', column='{kind}1')"],
                 [f"if {test}:", f"    {self.report(message)}"],
+                [f"for word in {self.expression('words', 1)}:", f"    row[{key}] = word"],
                 [
                     "for name in ('str0', 'str1', 'absent'):",
                     "    if not row.get(name):",

@@ -4,7 +4,7 @@ import random
 from datetime import date
 
 import pytest
-from support import programs
+from support import programs, working_steps
 from support.cleaning_steps import STEPS, orders
 from support.programs import FORMS, HOSTILE, PRELUDE, hostile_frame, on_columns
 from support.translation import compare, define
@@ -63,6 +63,16 @@ def test_everyday_steps_and_the_share_that_is_translated():
     # docs/translation.md gives these figures.
     assert len(STEPS) == 60
     assert in_python == [
-        *("initials", "strip_accents", "phone_digits", "pseudonym", "site_host"),
+        *("strip_accents", "pseudonym", "site_host"),
         *("fee_share", "log_price", "luhn", "unpack_note", "overdue_today"),
     ]
+
+
+def test_steps_in_everyday_habits_and_the_share_that_is_translated(however_many_are_doubted):
+    ran = {
+        each.__name__: compare(row_step(each), working_steps.ROWS) for each in working_steps.STEPS
+    }
+    # docs/translation.md gives these figures.
+    assert len(ran) == 40
+    in_python = [name for name, counts in ran.items() if counts.ran_as == "python"]
+    assert in_python == ["regional_tax", "exact_price", "logged", "surrogate_key"]

@@ -14,9 +14,12 @@ from decimal import Decimal
 from types import FunctionType, MethodDescriptorType, MethodType, NoneType
 from typing import Any
 
+from clearwell.translator import compounds
+from clearwell.translator.characters import Characters, over_characters
+from clearwell.translator.expressions import view_of
 from clearwell.translator.loops import Loops
 from clearwell.translator.operations.dates import UNITS
-from clearwell.translator.reductions import REDUCTIONS, extreme, iterated
+from clearwell.translator.reductions import REDUCTIONS, extreme, first, iterated
 from clearwell.translator.state import Record, members
 from clearwell.translator.values import (
     DTYPES,
@@ -28,6 +31,7 @@ from clearwell.translator.values import (
     Untranslatable,
     UtcDatetime,
     Value,
+    cells_of,
     is_plain,
     refuse_opaque,
 )
@@ -35,15 +39,18 @@ from clearwell.translator.values import (
 Keywords = dict[str, Value]
 
 _IN_TABLE: dict[Any, str] = {
-    **{each: each.__name__ for each in (abs, round, int, float, Decimal, date, datetime)},
+    **{each: each.__name__ for each in (abs, round, int, float, Decimal, date, datetime, ord)},
     **{each: each.__name__ for each in (math.floor, math.ceil, math.trunc, math.sqrt)},
     **{each: each.__name__ for each in (math.isnan, math.isinf, math.isfinite)},
     datetime.strptime: "strptime",
+    datetime.fromtimestamp: "fromtimestamp",
+    str.maketrans: "maketrans",
     date.fromisoformat: "date.fromisoformat",
 }
 """The functions that have no effects, by their names in the table of operations."""
 
-_PATTERN_FUNCTIONS = {re.match: 1, re.search: 1, re.fullmatch: 1, re.findall: 1, re.sub: 2}
+_PATTERN_FUNCTIONS = {re.match: 1, re.search: 1, re.fullmatch: 1, re.findall: 1, re.split: 1}
+_PATTERN_FUNCTIONS[re.sub] = 2
 """How many operands follow the pattern."""
 
 _CLOCK_METHODS = {"now", "today", "utcnow", "astimezone", "timestamp"}
@@ -74,6 +81,10 @@ class Calls(Loops):
         reduction = _entry(REDUCTIONS, callee.value)
         if reduction and len(node.args) == 1 and not node.keywords:
             return reduction(self, node.args[0])  # type: ignore[no-any-return]
+        match node:
+            case ast.Call(_, [ast.GeneratorExp() as members, *rest], []) if callee.value is next:
+                if all(isinstance(each, ast.Constant | ast.Name) for each in rest) and not rest[1:]:
+                    return first(self, members, self.evaluate(rest[0]) if rest else None)
         return self.call_node(callee.value, node)
 
     def call_node(self, function: Any, node: ast.Call) -> Value:
@@ -103,7 +114,7 @@ class Calls(Loops):
         if type(function) is MethodType:
             return self.call(function.__func__, [Known(function.__self__), *arguments], keywords)
         if type(function) is MethodDescriptorType and function.__objclass__ is str and arguments:
-            if not (isinstance(arguments[0], Cells) and set(arguments[0].parts) == {str}):
+            if set(cells_of(arguments[0]).parts) != {str}:
                 raise Untranslatable(f"calls str.{function.__name__} on something else")
             return self.method(arguments[0], function.__name__, arguments[1:], keywords)
         if name := _entry(_IN_TABLE, function):
@@ -136,6 +147,8 @@ class Calls(Loops):
             return self._regex(function, arguments, keywords)
         if keywords:
             return None
+        if compound := compounds.of_function(self, function, arguments):
+            return compound
         if (function is min or function is max) and arguments[1:]:
             return extreme(self, function, arguments)
         if function is isinstance and len(arguments) == 2:
@@ -174,7 +187,7 @@ class Calls(Loops):
         constants = [each.value for each in (*arguments[:1], *flags) if isinstance(each, Known)]
         if (
             set(keywords) - {"flags"}
-            or (function is re.sub and arguments[3:])
+            or (function in (re.sub, re.split) and arguments[1 + count :])
             or len(constants) != 1 + len(flags)
             or not all(isinstance(each, str | int | re.Pattern) for each in constants)
         ):
@@ -213,6 +226,13 @@ class Calls(Loops):
         if name == "append" and len(arguments) == 1 and not keywords:
             self.append(self.changeable(owner, list), arguments[0])
             return NONE
+        is_bare = not (arguments or keywords)
+        if (
+            is_bare
+            and isinstance(owner, Cells)
+            and (made := compounds.of_method(self, owner, name))
+        ):
+            return made
         constant = owner.value if isinstance(owner, Known) else None
         if type(constant) is str and name == "format":
             return self._format(constant, arguments, keywords)
@@ -258,9 +278,11 @@ class Calls(Loops):
     def _join(self, glue: Value, node: ast.expr) -> Value:
         if not (isinstance(glue, Known) and type(glue.value) is str):
             raise Untranslatable("joins with text that is not constant")
-        if isinstance(node, ast.GeneratorExp) or ast.unparse(node).endswith(
-            (".keys()", ".values()")
-        ):
+        found = node if glue.value else over_characters(self, node)
+        if isinstance(found, Characters):
+            return found.joined(self)
+        node = self.as_generator(found)
+        if isinstance(node, ast.GeneratorExp) or view_of(node):
             pieces: Value = self.collect(node)
         elif isinstance(pieces := self.iterable(node), Cells):
             return self.apply(".join", glue, pieces)

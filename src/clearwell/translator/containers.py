@@ -15,7 +15,7 @@ from clearwell.tables.names import usable
 from clearwell.translator.graph import Condition
 from clearwell.translator.machine import Action, Entry
 from clearwell.translator.operators import Operators
-from clearwell.translator.state import Record, members
+from clearwell.translator.state import Record, choose, members
 from clearwell.translator.values import (
     DTYPES,
     Cells,
@@ -34,6 +34,7 @@ from clearwell.translator.values import (
 
 COLLECTIONS = (tuple, list, set, frozenset, dict)
 _END = 2**62
+_MOST_WORDS = 6
 _KEYS_IN_A_STEP = 50
 _LARGE_TABLE = 100_000
 """A step may make a few look-ups in tables of any size."""
@@ -74,7 +75,42 @@ class Containers(Operators):
             return [Entry(True, key, Known(each)) for key, each in value.value.items()]
         if isinstance(value, Known) and type(value.value) in (*COLLECTIONS, str):
             return [Entry(True, None, Known(each)) for each in value.value]
+        if isinstance(value, Cells) and set(value.parts) == {list}:
+            return self._words(value)
         raise Untranslatable("loops over something that is not a constant list")
+
+    def _words(self, words: Cells) -> list[Entry]:
+        """The first pieces of a text that was split. A row that has more goes to Python."""
+        self.open_ended = True
+        pieces = words.parts[list].list
+        count = self.graph.add(pieces.len())
+        self.doubt(self.graph.add((count > _MOST_WORDS).fill_null(True)))
+        return [
+            Entry(
+                self.where(count > at),
+                None,
+                Cells({str: self.graph.add(pieces.get(at, null_on_oob=True))}),
+            )
+            for at in range(_MOST_WORDS)
+        ]
+
+    def _member(self, ref: Ref, at: int) -> Value:
+        """`ref[at]` of a list whose length differs from row to row."""
+        entries, wanted = self.entries(ref)[:: -1 if at < 0 else 1], ~at if at < 0 else at
+        places = self._counts(entries)
+        self.doubt(self.truth(self.apply("le", places[-1], Known(wanted))))
+        found = entries[-1].value
+        for entry, place in reversed(list(zip(entries[:-1], places, strict=False))):
+            is_it = self.graph.all(entry.present, self.equal(place, Known(wanted)))
+            found = choose(self.graph, is_it, entry.value, found)
+        return found
+
+    def _counts(self, entries: list[Entry]) -> list[Value]:
+        """How many members a row has before each of `entries`, and then in all."""
+        counts: list[Value] = [Known(0)]
+        for entry in entries:
+            counts.append(self.apply("add", counts[-1], self.flag(entry.present)))
+        return counts
 
     def is_dict(self, value: Value) -> bool:
         """Whether `value` is a dict, constant or not."""
@@ -95,22 +131,28 @@ class Containers(Operators):
         """`len(value)`."""
         if not isinstance(value, Ref | Items):
             return self.apply("len", value)
-        total: Value = Known(0)
-        for entry in self.contents(value):
-            total = self.apply("add", total, self.flag(entry.present))
-        return total
+        return self._counts(self.contents(value))[-1]
 
     def unpack(self, value: Value, count: int) -> Sequence[Value]:
         """The members of `value`, of which there must be `count`."""
         items = self.sequence(value)
         if items is None:
-            if isinstance(value, Cells) or self.is_none(value) is True:
+            if isinstance(value, Cells) or self.record(value, list) or self.is_none(value) is True:
                 self.doubt(self.graph.negate(self.equal(self.size(value), Known(count))))
-                return [self.apply("getitem", value, Known(at)) for at in range(count)]
+                return [self.item(value, Known(at)) for at in range(count)]
             raise Untranslatable("unpacks something that is not a tuple or a list")
         if len(items) != count:
             self.fail()
         return items
+
+    def unpack_around(self, value: Value, before: int, after: int) -> list[Value]:
+        """The members of split text, with a list of all but the first and the last few."""
+        if not (isinstance(value, Cells) and set(value.parts) == {list}):
+            raise Untranslatable("uses `*` on something other than split text")
+        self.doubt(self.truth(self.apply("lt", self.size(value), Known(before + after))))
+        members = [self.item(value, Known(at)) for at in (*range(before), *range(-after, 0))]
+        members.insert(before, self.slice(value, Known(before), Known(-after or None)))
+        return members
 
     def item(self, holder: Value, key: Value) -> Value:
         """`holder[key]`."""
@@ -118,6 +160,8 @@ class Containers(Operators):
             return self.get(holder, key, self.fail)
         items = self.sequence(holder)
         if items is None:
+            if isinstance(holder, Ref) and isinstance(key, Known) and type(key.value) is int:
+                return self._member(holder, key.value)
             return self.apply("getitem", holder, key)
         if isinstance(key, Known):
             at = self.apply("getitem", Known(tuple(range(len(items)))), key)

@@ -14,6 +14,7 @@ from clearwell.translator.graph import Condition
 from clearwell.translator.limits import refuse_nested
 from clearwell.translator.names import Frame
 from clearwell.translator.state import Record
+from clearwell.translator.templates import percent
 from clearwell.translator.values import (
     NONE,
     Cells,
@@ -55,6 +56,14 @@ _SYNTAX = {
     "delete": "`del` on a name",
 }
 _VIEWS = ("keys", "values", "items")
+
+
+class Evaluated(ast.expr):
+    """Stands for a piece of code that has been followed already, and must not be again."""
+
+    def __init__(self, result: Value) -> None:
+        super().__init__()
+        self.result = result
 
 
 def not_covered(node: ast.AST) -> Untranslatable:
@@ -107,6 +116,11 @@ class Expressions(Containers, ABC):
             case ast.Subscript(holder, key):
                 ref = self.changeable(self.evaluate(holder), dict)
                 self.store(ref, self.key(self.evaluate(key)), value)
+            case ast.Tuple(targets) if any(isinstance(each, ast.Starred) for each in targets):
+                star = [type(each) for each in targets].index(ast.Starred)
+                members = self.unpack_around(value, star, len(targets) - star - 1)
+                for each, member in zip(targets, members, strict=True):
+                    self.assign(each.value if isinstance(each, ast.Starred) else each, member)
             case ast.Tuple(targets) | ast.List(targets):
                 for each, member in zip(targets, self.unpack(value, len(targets)), strict=True):
                     self.assign(each, member)
@@ -121,8 +135,10 @@ class Expressions(Containers, ABC):
             raise not_covered(operator)
         if isinstance(operator, ast.BitOr) and all(map(self.is_dict, operands)):
             return self.copy(*operands)
-        if isinstance(operator, ast.Mod) and isinstance(operands[1], Items):
-            raise Untranslatable("formats with %, where an f-string is covered")
+        template = operands[0].value if isinstance(operands[0], Known) else None
+        is_format = isinstance(operator, ast.Mod) and type(template) is str
+        if is_format and isinstance(operands[1], Items | Cells):
+            return percent(self, str(template), operands[1])
         return self.apply(_OPERATORS[type(operator)], *map(self.frozen, operands))
 
     @contextmanager
@@ -133,6 +149,9 @@ class Expressions(Containers, ABC):
             yield
         finally:
             self.frame = outer
+
+    def _on_evaluated(self, node: Evaluated) -> Value:
+        return node.result
 
     def _on_constant(self, node: ast.Constant) -> Value:
         return Known(node.value)
@@ -153,6 +172,8 @@ class Expressions(Containers, ABC):
         """`owner.name`."""
         if name.startswith("__"):
             raise Untranslatable(f"reads .{name}")
+        if isinstance(owner, Items) and name in owner.names:
+            return owner.values[owner.names.index(name)]
         if not isinstance(owner, Known) or is_plain(owner.value):
             return self.apply(f"@{name}", owner, real=lambda value: getattr(value, name))
         found = names.attribute(owner.value, name)

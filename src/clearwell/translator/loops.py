@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import copy
 import functools
 from abc import abstractmethod
 from collections.abc import Callable
 
-from clearwell.translator.expressions import Expressions, view_of
+from clearwell.translator.expressions import Evaluated, Expressions, view_of
 from clearwell.translator.limits import TOO_LONG
 from clearwell.translator.machine import Entry
 from clearwell.translator.names import Frame
@@ -44,8 +46,24 @@ class Loops(Expressions):
         self.each(node, functools.partial(self.append, ref))
         return ref
 
+    def as_generator(self, node: ast.expr) -> ast.expr:
+        """A call of `map` or `filter` as the generator that it stands for. Any other as it is."""
+        match node:
+            case ast.Call(
+                ast.Name("map" | "filter" as name) as callee,
+                [ast.Name() | ast.Attribute() | ast.Constant(None) as function, source],
+                [],
+            ) if getattr(self.evaluate(callee), "value", None) is getattr(builtins, name):
+                member = ast.Name("a member")
+                result = ast.Call(Evaluated(self.evaluate(function)), [member], [])
+                tests: list[ast.expr] = [member if isinstance(function, ast.Constant) else result]
+                loop = ast.comprehension(member, source, tests * (name == "filter"), 0)
+                return ast.GeneratorExp(result if name == "map" else member, [loop])
+        return node
+
     def each(self, node: ast.expr, body: Body) -> None:
         """Do `body` for each value that a loop over `node` meets."""
+        node = self.as_generator(node)
         if isinstance(node, ast.GeneratorExp):
             self._generate(node, node.generators, Frame(self.frame.function, self.frame), body)
         elif view := view_of(node):
@@ -58,7 +76,7 @@ class Loops(Expressions):
 
     def each_of(self, holder: Value, body: Body, view: str = "keys") -> None:
         """Do `body` for each member of `holder`, or of this `view` of a dict."""
-        if isinstance(holder, Known) and type(holder.value) in (set, frozenset):
+        if isinstance(holder, Known) and self._has_no_order(holder.value):
             raise Untranslatable("loops over a set, whose order is not fixed")
         entries, is_dict = self.contents(holder), self.is_dict(holder)
         if len(entries) > _MOST_ITEMS:
@@ -82,6 +100,12 @@ class Loops(Expressions):
                 and not start.same_keys(self.state.heap[holder.address])
             ):
                 raise Untranslatable("adds to or removes from what it is looping over")
+
+    def _has_no_order(self, value: object) -> bool:
+        """Whether it is a set that Python may meet in another order, as in a worker's own copy."""
+        if not isinstance(value, set | frozenset):
+            return False
+        return id(value) in self.own_sets or list(value) != list(copy.copy(value))
 
     def _generate(
         self, node: ast.GeneratorExp, loops: list[ast.comprehension], frame: Frame, body: Body

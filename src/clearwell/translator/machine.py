@@ -45,6 +45,10 @@ class Machine:
         self.doubts: list[Condition] = []
         self.attempts: list[list[State]] = []
         """For each `try` that is open: every state from which its handlers may be reached."""
+        self.open_ended = False
+        """Whether a doubted row may give a type that no other can, as by a longer loop."""
+        self.own_sets: dict[int, object] = {}
+        """The sets that were made here, whose order need not be that of the function's."""
         self._addresses = count()
         self._steps = 0
 

@@ -70,6 +70,8 @@ class Operators(Machine):
                 result = real(*constants)
             except Exception:
                 self.fail()
+            if type(result) in (set, frozenset):
+                self.own_sets[id(result)] = result
             if is_plain(result):
                 return Known(result)
         forms = [self._operands(each) for each in arguments]

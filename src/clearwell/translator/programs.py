@@ -112,7 +112,7 @@ class RowProgram:
             )
         }
         """The columns that every row of output has, just as they came."""
-        self.types = self._types(reader.layers, schema)
+        self.types = None if reader.open_ended else self._types(reader.layers, schema)
         """Every column that the step can give, with the widest type that it can have, whether
         Polars or Python makes it. None if only the whole output can tell."""
         outputs = _Outputs(reader)

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from clearwell.translator.characters import Characters, over_characters
+from clearwell.translator.expressions import Evaluated
 from clearwell.translator.loops import Loops
 from clearwell.translator.machine import Exits
 from clearwell.translator.state import choose
@@ -39,6 +41,10 @@ def _members(reader: Loops, node: ast.expr) -> Sequence[Value]:
 
 def _search(decisive: bool, reader: Loops, node: ast.expr) -> Value:
     """`any` or `all`, which stop at the first value that decides."""
+    found = over_characters(reader, node)
+    if isinstance(found, Characters):
+        return reader.apply("gt" if decisive else "eq", found.counted(reader, decisive), Known(0))
+    node = found
 
     def loop(exits: Exits) -> Value:
         def test(value: Value) -> None:
@@ -50,6 +56,23 @@ def _search(decisive: bool, reader: Loops, node: ast.expr) -> Value:
         return Known(not decisive)
 
     return reader.gather(loop)
+
+
+def first(reader: Loops, node: ast.GeneratorExp, default: Value | None) -> Value:
+    """`next` of a generator."""
+
+    def loop(exits: Exits) -> Value:
+        reader.each(node, functools.partial(reader.leave, exits))
+        return default or reader.fail()
+
+    return reader.gather(loop)
+
+
+def _sorted(reader: Loops, node: ast.expr) -> Value:
+    values = reader.frozen(reader.collect(node))
+    if not isinstance(values, Known):
+        raise Untranslatable("sorts something that is not constant")
+    return reader.collect(Evaluated(reader.apply("sorted", values)))
 
 
 def _sum(reader: Loops, node: ast.expr) -> Value:
@@ -73,6 +96,7 @@ REDUCTIONS: dict[Any, Callable[[Loops, ast.expr], Value]] = {
     any: functools.partial(_search, True),
     all: functools.partial(_search, False),
     sum: _sum,
+    sorted: _sorted,
     min: lambda reader, node: extreme(reader, min, _members(reader, node)),
     max: lambda reader, node: extreme(reader, max, _members(reader, node)),
     list: lambda reader, node: reader.collect(node),

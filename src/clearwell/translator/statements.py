@@ -18,7 +18,7 @@ from clearwell import errors
 from clearwell.model.user_code.inspection import is_users
 from clearwell.model.user_code.syntax import definition
 from clearwell.translator.calls import Calls, Keywords
-from clearwell.translator.expressions import not_covered
+from clearwell.translator.expressions import Evaluated, not_covered
 from clearwell.translator.machine import Exits, PathEnded
 from clearwell.translator.names import Frame
 from clearwell.translator.state import State
@@ -126,7 +126,10 @@ class Statements(Calls):
         self.finish(self.evaluate(node.value))
 
     def _on_assign(self, node: ast.Assign) -> None:
-        value = self.evaluate(node.value)
+        unpacks = list(map(type, node.targets)) == [ast.Tuple]
+        given = self.as_generator(node.value) if unpacks else node.value
+        is_lazy = unpacks and isinstance(given, ast.GeneratorExp)
+        value = self.collect(given) if is_lazy else self.evaluate(given)
         for target in node.targets:
             self.assign(target, value)
 
@@ -161,6 +164,32 @@ class Statements(Calls):
         self.branch(
             self.test(node.test), lambda: self.block(node.body), lambda: self.block(node.orelse)
         )
+
+    def _on_match(self, node: ast.Match) -> None:
+        subject = self.evaluate(node.subject)
+
+        def onwards(at: int) -> None:
+            for case in node.cases[at : at + 1]:
+                tests = [self._pattern(case.pattern, subject), *filter(None, [case.guard])]
+                where = self.test(ast.BoolOp(ast.And(), tests))
+                self.branch(
+                    where, functools.partial(self.block, case.body), lambda: onwards(at + 1)
+                )
+
+        onwards(0)
+
+    def _pattern(self, pattern: ast.pattern, subject: Value) -> ast.expr:
+        """The test that a `case` of constants stands for."""
+        match pattern:
+            case ast.MatchValue(value):
+                return ast.Compare(Evaluated(subject), [ast.Eq()], [value])
+            case ast.MatchSingleton(constant):
+                return ast.Compare(Evaluated(subject), [ast.Is()], [ast.Constant(constant)])
+            case ast.MatchOr(options):
+                return ast.BoolOp(ast.Or(), [self._pattern(each, subject) for each in options])
+            case ast.MatchAs(None, None):
+                return ast.Constant(True)
+        raise Untranslatable("has a `case` that is not made of constants")
 
     def _on_for(self, node: ast.For) -> None:
         loops = self.frame.loops

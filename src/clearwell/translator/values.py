@@ -102,6 +102,8 @@ class Items:
     """A tuple."""
 
     values: tuple[Value, ...]
+    names: tuple[str, ...] = ()
+    """Those of a named tuple."""
 
 
 @dataclass(frozen=True)

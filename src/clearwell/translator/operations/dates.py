@@ -6,7 +6,7 @@ import locale
 import operator
 import re
 from collections.abc import Callable, Iterator
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
 from typing import Any
 
 import polars as pl
@@ -39,6 +39,13 @@ _CLOCK["microsecond"] = (1, _SECOND)
 _MOMENTS = (datetime, UtcDatetime)
 _DIRECTIVE = re.compile("%.?|[^%]+", re.DOTALL)
 _READ = {"%Y": "[1-9][0-9]{3}", "%S": "[0-5][0-9]"} | dict.fromkeys(("%m", "%d", "%H", "%M"), "")
+_READ |= {"%y": "[0-9]{2}", "%f": "[0-9]{1,6}", "%b": "[A-Za-z]{3}", "%B": "[A-Za-z]{3,9}"}
+_ISO = r"[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}[T ]([01][0-9]|2[0-3])(:[0-5][0-9]){2}(\.[0-9]{1,6})?"
+_STANDS_FOR = {"%y": "%Y", "%b": "%m", "%B": "%m"}
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
+    *("october", "november", "december"),
+)
 
 
 def _number(value: pl.Expr) -> pl.Expr:
@@ -114,10 +121,14 @@ def _parsed(text: pl.Expr, form: str) -> pl.Expr:
     pieces = _DIRECTIVE.findall(form)
     fields = [piece for piece in pieces if piece[0] == "%"]
     between = "".join(piece for piece in pieces if piece[0] != "%")
+    meanings = [_STANDS_FOR.get(field, field) for field in fields]
     if (
-        not {"%Y", "%m", "%d"} <= set(fields) <= set(_READ)
-        or len(set(fields)) < len(fields)
-        or not re.fullmatch("[-/.:, T_]*", between)
+        not {"%Y", "%m", "%d"} <= set(meanings)
+        or not set(fields) <= set(_READ)
+        or len(set(meanings)) < len(meanings)
+        or not re.fullmatch("[-/.:, TZ_]*", between)
+        or re.search("%f%|%[^bB]%f", form)
+        or (set(fields) & {"%b", "%B"} and locale.setlocale(locale.LC_TIME) != "C")
     ):
         raise Untranslatable(f"reads a date as {form!r}")
     digits = "[0-9]{2}" if re.search("%.%", form) else "[0-9]{1,2}"
@@ -126,13 +137,55 @@ def _parsed(text: pl.Expr, form: str) -> pl.Expr:
         for piece in pieces
     )
     groups = text.str.extract_groups(f"^{regex}$").struct
-    year, month, day, hour, minute, second = (
-        groups[fields.index(field)].cast(pl.Int64) if field in fields else pl.lit(0, pl.Int64)
-        for field in ("%Y", "%m", "%d", "%H", "%M", "%S")
+    found = {
+        name: _field(field, groups[at])
+        for at, (name, field) in enumerate(zip(meanings, fields, strict=True))
+    }
+    year, month, day, hour, minute, second, fraction = (
+        found.get(name, pl.lit(0, pl.Int64)) for name in ("%Y", "%m", "%d", "%H", "%M", "%S", "%f")
     )
-    clock = ((hour * 60 + minute) * 60 + second) * _SECOND
+    clock = ((hour * 60 + minute) * 60 + second) * _SECOND + fraction
     moment = _number(_date(year, month, day)) * _DAY + clock
     return pl.when((hour < 24) & (minute < 60)).then(moment).cast(pl.Datetime("us"))
+
+
+def _field(directive: str, text: pl.Expr) -> pl.Expr:
+    if directive in ("%b", "%B"):
+        names = [each[:3] if directive == "%b" else each for each in _MONTHS]
+        return text.str.to_lowercase().replace_strict(
+            names, range(1, 13), default=None, return_dtype=pl.Int64
+        )
+    number = (text.str.pad_end(6, "0") if directive == "%f" else text).cast(pl.Int64)
+    return (number + 31) % 100 + 1969 if directive == "%y" else number
+
+
+def _from_iso(text: pl.Expr, ending: str) -> pl.Expr:
+    """`datetime.fromisoformat` of a day and a time in full, before `ending`. Else null."""
+    text = pl.when(text.str.contains(f"^{_ISO}{ending}$")).then(text)
+    whole = text.str.head(10) + text.str.slice(11, 8)
+    moment = whole.str.to_datetime("%Y-%m-%d%H:%M:%S", time_unit="us", strict=False, cache=False)
+    digits = text.str.slice(19).str.strip_suffix("+00:00").str.strip_chars(".Z")
+    return moment + _duration(digits.str.pad_end(6, "0").cast(pl.Int64))
+
+
+def _from_naive_iso(text: pl.Expr) -> pl.Expr:
+    is_day = text.str.len_bytes() == len("2000-01-01")
+    return _from_iso(pl.when(is_day).then(text + "T00:00:00").otherwise(text), "")
+
+
+def _in_utc(moment: pl.Expr, zone: timezone = UTC) -> pl.Expr:
+    if zone is not UTC:
+        raise Untranslatable("uses a zone other than UTC")
+    return _number(moment).cast(DTYPES[UtcDatetime])
+
+
+def _from_seconds(seconds: pl.Expr, zone: timezone) -> pl.Expr:
+    """Not before 1970 or after 3000, which Windows refuses."""
+    return _in_utc(pl.when(seconds.is_between(0, 32 * 10**9)).then(seconds * _SECOND), zone)
+
+
+def _days_in_month(year: pl.Expr, month: pl.Expr) -> pl.Expr:
+    return _date(year, month, pl.lit(1, pl.Int64)).dt.days_in_month().cast(pl.Int64)
 
 
 def _iso(separator: str, zone: str) -> Callable[[pl.Expr], pl.Expr]:
@@ -151,6 +204,8 @@ def _calendar(kind: type) -> Iterator[Operation]:
         yield Operation(f"@{name}", (kind,), int, _part(name), bits=small)
         yield Operation(f".replace {name}", (kind, int), kind, _with_date_part(kind, name))
     yield Operation(".isoweekday", (kind,), int, _part("weekday"), bits=small)
+    yield Operation(".iso year", (kind,), int, _part("iso_year"), bits=small)
+    yield Operation(".iso week", (kind,), int, _part("week"), bits=small)
     yield Operation(".weekday", (kind,), int, lambda day: _part("weekday")(day) - 1, bits=small)
     yield Operation(".strftime", (kind, Given(str)), str, strftime, four_digit_year)
     yield Operation("format", (kind, Given(str)), str, strftime, four_digit_year)
@@ -203,6 +258,20 @@ OPERATIONS = [
     Operation("str", (date,), str, lambda day: day.dt.to_string("%Y-%m-%d")),
     Operation(".isoformat", (date,), str, lambda day: day.dt.to_string("%Y-%m-%d")),
     Operation("date", (int, int, int), date, _date),
+    Operation("days in month", (int, int), int, _days_in_month, bits=small),
+    Operation(".replace tzinfo", (datetime, Given(timezone)), UtcDatetime, _in_utc),
+    *(
+        Operation(name, (int, Given(timezone)), UtcDatetime, _from_seconds)
+        for name in ("fromtimestamp", "fromtimestamp tz")
+    ),
+    Operation("fromisoformat naive", (str,), datetime, _from_naive_iso, maybe=True),
+    Operation(
+        "fromisoformat utc",
+        (str,),
+        UtcDatetime,
+        lambda text: _in_utc(_from_iso(text, r"(?:Z|\+00:00)")),
+        maybe=True,
+    ),
     Operation("strptime", (str, Given(str)), datetime, _parsed),
     Operation(
         "date.fromisoformat",

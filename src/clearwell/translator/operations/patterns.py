@@ -13,10 +13,11 @@ from typing import Any
 
 import polars as pl
 
-from clearwell.translator.operations.table import Given, Operation
+from clearwell.translator.operations.table import Given, Operation, small
+from clearwell.translator.operations.text import any_of, translated
 from clearwell.translator.values import Matched, Part, Untranslatable
 
-_PRINTABLE = [chr(code) for code in range(0x20, 0x7F)]
+PRINTABLE = [chr(code) for code in range(0x20, 0x7F)]
 _ANCHORS = {
     "AT_BEGINNING": "^",
     "AT_BEGINNING_STRING": "^",
@@ -46,7 +47,7 @@ def _node(node: Any, state: Any, *, repeating: bool) -> str:
     match str(node[0]), node[1]:
         case ("LITERAL" | "NOT_LITERAL" | "IN" | "ANY", _):
             single = _compiler.compile(_parser.SubPattern(state, [node]), state.flags)
-            taken = "".join(f"\\x{ord(each):02x}" for each in filter(single.match, _PRINTABLE))
+            taken = "".join(f"\\x{ord(each):02x}" for each in filter(single.match, PRINTABLE))
             return f"[{taken}]" if taken else r"\x00"
         case ("AT", anchor) if str(anchor) in _ANCHORS:
             return _ANCHORS[str(anchor)]
@@ -103,6 +104,20 @@ def _find_all(pattern: re.Pattern[str], text: pl.Expr) -> pl.Expr:
     return text.str.extract_all(_consuming(pattern))
 
 
+def _split(pattern: re.Pattern[str], text: pl.Expr) -> pl.Expr:
+    if pattern.groups:
+        raise Untranslatable("splits at a regular expression with groups")
+    return text.str.replace_all(_consuming(pattern), "\n").str.split("\n")
+
+
+def _count_of(text: pl.Expr, characters: str) -> pl.Expr:
+    return text.str.count_matches(any_of(characters)).cast(pl.Int64)
+
+
+def _text_is_printable(text: pl.Expr, _: Any) -> pl.Expr:
+    return _printable(None, text)
+
+
 def _group(match: Part, group: Any = 0) -> pl.Expr:
     number = match.kind.pattern.groupindex.get(group, group)
     if number not in range(match.kind.pattern.groups + 1):
@@ -114,6 +129,9 @@ OPERATIONS = [
     *map(_finder, _FRAMES),
     Operation(".sub", (_PATTERN, Given(str), str), str, _substitute, _printable),
     Operation(".findall", (_PATTERN, str), list, _find_all, _printable),
+    Operation(".split", (_PATTERN, str), list, _split, _printable),
+    Operation("characters mapped", (str, Given(dict)), str, translated, _text_is_printable),
+    Operation("characters counted", (str, Given(str)), int, _count_of, _text_is_printable, small),
     Operation("bool", (Matched,), bool, lambda match: match.expr.is_not_null()),
     Operation(".group", (Matched,), str, _group),
     Operation(".group", (Matched, Given(int, str)), str, _group, maybe=True),

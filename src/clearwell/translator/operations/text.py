@@ -84,13 +84,61 @@ def _partition(text: pl.Expr, separator: str) -> pl.Expr:
     return pl.concat_list(pieces[0], middle, pieces[1].fill_null(""))
 
 
+def _at_last(text: pl.Expr, separator: str) -> tuple[pl.Expr, pl.Expr]:
+    """What stands before the last `separator`, or null if there is none, and what follows."""
+    if any(separator.startswith(separator[at:]) for at in range(1, len(separator))):
+        raise Untranslatable("splits from the right at text that can overlap itself")
+    after = text.str.split(_not_empty(separator)).list.last()
+    before = text.str.strip_suffix(after).str.strip_suffix(separator)
+    return pl.when(text.str.contains(separator, literal=True)).then(before), after
+
+
+def _split_last(text: pl.Expr, separator: str, most: int) -> pl.Expr:
+    if most != 1:
+        raise Untranslatable("splits from the right other than once")
+    return pl.concat_list(*_at_last(text, separator)).list.drop_nulls()
+
+
+def _partition_last(text: pl.Expr, separator: str) -> pl.Expr:
+    before, after = _at_last(text, separator)
+    found = text.str.contains(separator, literal=True)
+    middle = pl.when(found).then(pl.lit(separator)).otherwise(pl.lit(""))
+    return pl.concat_list(before.fill_null(""), middle, after)
+
+
+def _replace_once(text: pl.Expr, old: str, new: str, count: int) -> pl.Expr:
+    if count != 1:
+        raise Untranslatable("replaces a number of times other than one")
+    pieces = text.str.splitn(_not_empty(old), 2).struct
+    return pl.coalesce(pieces[0] + pl.lit(new) + pieces[1], text)
+
+
+def any_of(characters: str) -> str:
+    """A regular expression for one of `characters`."""
+    listed = "".join(f"\\x{{{ord(each):x}}}" for each in characters)
+    return f"[{listed}]" if listed else r"[^\s\S]"
+
+
+def translated(text: pl.Expr, table: dict[Any, Any]) -> pl.Expr:
+    """`text.translate(table)`."""
+    try:
+        pairs = {chr(old): chr(new) if type(new) is int else new for old, new in table.items()}
+        "".join([*pairs, *(each for each in pairs.values() if each is not None)]).encode()
+    except (TypeError, ValueError, OverflowError):
+        raise Untranslatable("translates by a table that is not one of characters") from None
+    if gone := "".join(old for old, new in pairs.items() if not new):
+        text = text.str.replace_all(f"{any_of(gone)}+", "")
+    changed = {old: new for old, new in pairs.items() if new and new != old}
+    return text.str.replace_many(changed) if changed else text
+
+
 def _affix(test: Callable[[pl.Expr, str], pl.Expr]) -> Callable[..., pl.Expr]:
-    def any_of(text: pl.Expr, affixes: tuple[Any, ...]) -> pl.Expr:
+    def any_affix(text: pl.Expr, affixes: tuple[Any, ...]) -> pl.Expr:
         if not affixes or {type(each) for each in affixes} != {str}:
             raise Untranslatable("tests for an affix that is not text")
         return pl.any_horizontal(test(text, each) for each in affixes)
 
-    return any_of
+    return any_affix
 
 
 def _pad(method: str) -> Callable[..., pl.Expr]:
@@ -197,6 +245,11 @@ OPERATIONS = [
     Operation(".split", (str, _TEXT), list, _split),
     Operation(".split", (str, _TEXT, _NUMBER), list, _split),
     Operation(".split maxsplit", (str, _TEXT, _NUMBER), list, _split),
+    Operation(".rsplit", (str, _TEXT, _NUMBER), list, _split_last),
+    Operation(".rsplit maxsplit", (str, _TEXT, _NUMBER), list, _split_last),
+    Operation(".rpartition", (str, _TEXT), list, _partition_last),
+    Operation(".replace", (str, _TEXT, _TEXT, _NUMBER), str, _replace_once),
+    Operation(".translate", (str, Given(dict)), str, translated),
     Operation(".partition", (str, _TEXT), list, _partition),
     Operation(".join", (_TEXT, list), str, lambda glue, words: words.list.join(glue)),
     Operation("bool", (list,), bool, lambda words: _count(words) > 0),
