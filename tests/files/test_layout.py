@@ -144,3 +144,61 @@ def test_a_stated_count_of_rows_is_held_to():
 def test_a_repeated_header_is_found_whatever_other_lines_are_skipped():
     run = read("a,b\nkg,kg\n1,2\na,b\n3,4\n", policy="drop_row", skip_lines="2")
     assert list(faults(run)) == [4]
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "land,Sales,,Costs\n,2023,2024,2023\n",
+        "land,a,b,c\n----,--,--,--\n",
+        "land,a,b,c\n----+--+--+--\n",
+    ],
+)
+def test_more_of_the_header_is_not_data(top):
+    run = read(top + "N,1,2,3\nS,4,5,6\n", policy="drop_row")
+    assert lines(run) == [3, 4]
+    assert 'skip_lines="2"' in faults(run)[2]
+
+
+@pytest.mark.parametrize("title", ["", "People,\n"])
+def test_a_second_table_is_not_more_rows(title):
+    content = f"id,n\n1,2\n2,3\n3,4\n\n{title}name,age\nAnn,30\nBo,40\n"
+    span = f"6-{content.count(chr(10))}"
+    assert f'To read the first, set skip_lines="{span}"' in refusal(content)
+    assert lines(read(content, skip_lines=span)) == [2, 3, 4]
+
+
+@pytest.mark.parametrize("content", ["a@b.org,Al\nc@d.org,Bo\n", "Al,Rome\nBo,Rome\nCy,Rome\n"])
+def test_a_first_row_of_text_that_is_like_the_others_is_not_taken_for_a_header(content):
+    assert "Pass header=False" in refusal(content)
+
+
+def test_a_trailer_and_the_header_of_a_joined_file_are_not_data():
+    run = read('"id","n"\n1,2\n\ufeff"id","n"\n2,3\nEOF,2\n', policy="drop_row")
+    assert lines(run) == [2, 4]
+
+
+@pytest.mark.parametrize("between", ["", "9,x,9\n"])
+def test_stray_quotes_that_pair_up_swallow_no_rows(between):
+    content = f'id,town,n\n1,Rome,2\n2,",3\n{between}3,",4\n4,Pau,5\n'
+    assert "closes in a later row" in faults(read(content, policy="drop_row"))[3]
+    assert len(lines(read(content, quoting="none"))) == content.count("\n") - 1
+    assert lines(read('id,note,n\n1,"Hi, all\nBye, now",2\n2,x,3\n')) == [2, 4]
+
+
+@pytest.mark.parametrize(
+    ("quoting", "row", "cell"),
+    [
+        ("none", '2\t"Big Al" Jones', '"Big Al" Jones'),
+        ("single", "'2'\t'it''s\n\tfine'", "it's\n\tfine"),
+        ("backslash", '2\t"a \\"b\\" \\\\ C:\\new"', 'a "b" \\ C:\\new'),
+    ],
+)
+def test_other_ways_of_quoting(quoting, row, cell, any_batch_size):
+    content = f"id\tname\n1\té\n\n{row}\n3\tx\n"
+    run = read(content, quoting=quoting)
+    assert cells(run) == [("id", "name"), ("1", "é"), ("2", cell), ("3", "x")]
+    assert lines(run) == [2, 4, 5 + row.count("\n")]
+    assert "cut short" in refusal(content + "4", quoting=quoting)
+    if quoting != "single":
+        assert f'quoting="{quoting}"' in faults(read(content, policy="drop_row"))[4]

@@ -6,6 +6,7 @@ import io
 import json
 import random
 import re
+import runpy
 import zipfile
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -16,10 +17,12 @@ from pathlib import Path
 import openpyxl
 import polars as pl
 import xlwt
+from click.testing import CliRunner
 
 import clearwell as cw
+from clearwell.cli.main import main
 from clearwell.context import Context
-from clearwell.errors import DataException, SourceError
+from clearwell.errors import DataException, RunFailed, SourceError
 from clearwell.inference.survey import Hints, survey
 from clearwell.model.column import OtherConvention
 from clearwell.model.source import Reading
@@ -55,6 +58,7 @@ SCRAPS = [
 OPTIONS = {
     "header": [False, True, 1, 3, 999],
     "delimiter": [";", " ", "^", "\\", "1"],
+    "quoting": ["none", "single", "backslash"],
     "names": [["a"], ["a", "a", ""]],
     "skip_lines": [[], "1", "2-4", "1-99"],
     "skip_footer": [0, 2, 99, "auto"],
@@ -289,3 +293,17 @@ def _inferred_types_hold(cells):
     if verdict.kind is not cw.Column:
         values = _cast(verdict.kind("x", **verdict.options), cells)
         assert [each is None for each in values] == [not each.strip() for each in cells], cells
+
+
+def drafted(seed):
+    """`init` refuses a damaged table, or writes a pipeline that runs."""
+    pick = random.Random(seed)
+    Path("in.csv").write_bytes(_damaged(saved(table(pick), pick), pick))
+    arguments = ["init", "in.csv", "--force", "--target", f"{seed}.db"]
+    if CliRunner().invoke(main, arguments, catch_exceptions=False).exit_code:
+        return False
+    try:
+        runpy.run_path("in.py")["pipeline"].run()
+    except RunFailed as failure:
+        assert re.search("Every row was rejected|empty|no rows", str(failure)), failure
+    return True

@@ -9,7 +9,7 @@ import click
 
 from clearwell.connectors.files import formats
 from clearwell.connectors.files.advice import advised
-from clearwell.connectors.files.options import FORMATS, TOTALS
+from clearwell.connectors.files.options import FORMATS, QUOTINGS, TOTALS
 from clearwell.connectors.profiles import PREFIX
 from clearwell.connectors.sql.urls import is_database_url
 from clearwell.wording import shell_word
@@ -20,6 +20,10 @@ _FILE_FLAGS: dict[str, dict[str, Any]] = {
     "format": {"type": click.Choice(FORMATS), "help": "The file's format.  [default: found]"},
     "encoding": {"metavar": "NAME", "help": "Such as cp1252 or utf-16.  [default: utf-8]"},
     "delimiter": {"metavar": "CHAR", "help": "What separates cells.  [default: found]"},
+    "quoting": {
+        "type": click.Choice(QUOTINGS),
+        "help": "If not with double quotes, doubled inside.",
+    },
     "header": {"type": click.IntRange(1), "metavar": "LINE", "help": "The header's line."},
     "no_header": {"is_flag": True, "help": "The file has no header."},
     "names": {"metavar": "A,B,...", "help": "Names for the columns."},

@@ -52,6 +52,7 @@ class File(Source, Target):
         format: str | None = None,
         encoding: str = "utf-8",
         delimiter: str | None = None,
+        quoting: Literal["none", "single", "backslash"] | None = None,
         header: int | bool | None = None,
         names: Sequence[str] | None = None,
         skip_lines: Iterable[int] | str | None = None,

@@ -11,6 +11,7 @@ from clearwell.errors import PhaserError
 from clearwell.model.options import listed, one_of
 
 FORMATS = ("csv", "json", "jsonl", "parquet", "excel")
+QUOTINGS = ("none", "single", "backslash")
 TOTALS = ("skip", "keep")
 _MOST_SKIPPED = 1_000_000
 
@@ -22,6 +23,7 @@ class Options:
     format: str | None = None
     encoding: str = "utf-8"
     delimiter: str | None = None
+    quoting: str | None = None
     header: int | bool | None = None
     names: tuple[str, ...] = ()
     skip_lines: frozenset[int] | None = None
@@ -63,6 +65,8 @@ class Options:
                 f"header is the header's line, counted from 1, or False, not {self.header!r}. "
                 "To give the columns names, use names=."
             )
+        if self.quoting is not None:
+            one_of("quoting", self.quoting, QUOTINGS)
         if self.totals is not None:
             one_of("totals", self.totals, TOTALS)
         if self.skip_footer not in (None, "auto") and not _is_count(self.skip_footer, 0):

@@ -24,7 +24,7 @@ def chunks(part: Part, encoding: str) -> Iterator[bytes]:
         pieces = _recoded(pieces, part.origin, encoding)
     elif b"\0" in part.head[:4]:
         raise _not_text(part.origin, 1, "UTF-8", "utf-16")
-    yield next(pieces, b"").removeprefix(codecs.BOM_UTF8)
+    yield next(pieces, b"").removeprefix(codecs.BOM_UTF8).removeprefix(codecs.BOM_UTF8)  # or two
     yield from pieces
 
 

@@ -177,6 +177,8 @@ class Parser:
                 is_open = unclosed or reader.line_num > 1
                 fault = NEVER_CLOSES if is_open else "has text after a closing quote"
                 advice = '. Quote the whole cell, and write each quote in it as ""'
+                style = "backslash" if '\\"' in records[start] else "none"
+                advice += f'. If the whole file is written so, set quoting="{style}"'
                 broken.append((self.line + start, records[start], fault + advice))
                 rewritten[start] = None
                 continue

@@ -38,7 +38,6 @@ class Dialect:
 
 def settle(origin: str, lines: Sequence[str], options: Options) -> Dialect:
     """The dialect of a file whose first lines are these."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
     if lines and '"' not in lines[0]:  # before a vast header is split
         limits.check_columns(origin, max(map(lines[0].count, _DELIMITERS)) + 1)
     if options.header is None and (notice := notices.in_text(lines)):
@@ -47,12 +46,10 @@ def settle(origin: str, lines: Sequence[str], options: Options) -> Dialect:
             "again. If it is a table after all, set header=1.",
             transient=True,
         )
+    delimiter = delimiter_of(origin, lines, options)
     declared = _DECLARATION.fullmatch(lines[0]) if lines else None
     if declared:
         lines = ["\n", *lines[1:]]
-    delimiter = options.delimiter or (
-        declared[1] if declared else _delimiter(origin, lines, options)
-    )
     records, ends = _records(lines, delimiter)
     found = layout.settle(origin, records, options)
     header = lines[found.header - 1] if found.header else "".join(lines[:1])
@@ -73,6 +70,13 @@ def settle(origin: str, lines: Sequence[str], options: Options) -> Dialect:
         spaced,
         header.startswith('"'),
     )
+
+
+def delimiter_of(origin: str, lines: Sequence[str], options: Options) -> str:
+    """The delimiter that is given, that the first of these lines declares, or that they show."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
+    declared = _DECLARATION.fullmatch(lines[0]) if lines else None
+    return options.delimiter or (declared[1] if declared else _delimiter(origin, lines, options))
 
 
 def cells(text: str, delimiter: str) -> list[str]:

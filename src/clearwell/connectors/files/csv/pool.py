@@ -27,7 +27,7 @@ class CsvPool(Pool):
             leader.dialect.layout.header == leader.dialect.head_lines == 1
             and leader.head.endswith(b"\n")
             and not (leader.dialect.spaced or leader.dialect.layout.margin)
-            and not (options.skip_lines or options.skip_footer)
+            and not (options.skip_lines or options.skip_footer or options.quoting)
             and text.is_utf8(options.encoding)
         )
 

@@ -15,6 +15,7 @@ import polars as pl
 from clearwell.connectors.files import layout, text
 from clearwell.connectors.files.csv import dialect
 from clearwell.connectors.files.csv.blocks import NEVER_CLOSES, Parser
+from clearwell.connectors.files.csv.quoting import requoted
 from clearwell.connectors.files.layout import Record
 from clearwell.connectors.files.options import Options
 from clearwell.connectors.files.unpacking import Part
@@ -27,6 +28,11 @@ from clearwell.wording import plural
 _PHYSICAL_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _ENOUGH_BYTES = 1 << 20  # to settle a dialect, if they make at least
 _ENOUGH_LINES = 20
+_WIDEST_LOOKED_AT = 40
+_SWALLOWS = (
+    "has a quote that closes in a later row, and would make one cell of the rows between. "
+    'Mend it, or set quoting="none" if quotes are just text in this file'
+)
 
 
 class CsvFile:
@@ -36,6 +42,8 @@ class CsvFile:
         self._origin = part.origin
         self._options = options
         blocks = text.blocks(part, options.encoding)
+        if options.quoting:
+            blocks = requoted(blocks, part.origin, options)
         top, lines = _top(blocks, layout.HEAD_RECORDS + (options.header or 0))
         decoded = [text.decode(each, part.origin, line) for line, each in enumerate(lines, 1)]
         self.dialect = dialect.settle(part.origin, decoded, options)
@@ -98,9 +106,14 @@ class CsvFile:
             misfits[message] = pl.any_horizontal(cells(spare).str.strip_chars() != "")
         if len(found.names) > 1 and found.header and self._options.skip_lines != frozenset():
             header = dialect.cells(self.head.splitlines()[-1].decode(), self.dialect.delimiter)
-            if len(header) >= found.reach and (rows[:, found.margin] == header[found.margin]).any():
+            # Where files were joined, the first cell may start with a byte-order mark.
+            second = found.margin + 1
+            if (
+                len(header) >= found.reach
+                and rows[:, second].eq_missing(header[second] or None).any()
+            ):
                 same = [
-                    cells(at).fill_null("").str.strip_chars() == header[at]
+                    cells(at).fill_null("").str.strip_chars('\ufeff" \t') == header[at]
                     for at in range(found.reach)
                 ]
                 misfits["repeats the header. List its line in skip_lines="] = pl.all_horizontal(
@@ -119,7 +132,31 @@ class CsvFile:
         faults = dict(self.dialect.layout.faults)
         for message, condition in self.misfits(rows).items():
             faults |= dict.fromkeys(rows.filter(condition)[LINE], message)
+        if rows.height and self.parser.line - rows[LINE][0] > records.count:
+            faults |= dict.fromkeys(self._swallowing(rows), _SWALLOWS)
         return records.faulted(faults)
+
+    def _swallowing(self, rows: pl.DataFrame) -> pl.Series:
+        """The lines at which a stray quote, such as a ditto mark, pairs with one in a later row."""
+        found, mark = self.dialect.layout, pl.escape_regex(self.dialect.delimiter)
+        texts = [at for at in range(rows.width - 1) if at not in found.figures]
+        if self._options.quoting or not (found.figures and texts) or rows.width > _WIDEST_LOOKED_AT:
+            return rows[LINE].clear()
+        cell = rf"[^{mark}\r\n]*"
+        row = [
+            rf" ?[-+$]?[0-9]{cell}" if at in found.figures else cell for at in range(rows.width - 1)
+        ]
+        between = rf"(?:\r\n?|\n)(?:(?:{mark.join([cell] * len(row))})?(?:\r\n?|\n))*"
+        following = pl.col(LINE).shift(-1, fill_value=self.parser.line)
+        spanning = rows.lazy().filter(following > pl.col(LINE) + 1)
+        # Such a cell is the rest of its row, any whole rows, and the start of another.
+        swallows = (
+            pl.nth(at).str.contains(
+                rf"\A{mark.join(row[at:])}{between}{mark.join(row[: at + 1])}\z"
+            )
+            for at in texts
+        )
+        return spanning.filter(pl.any_horizontal(swallows)).select(LINE).collect()[LINE]
 
     def _without_totals(self, records: _Records, *, but_last: bool = False) -> _Records:
         rows = records.rows[:-1] if but_last else records.rows

@@ -21,6 +21,7 @@ from clearwell.connectors.files.options import Options
 
 _FOOT_RECORDS = 50
 _TOTALS = "a row of totals"
+_TRAILER = re.compile(r"eof|trailer|trl|(?:record|row)[ _]?count:?", re.I)
 _WHOLE = re.compile(r"(?:all|overall)\b", re.I)
 
 
@@ -93,6 +94,9 @@ def _afterword(record: Record, before: Sequence[Record], layout: Layout) -> str 
             return "a footnote"
     if others and len(others) < 3 and is_note(record) and label.endswith(":"):
         return "a footnote"
+    is_new = all(cell_at(each, at) != label for each in data)
+    if data and is_new and _TRAILER.fullmatch(label) and all(map(is_figure, others)):
+        return "a trailer"
     # `Total UK` may be a firm. It is not if it lacks a cell that the other rows all have.
     lacking = any(
         not cell and all(cell_at(each, at) for each in data) for at, cell in enumerate(record.cells)
@@ -100,9 +104,8 @@ def _afterword(record: Record, before: Sequence[Record], layout: Layout) -> str 
     first, last = label.split()[0], label.split()[-1]
     qualified = TOTAL.fullmatch(first) or TOTAL.fullmatch(last)
     if others and data and (TOTAL.fullmatch(label) or (lacking and qualified)):
-        is_category = any(cell_at(each, at) == label for each in data)
         sums = all(is_figure(cell) or MISSING.fullmatch(cell) for cell in others)
-        return _TOTALS if sums and not is_category else None
+        return _TOTALS if sums and is_new else None
     if others and (qualified or _WHOLE.match(label)):  # such as `All regions`: its sums decide
         record = Record(record.line, [*record.cells[:at], "", *record.cells[at + 1 :]])
         return _TOTALS if _adds_up(record, data, layout, most=1.001) else None

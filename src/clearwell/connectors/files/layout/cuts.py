@@ -14,6 +14,8 @@ _DATE = re.compile(r"9+[-/.]9+[-/.]9+|9:99")
 def looks_cut(last: str, others: Sequence[str]) -> bool:
     """Whether `last` is like the start of the cells above it, and like none of them."""
     shape, shapes = _shape(last), set(map(_shape, others))
+    if last.endswith("\0"):  # the rest of a file whose space was set aside, and never filled
+        return True
     if len(others) < 3 or last in others:
         return False
     many = len(others) >= _MANY

@@ -19,6 +19,8 @@ from clearwell.errors import SourceError
 
 _DETAIL_RECORDS = 30
 _DATE = re.compile(r"\d[-/:]\d|\d\.\d\d?\.\d")
+_ADDRESS = re.compile(r"\w@\w+\.\w|://")
+_RULE = re.compile(r":?[-=_+]{2,}:?")
 _YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
 _USUAL_NAME = re.compile(
     r"(?:.*[\W_])?(?:id|name|date|code|type|title|description|category|status|city|country|state|"
@@ -111,7 +113,7 @@ def _is_like_rows(record: Record, body: Sequence[Record]) -> bool:
         cell and any(cell_at(each, at) == cell for each in rows)
         for at, cell in enumerate(record.cells)
     )
-    return recurs or bool(over) or any(re.search(r"\w@\w|://", cell) for cell in record.cells)
+    return recurs or bool(over) or any(_ADDRESS.search(cell) for cell in record.cells)
 
 
 def _continues(record: Record, above: Sequence[Record], figures: set[int]) -> bool:
@@ -148,8 +150,10 @@ def _past_details(origin: str, records: Sequence[Record]) -> int:
         has_data = any(_is_like(each, body[0], figures) for each in above)
         if apart and has_details and not has_data:
             return at
-        several = at > 1 and len(figures) > 1 and not is_units(above[1], body, figures)
-        if apart or (has_details and not has_data and several):
+        several = at > 1 and len(figures) > 1 and not _is_units(above[1], body, figures)
+        if (apart and not second_table(records[0], records[1:])) or (
+            has_details and not has_data and several
+        ):
             raise _two_headers(origin, candidate, records[0])
     return 0
 
@@ -215,20 +219,69 @@ def _may_be_data(record: Record) -> bool:
 def refuse_data_as_header(
     origin: str, header: Record, body: Sequence[Record], figures: set[int]
 ) -> None:
-    """Raise `SourceError` if the header has figures wherever the rows do."""
-    pairs = [(cell_at(header, at), cell_at(body[0], at)) for at in figures]
-    if not pairs or not all(is_figure(name) for name, _ in pairs):
-        return
-    if all(_YEAR.fullmatch(name) and not _YEAR.fullmatch(cell) for name, cell in pairs):
-        return
-    if all(bool(_DATE.search(name)) == bool(_DATE.search(cell)) for name, cell in pairs):
+    """Raise `SourceError` if the header is just like the rows."""
+    if _has_figures_like(header, body, figures) if figures else _has_values_of(header, body):
         raise SourceError(
             f"{origin} line {header.line} looks like data, not a header: {glimpse(header)}. "
             f"Pass header=False if the file has none, or header={header.line} if that is it."
         )
 
 
-def is_units(record: Record, rest: Sequence[Record], figures: set[int]) -> bool:
+def _has_figures_like(record: Record, body: Sequence[Record], figures: set[int]) -> bool:
+    pairs = [(cell_at(record, at), cell_at(body[0], at)) for at in figures]
+    return (
+        all(is_figure(name) for name, _ in pairs)
+        and not all(_YEAR.fullmatch(name) and not _YEAR.fullmatch(cell) for name, cell in pairs)
+        and all(bool(_DATE.search(name)) == bool(_DATE.search(cell)) for name, cell in pairs)
+    )
+
+
+def _has_values_of(record: Record, body: Sequence[Record]) -> bool:
+    """Whether it has an address over addresses, or a word that many rows have in that column."""
+    rows = [each for each in body[:20] if each.cells != record.cells]
+    for at, cell in enumerate(record.cells if rows else ()):
+        below = [cell_at(each, at) for each in rows]
+        if _ADDRESS.search(cell) and _ADDRESS.search(below[0]):
+            return True
+        if cell and below.count(cell) >= max(2, len(rows) / 4) and not _USUAL_NAME.fullmatch(cell):
+            return True
+    return False
+
+
+def is_more_header(header: Record, body: Sequence[Record], figures: set[int]) -> bool:
+    """Whether the first row is a rule, units, or the years under a header's merged cells."""
+    first, *rest = body
+    if all(map(_RULE.fullmatch, first.filled)) and len(first.filled) in (1, len(header.filled)):
+        return first.filled[0] != cell_at(rest[0], 0)
+    years = [cell_at(first, at) for at in figures if not _YEAR.fullmatch(cell_at(rest[0], at))]
+    if len(years) > 1 and all(map(_YEAR.fullmatch, years)):
+        return not (cell_at(first, 0) and all(cell_at(header, at) for at in figures))
+    return _is_units(first, rest, figures)
+
+
+def second_table(header: Record, body: Sequence[Record]) -> Record | None:
+    """The first record of another table, if one with its own header follows an empty line."""
+    gaps = [at for at in range(1, len(body) - 1) if _is_apart(body[at], body[at - 1])]
+    for at in gaps if gaps[:1] != [1] else ():  # else the whole file may be double-spaced
+        below = at + (len(body[at].filled) == 1)  # past a title
+        names, *rows = body[below : below + 2]
+        if (
+            len(names.filled) > 1
+            and any(is_figure(cell) for row in rows for cell in row.cells)
+            and not (
+                names.cells == header.cells or is_note(names) or any(map(is_figure, names.cells))
+            )
+            and _heads(names, body[:at], figure_columns(body[:at]))
+        ):
+            return body[at]
+    return None
+
+
+def _is_apart(record: Record, above: Record) -> bool:
+    return record.line > above.line + 1 + sum(cell.count("\n") for cell in above.cells)
+
+
+def _is_units(record: Record, rest: Sequence[Record], figures: set[int]) -> bool:
     """Whether the row under the header describes the columns."""
     over = {at: cell_at(record, at) for at in figures}
     if not any(over.values()) or any(map(is_figure, record.cells)):

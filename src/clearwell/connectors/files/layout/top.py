@@ -9,7 +9,12 @@ from dataclasses import dataclass, field
 from itertools import groupby, takewhile
 
 from clearwell.connectors.files import limits
-from clearwell.connectors.files.layout.header import header_at, is_units, refuse_data_as_header
+from clearwell.connectors.files.layout.header import (
+    header_at,
+    is_more_header,
+    refuse_data_as_header,
+    second_table,
+)
 from clearwell.connectors.files.layout.records import (
     MISSING,
     Record,
@@ -81,7 +86,14 @@ def settle(origin: str, records: Sequence[Record], options: Options) -> Layout:
     if options.header is None:
         refuse_data_as_header(origin, header, body, layout.figures)
     if header.line and options.skip_lines is None:
-        layout.faults = _under_header(body, layout)
+        layout.faults = _under_header(header, body, layout)
+        if other := second_table(header, body):
+            is_all = len(records) < HEAD_RECORDS // 2
+            lines = f"{other.line}-{records[-1].line if is_all else 'LAST'}"
+            raise SourceError(
+                f"{origin} has a second table from line {other.line}: {glimpse(other)}. To read "
+                f'the first, set skip_lines="{lines}". If these are its rows, set skip_lines=[].'
+            )
     return layout
 
 
@@ -116,16 +128,16 @@ def _naming_notes(header: Record, layout: Layout) -> list[str]:
     return notes
 
 
-def _under_header(body: Sequence[Record], layout: Layout) -> dict[int, str]:
+def _under_header(header: Record, body: Sequence[Record], layout: Layout) -> dict[int, str]:
     """Units, and the rows of description that may follow them."""
-    if len(body) < 2 or not is_units(body[0], body[1:], layout.figures):
+    if len(body) < 2 or not is_more_header(header, body, layout.figures):
         return {}
-    first = min(layout.figures)
+    first = min(layout.figures, default=-1)
     more = takewhile(
         lambda each: (
-            not is_figure(cell_at(each, first))
+            first == layout.margin
+            and not is_figure(cell_at(each, first))
             and not MISSING.fullmatch(cell_at(each, first))
-            and first == layout.margin
         ),
         body[1:],
     )

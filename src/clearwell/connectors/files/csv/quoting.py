@@ -1,0 +1,62 @@
+"""Rewrites CSV that is quoted in a less usual way as the usual kind, line for line."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+from clearwell import settings
+from clearwell.connectors.files import layout, text
+from clearwell.connectors.files.csv import dialect
+from clearwell.connectors.files.options import Options
+from clearwell.errors import SourceError
+
+_STYLES: dict[str | None, dict[str, Any]] = {
+    "none": {"quoting": csv.QUOTE_NONE},
+    "single": {"quotechar": "'"},
+    "backslash": {"escapechar": "\\"},
+}
+
+
+def requoted(blocks: Iterator[bytes], origin: str, options: Options) -> Iterator[bytes]:
+    """`blocks` with double quotes, and with `""` for each quote inside a cell."""
+    lines = _Lines(blocks, origin)
+    top = list(islice(lines, layout.HEAD_RECORDS))
+    delimiter = dialect.delimiter_of(origin, top, options)
+    source: Iterator[str] = chain(top, lines)
+    if options.quoting == "backslash":  # the parser would drop the backslash of \N and C:\data
+        other = re.compile(rf'(\\["\\{re.escape(delimiter)}])|(\\)')
+        source = (other.sub(r"\1\2\2", line) for line in source)
+    reader = csv.reader(source, delimiter=delimiter, strict=True, **_STYLES[options.quoting])
+    block, done = io.StringIO(), 0
+    try:
+        for cells in reader:
+            if block.tell() >= settings.BATCH_BYTES:
+                yield block.getvalue().encode()
+                block = io.StringIO()
+            block.write(dialect.joined(cells, delimiter) + "\n")
+            done = reader.line_num
+    except csv.Error as error:
+        raise SourceError(
+            f"{origin} line {done + 1} does not fit quoting={options.quoting!r}: {error}. "
+            "Mend its quotes."
+        ) from None
+    yield block.getvalue().encode()[: None if lines.last.endswith(("\n", "\r")) else -1]
+
+
+class _Lines(Iterator[str]):
+    """The physical lines, of which it keeps the last."""
+
+    def __init__(self, blocks: Iterator[bytes], origin: str) -> None:
+        self._count, self.last = 0, ""
+        texts = (text.decode(block, origin, self._count + 1) for block in blocks)
+        self._lines = chain.from_iterable(io.StringIO(each, newline="") for each in texts)
+
+    def __next__(self) -> str:
+        self.last = next(self._lines)
+        self._count += 1
+        return self.last
