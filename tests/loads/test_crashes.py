@@ -7,6 +7,8 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from datetime import UTC, datetime
+from decimal import Decimal
 
 import pytest
 from support.databases import on
@@ -74,11 +76,26 @@ def test_a_new_column_shows_only_if_its_rows_land(mysql, moment, expected):
     mysql.sql("CREATE TABLE numbers (id BIGINT)")
     write_numbers(0, 1, 5)
     assert kill_during(mysql.url, "append", moment)
-    assert "n" not in Pipeline(source=Table(mysql.url, "numbers")).run().table().columns
-    assert mysql.rows("numbers") == [(0,)] * (moment == "after")
+    read = Pipeline(source=Table(mysql.url, "numbers")).run().table()
+    assert ("n" in read.columns) == (moment == "after")
+    assert mysql.rows("numbers") == [(0, 5)] * (moment == "after")
     Pipeline("other", source=[{"id": 7}], target=Table(mysql.url, "numbers", mode="append")).run()
     assert mysql.rows("numbers") == expected
     assert len(mysql.sql("SHOW COLUMNS FROM numbers")) == len(expected[0])
+
+
+def test_columns_that_were_hidden_end_as_they_would_be_in_a_new_table(mysql):
+    row = {
+        "id": 1,
+        "at": datetime(2026, 1, 1, tzinfo=UTC),
+        "a:b%": Decimal("1.50"),
+        "doc": {"a": 1},
+    }
+    Pipeline(source=[{"id": 0}], target=Table(mysql.url, "grown", key="id")).run()
+    for name in ("grown", "made"):
+        Pipeline(source=[row], target=Table(mysql.url, name, key="id")).run()
+    grown, made = (mysql.sql(f"SHOW CREATE TABLE {name}")[0][1] for name in ("grown", "made"))
+    assert grown.replace("grown", "made") == made
 
 
 @on("sqlite", "duck", "postgres", "mysql")

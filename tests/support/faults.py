@@ -117,10 +117,11 @@ def _die_during(url, mode, moment, run_id):
         os.kill(os.getpid(), 9)
 
     def fatal(self, statement, values=None):
-        if (statement, moment) == ("COMMIT", "before"):
+        commits = statement == "COMMIT" or "MODIFY COLUMN" in statement
+        if commits and moment == "before":
             die()
         changed = execute(self, statement, values)
-        if (statement, moment) == ("COMMIT", "after"):
+        if commits and moment == "after":
             die()
         return changed
 

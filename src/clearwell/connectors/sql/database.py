@@ -273,8 +273,8 @@ class Database(ABC):
         """Those that `add_column` has hidden, and that `columns` leaves out."""
         return []
 
-    def settle_column(self, table: Name, column: HiddenColumn, *, show: bool) -> None:
-        """Show a hidden column, or drop it."""
+    def settle_columns(self, table: Name, columns: Sequence[HiddenColumn], *, show: bool) -> None:
+        """Show hidden columns, or drop them, in one statement."""
         raise NotImplementedError("this dialect hides no columns")
 
     def has_schema(self, schema: str) -> bool:

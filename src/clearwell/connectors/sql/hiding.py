@@ -33,11 +33,16 @@ class Hidden:
         """Whether a load has made and filled the table, and has yet to show it."""
         return any(map(self._receipts.has, self._tables()))
 
+    def commit_by_showing_columns(self) -> None:
+        """The DDL commits the open transaction, so a kill cannot come between the two."""
+        if columns := self._database.hidden_columns(self._table):
+            self._database.settle_columns(self._table, columns, show=True)
+
     def settle(self, own: str, *, exclusive: bool) -> None:
         """Show what has landed, and drop what never will. `own` is the id of the caller's load."""
         database = self._database
         for column in database.hidden_columns(self._table):
-            database.settle_column(self._table, column, show=self._receipts.has(column.load_id))
+            database.settle_columns(self._table, [column], show=self._receipts.has(column.load_id))
         if not (found := self._tables()):
             return
         with database.transaction(self._table, commit=False):  # so no commit is still on its way

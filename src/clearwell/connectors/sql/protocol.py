@@ -186,6 +186,8 @@ class _Landing:
                 if database.transactional_ddl:
                     made = self._alter()
                 yield not made
+                if commit and self.changes.added:
+                    self.hidden.commit_by_showing_columns()
 
     @contextmanager
     def _settled(self, *, exclusive: bool) -> Iterator[None]:

@@ -180,10 +180,10 @@ class MySQL(Database):
             if (mark := _HIDDEN.fullmatch(comment))
         ]
 
-    def settle_column(self, table: Name, column: HiddenColumn, *, show: bool) -> None:
-        name = self.quote(column.name)
-        change = f"MODIFY COLUMN {name} {column.type}" if show else f"DROP COLUMN {name}"
-        self.execute(f"ALTER TABLE {self.table(table)} {change}")
+    def settle_columns(self, table: Name, columns: Sequence[HiddenColumn], *, show: bool) -> None:
+        change = "MODIFY COLUMN {} {}" if show else "DROP COLUMN {}"
+        changes = (change.format(self.quote(each.name), each.type) for each in columns)
+        self.execute(f"ALTER TABLE {self.table(table)} {', '.join(changes)}")
 
     def referred_to(self, table: Name) -> dict[str, list[str]]:
         return grouped(
