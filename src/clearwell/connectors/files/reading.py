@@ -16,9 +16,7 @@ from clearwell import settings
 from clearwell.connectors.files import formats, limits, rejects, unpacking
 from clearwell.connectors.files.csv.pool import CsvPool
 from clearwell.connectors.files.csv.reading import CsvFile
-from clearwell.connectors.files.excel.reading import read_sheet
 from clearwell.connectors.files.finding import Found
-from clearwell.connectors.files.json.document import read_json
 from clearwell.connectors.files.json.pool import JsonLinesPool
 from clearwell.connectors.files.options import Options
 from clearwell.connectors.files.pooling import Pool, joined
@@ -125,10 +123,14 @@ class Reader:
             self._pool = CsvPool(file, options)
             return file.batches(own)
         if format == "excel":
+            from clearwell.connectors.files.excel.reading import read_sheet
+
             return read_sheet(part.on_disk(own.scratch), part.origin, options, own)
         if format == "parquet":
             return _parquet(part, own.scratch)
         self._pool = JsonLinesPool(options)
+        from clearwell.connectors.files.json.document import read_json
+
         return read_json(part, format, options, own)
 
     def _tidy(self, batch: Batch) -> Batch:

@@ -9,7 +9,6 @@ from contextlib import closing
 from functools import partial
 
 import polars as pl
-import tenacity
 
 from clearwell.engine import incremental, reruns
 from clearwell.engine.flow import drain, flow
@@ -23,6 +22,7 @@ from clearwell.model.plan import REJECTS, TargetNode
 from clearwell.model.target import Load
 from clearwell.model.user_code.inspection import explain
 from clearwell.redaction import redact
+from clearwell.retries import retried
 from clearwell.tables.identity import without_identity
 from clearwell.tables.overlap import ahead
 from clearwell.tables.whole import slices
@@ -48,7 +48,7 @@ def run_and_load(state: RunState) -> None:
     replaced = reruns.share_appends(state)
     for node in pending_targets(state):
         refuse_partial(state, node)
-        _retrying(state, node, repeatable=True)(node.target.check)
+        _retried(state, node, node.target.check, repeatable=True)
     unchanged.skip_what_is_loaded(state)
     clearance = Clearance(state)
     with closing(ahead(flow(state))) as batches:
@@ -59,7 +59,7 @@ def run_and_load(state: RunState) -> None:
     for node in _remaining_targets(state):
         refuse_partial(state, node)
         repeatable = node.target.guarantee != "at least once"
-        _retrying(state, node, repeatable=repeatable)(_load_saved, state, node, clearance)
+        _retried(state, node, partial(_load_saved, state, node, clearance), repeatable=repeatable)
     reruns.close_runs(state, replaced)
 
 
@@ -223,16 +223,15 @@ def _attempt(state: RunState, node: TargetNode, feed: _Feed, clearance: Clearanc
     log.info("loaded %s", target.label)
 
 
-def _retrying(state: RunState, node: TargetNode, *, repeatable: bool) -> tenacity.Retrying:
-    wait = _FIRST_WAIT_SECONDS
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(
-            lambda error: repeatable and isinstance(error, TargetError) and error.transient
-        ),
-        stop=tenacity.stop_after_attempt(_ATTEMPTS),
-        wait=tenacity.wait_exponential(wait) + tenacity.wait_random(0, wait),
-        before_sleep=lambda call: _warn(state, node, call.outcome and call.outcome.exception()),
-        reraise=True,
+def _retried(
+    state: RunState, node: TargetNode, action: Callable[[], None], *, repeatable: bool
+) -> None:
+    retried(
+        action,
+        lambda error: repeatable and isinstance(error, TargetError) and error.transient,
+        attempts=_ATTEMPTS,
+        first_wait=_FIRST_WAIT_SECONDS,
+        tell=lambda _, error: _warn(state, node, error),
     )
 
 

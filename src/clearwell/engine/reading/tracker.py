@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import polars as pl
 
 from clearwell.engine import incremental
-from clearwell.engine.reading.cursor import Cursor
 from clearwell.engine.scope import StepScope
 from clearwell.engine.state import NothingToDo, RunState
 from clearwell.errors import PhaserError
@@ -20,6 +19,9 @@ from clearwell.model.source import Batch, Reading
 from clearwell.tables.hashes import row_hashes
 from clearwell.tables.json import as_plain_text
 from clearwell.tables.names import with_usable_names
+
+if TYPE_CHECKING:
+    from clearwell.engine.reading.cursor import Cursor
 
 
 def cursor_for(
@@ -33,6 +35,8 @@ def cursor_for(
             f"The cursor {tracking.column!r} is sensitive, and anyone who can see "
             f"{public[0].label} could read its last value. Choose another column."
         )
+    from clearwell.engine.reading.cursor import Cursor
+
     return Cursor(
         tracking,
         node.source.label,

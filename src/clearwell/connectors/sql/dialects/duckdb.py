@@ -7,11 +7,11 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import polars as pl
-import tenacity
 
 from clearwell import settings
 from clearwell.connectors.sql import parameters
@@ -29,6 +29,7 @@ from clearwell.connectors.sql.database import (
 )
 from clearwell.connectors.sql.urls import Address
 from clearwell.errors import missing_extra
+from clearwell.retries import retried
 from clearwell.tables import json, names
 from clearwell.tables.json import JSON
 from clearwell.tables.overlap import Behind
@@ -69,14 +70,15 @@ class DuckDB(Database):
     @contextmanager
     def connect(cls, address: Address, access: Access) -> Iterator[Self]:
         assert address.path is not None
-        waiting = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_is_held),
-            stop=tenacity.stop_after_delay(WAIT_SECONDS),
-            wait=tenacity.wait_random(0.05, 0.25),
-            after=lambda call: _mention_wait(call, address),
-            reraise=True,
+        opened = retried(
+            partial(_open, address.path, access),
+            _is_held,
+            seconds=WAIT_SECONDS,
+            first_wait=0.05,
+            longest_wait=0.2,
+            tell=lambda attempt, _: _mention_wait(attempt, address),
         )
-        with waiting(_open, address.path, access) as connection:
+        with opened as connection:
             yield cls(connection, address)
 
     @classmethod
@@ -208,8 +210,8 @@ def _is_held(error: BaseException) -> bool:
     return isinstance(error, duckdb.Error) and any(words in str(error) for words in held)
 
 
-def _mention_wait(call: tenacity.RetryCallState, address: Address) -> None:
-    if call.attempt_number == 10:
+def _mention_wait(attempt: int, address: Address) -> None:
+    if attempt == 10:
         log.warning("Something else has %s open. Waiting for it to close the file.", address.path)
 
 
