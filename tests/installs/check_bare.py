@@ -63,6 +63,13 @@ ROUTES = [
     ("s3", "runs --working-dir s3://bucket/runs", {}),
     ("sftp", "load sftp://127.0.0.1:1/in.csv out.csv", {}),
     ("server", "serve", {}),
+    ("dask", "run job.py --cluster tcp://127.0.0.1:1", {"job.py": job()}),
+    (
+        "dask",
+        "backfill job.py --var a=1 --cluster tcp://127.0.0.1:1",
+        {"job.py": job(target="'{a}.csv'")},
+    ),
+    ("airflow", "run job.py", {"job.py": "import clearwell.airflow"}),
 ]
 
 

@@ -130,5 +130,28 @@ def test_server(installed):
     assert Path("out.csv").read_text() == "id\n1\n"
 
 
+def test_dask(installed):
+    write("in.csv", "n\n" + "1\n" * 9)
+    job = """
+        from clearwell import *
+        step = row_step(lambda row: {"n": "".join(sorted(row["n"] * 2))})
+        job = Pipeline(source="in.csv", phases=[Phase("twice", [step])], target="out-{part}.csv")
+    """
+    script = """
+        import subprocess, sys
+        from distributed import LocalCluster
+
+        if __name__ == "__main__":
+            pages = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+            with LocalCluster(n_workers=1, host="127.0.0.1", **pages) as cluster:
+                for call in ("run job.py --var part=a", "backfill job.py --var part=b"):
+                    words = [*call.split(), "--cluster", cluster.scheduler_address]
+                    subprocess.check_call([sys.executable, "-m", "clearwell", *words])
+    """
+    write("job.py", job)
+    installed("dask").python(write("on_a_cluster.py", script))
+    assert [Path(f"out-{part}.csv").read_text() for part in "ab"] == ["n\n" + "11\n" * 9] * 2
+
+
 def test_all(installed):
     follow(installed("all"), "blocks")
