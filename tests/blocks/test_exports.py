@@ -150,3 +150,17 @@ def test_a_file_round_trip():
     folder(load=loader(ORDERS), save=exporter("FileIO().export(df, 'out/{name}.csv', sep=';')"))
     run_job(variables={"name": "x"})
     assert Path("out/x.csv").read_text().splitlines()[:2] == ["id;city;net", "1;Lyon;12.5"]
+
+
+def test_an_idempotent_exporter_replaces_again_from_new_data_but_appends_once(sqlite):
+    body = client(sqlite) + (
+        "db.export(df, None, 'latest', 'replace')\ndb.export(df, None, 'log', 'append')"
+    )
+    sent = exporter(body, options="(idempotent=True)")
+    listing = "blocks:\n  rows: []\n  sent: [rows]\n  last: [rows]\n"
+    last = exporter("assert df['n'][0] == 2", options="(idempotent=True)")
+    folder(listing, rows=loader("return pd.DataFrame({'n': [1]})"), sent=sent, last=last)
+    fail_job(run_id="x")
+    folder(listing, rows=loader("return pd.DataFrame({'n': [2]})"), sent=sent, last=last)
+    run_job(run_id="x")
+    assert (sqlite.rows("latest"), sqlite.rows("log")) == ([(2,)], [(1,)])

@@ -7,8 +7,8 @@ the table without Clearwell, as sorted tuples, and gives none if it is not there
 import pytest
 from polars import col
 
-from clearwell import Column, IntColumn, Phase, Pipeline, RunFailed, check
-from support.running import events, write
+from clearwell import Column, IntColumn, Phase, Pipeline, RunFailed, Table, batch_step, check
+from support.running import events, query, write
 
 OLD = "id,name\n1,ann\n2,bo\n3,cy\n"
 OLD_ROWS = [(1, "ann"), (2, "bo"), (3, "cy")]
@@ -96,6 +96,25 @@ class TargetContract:
         ).run()
         assert counts(run) == (1, 0, 0, 2)
         assert place.rows() == [(2, "bo"), (4, "di")]
+
+    def test_a_sync_doubts_a_rejected_key_only_if_a_row_is_at_stake(self, place):
+        target = place.target(mode="sync", key="id")
+        pipeline(OLD, target).run()
+        unknown = batch_step(lambda rows: rows)
+        options = {"columns": [IntColumn("id"), Column("name", null=False)], "policy": "drop_row"}
+        with pytest.raises(RunFailed, match="may change any column"):
+            pipeline("id,name\n1,ann\n9,\n", target, unknown, **options).run()
+        assert place.rows() == OLD_ROWS
+        pipeline("id,name\n1,ann\n2,\n", target, unknown, **options).run()
+        assert place.rows() == OLD_ROWS[:2]
+
+    def test_a_run_that_remakes_its_data_replaces_what_it_created(self, place):
+        targets = [place.target(), Table("sqlite:///picky.db", "t")]
+        query("picky.db", "CREATE TABLE t (id INTEGER, name TEXT CHECK (name != 'CY'))")
+        with pytest.raises(RunFailed, match="refused"):
+            pipeline(NEW, targets).run(run_id="x")
+        pipeline(OLD, targets).run(run_id="x")
+        assert place.rows() == OLD_ROWS
 
     def test_awkward_names_and_text_are_kept(self, place):
         text = "order,50%,é\n'); --,\\N,NULL\n=1+1,a\\b,😀\n"

@@ -24,7 +24,7 @@ def test_a_trial_ends_with_the_right_rows(seed, servers, tmp_path):
         result = trial.run()
     finally:
         print(trial.scenario, *trial.result.log, sep="\n")  # noqa: T201
-    assert result.struck or trial.scenario.faults[0].stage == "finishing"  # it may end first
+    assert result.struck or trial.scenario.faults[0].stage in STAGES[-2:]  # it may end first
     assert not result.refused
 
 

@@ -235,7 +235,8 @@ class Trial:
             command.go_on(file_limit=None if self.can_fill else room)
         else:
             gently = fault.kind == "ctrl-c" or self.scenario.targets == ("snowflake",)
-            after = self.chance.choice([None, self.chance.random() * 0.004])
+            late = self.chance.random() * 0.004 if fault.stage != "finishing" else None
+            after = self.chance.choice([None, late])
             command.strike(signal.SIGINT if gently else signal.SIGKILL, after)
         return None
 
