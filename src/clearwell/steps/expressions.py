@@ -18,6 +18,7 @@ from clearwell.errors import DataError, PhaserError
 from clearwell.model.options import named_options, policy
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import FILTERED_OUT, Columns, LocalStep, Step, Transform, WholeStep
+from clearwell.steps.overflow import Overflow
 from clearwell.tables import json
 from clearwell.tables.identity import IDENTITY, data_columns, without_identity
 from clearwell.tables.names import column
@@ -33,6 +34,7 @@ class ExpressionStep(Step):
 
     expressions: Sequence[pl.Expr]
     values_schema: pl.Schema
+    overflow: Overflow
 
     @abstractmethod
     def use(self, batch: pl.DataFrame, values: pl.DataFrame, scope: Scope) -> pl.DataFrame:
@@ -58,6 +60,7 @@ class ExpressionStep(Step):
                 _evaluate(self.expressions, empty)
         except PolarsError as error:
             raise PhaserError(f"Step {self.name} does not fit its input: {_brief(error)}") from None
+        self.overflow = Overflow(self.expressions, empty.schema)
         return _ByBatch(self) if local else _OverTable(self)
 
 
@@ -75,6 +78,7 @@ class _ByBatch(LocalStep):
     def _apply(self, batch: pl.DataFrame, scope: Scope) -> pl.DataFrame:
         try:
             values = _evaluate(self.step.expressions, _as_user_sees(batch))
+            self.step.overflow.refuse(batch, values)
         except PolarsError as error:
             if batch.height > 1:  # halve the batch until the rows at fault stand alone
                 half = batch.height // 2
@@ -114,6 +118,7 @@ class _OverTable(WholeStep):
         ]
         query = without_identity(table.lazy()).with_columns(tagged).select(self.step.expressions)
         values = query.collect()
+        self.step.overflow.refuse(table.lazy(), values)
         one_for_all = all(each.meta.is_scalar() for each in self.step.expressions)
         if one_for_all and self.step.use_once(values, scope):
             yield from table
