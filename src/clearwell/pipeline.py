@@ -71,7 +71,7 @@ class Pipeline:
     # How it runs unattended.
     schedule: str | timedelta | None = None
     timezone: str | None = None
-    catch_up: bool = False
+    catch_up: bool | None = None
     retries: int = 0
     retry_delay: str | float | timedelta | None = None
     timeout: str | float | timedelta | None = None

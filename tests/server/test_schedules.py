@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clearwell import PhaserError, Pipeline
+from clearwell import Api, PhaserError, Pipeline
 from clearwell.model.operation import Operation
 from clearwell.model.schedule import Schedule
 from clearwell.server.database import Database
 from clearwell.server.planner import Planner
 from clearwell.server.queue import Queue
-from clearwell.unattended.description import Description
+from clearwell.unattended.description import Description, describe
 
 BERLIN = "Europe/Berlin"
 
@@ -101,6 +101,23 @@ def test_after_an_outage_only_the_last_slot_runs():
 
 def test_catching_up_runs_every_missed_slot():
     assert plan((8, 30), (11, 10), (11, 20), catch_up=True) == ["09:00", "10:00", "11:00"]
+
+
+@pytest.mark.parametrize(
+    ("source", "catch_up", "queued"),
+    [
+        ("orders-{date:%H}.csv", None, 3),
+        (Api("https://feed.invalid", params={"from": "{start}"}), None, 3),
+        ("orders-{date}.csv", False, 1),
+        ("orders-{region}.csv", None, 1),
+    ],
+)
+def test_by_default_no_slot_is_missed_that_has_data_of_its_own(source, catch_up, queued):
+    queue = Queue(Database(Path("home")))
+    pipeline = describe(Pipeline(source=source, schedule="1h", catch_up=catch_up), "p.py")
+    for hour in (8, 11):
+        Planner(queue).plan_slots(pipeline, datetime(2026, 5, 1, hour, 30, tzinfo=UTC))
+    assert len(queue.select("1")) == queued
 
 
 def test_a_changed_schedule_has_no_past_to_catch_up_on():

@@ -22,7 +22,8 @@ class Operation(msgspec.Struct, frozen=True, kw_only=True):
 
     schedule: str | None = None
     timezone: str = "UTC"
-    catch_up: bool = False
+    catch_up: bool | None = None
+    """None leaves it to whether the pipeline reads or loads by its slot."""
     retries: int = 0
     retry_delay: float = 60.0
     timeout: float | None = None

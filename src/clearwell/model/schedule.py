@@ -128,6 +128,9 @@ class Schedule:
                 return slot  # type: ignore[no-any-return]
 
 
+TIME_VARIABLES = ("execution_date", "date", "start", "end")
+
+
 def time_variables(moment: datetime, start: datetime, end: datetime) -> dict[str, str]:
     """The variables of a run for `moment` that covers the time from `start` up to `end`."""
     whole_days = start.time() == end.time() == time()

@@ -39,7 +39,7 @@ class Planner:
             return
         paused = name in self._queue.paused()
         with self._database.transaction():
-            if pipeline.operation.catch_up:
+            if pipeline.catches_up:
                 for _ in range(0 if paused else _CATCHING_UP - self._queue.count("queued", name)):
                     if slot > now:
                         break

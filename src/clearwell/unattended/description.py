@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from clearwell.connectors.places import as_target
 from clearwell.errors import ClearwellError
 from clearwell.model.operation import Operation
 from clearwell.model.options import listed
+from clearwell.model.schedule import TIME_VARIABLES
 from clearwell.model.target import REMOVING
 from clearwell.model.variables import placeholders
 from clearwell.pipeline import Pipeline
@@ -41,6 +43,13 @@ class Description(msgspec.Struct, kw_only=True):
     """Each place whose old rows a run removes, with its placeholders."""
 
     @property
+    def catches_up(self) -> bool:
+        """Whether missed slots run. By default they do if each has data of its own."""
+        if self.operation.catch_up is None:
+            return not self.variables.keys().isdisjoint(TIME_VARIABLES)
+        return self.operation.catch_up
+
+    @property
     def reference(self) -> str:
         """What `clearwell run` takes for it."""
         return f"{self.path}:{self.name}"
@@ -70,7 +79,13 @@ def describe(pipeline: Pipeline, path: str) -> Description:
 
 
 def _placeholders(place: object) -> dict[str, str]:
-    return placeholders(" ".join(each for each in vars(place).values() if isinstance(each, str)))
+    return placeholders(" ".join(_texts(vars(place))))
+
+
+def _texts(options: dict[str, object]) -> Iterator[str]:
+    """The options that are text, with those in a dict such as an `Api`'s `params`."""
+    for each in options.values():
+        yield from _texts(each) if type(each) is dict else [each] if isinstance(each, str) else []
 
 
 def _graph(pipeline: Pipeline) -> tuple[list[Box], list[Any]]:
