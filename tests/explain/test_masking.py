@@ -13,12 +13,14 @@ from clearwell import (
     Column,
     DateColumn,
     DropRowException,
+    File,
     FloatColumn,
     IntColumn,
     Phase,
     PhaserError,
     Pipeline,
     RunFailed,
+    Table,
     WarningException,
     batch_step,
     check,
@@ -277,3 +279,13 @@ def test_a_diff_of_two_files_masks_what_any_pipeline_here_does():
     shown = clearwell(*call).stdout
     assert "4 changed" in shown
     assert_clean(shown)
+
+
+def test_the_last_value_of_a_sensitive_cursor_is_masked():
+    for text in ("tax\n481516\n", "tax\n481516\n909090\n"):
+        source, target = (
+            File(write("in.csv", text), cursor="tax"),
+            Table("sqlite:///a.db", key="tax"),
+        )
+        result = run(source, columns=[TAX], target=target)
+    assert "read on from tax ***" in result.summary()

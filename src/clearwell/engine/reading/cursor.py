@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -23,6 +23,7 @@ from clearwell.model.marks import Position, Seen
 from clearwell.model.scope import Scope
 from clearwell.model.source import Batch, Reading
 from clearwell.model.tracking import Tracking
+from clearwell.runs.masking import Mask
 from clearwell.tables.hashes import row_hashes
 from clearwell.tables.identity import numbers
 from clearwell.wording import plural
@@ -45,10 +46,11 @@ class Cursor:
         *,
         repeats_harm: bool,
         sifted_from: Position | None = None,
-        private: Callable[[str], bool] | None = None,
+        mask: Mask,
+        public: bool = False,
     ) -> None:
-        """`private` tells the columns that a stored hash must not give away to one who guesses."""
-        self._private = private
+        """A `public` position has no hash that confirms a guess at a cell which `mask` hides."""
+        self._mask, self._private = mask, public and bool(mask)
         self._label, self._start, self._repeats_harm = label, start, repeats_harm
         self._values = values = CursorValues(tracking, label, start)
         self._last = values.from_text(start.last if start else None)
@@ -103,7 +105,9 @@ class Cursor:
         if self._highest_seen is not None:
             doubtful |= (values <= self._highest_seen).fill_null(True)
         at = (new & (doubtful | lasting)).arg_true()
-        told = rows.drop([name for name in rows.columns if self._private and self._private(name)])
+        told = rows.drop(
+            [name for name in rows.columns if self._private and self._mask.hides(name)]
+        )
         hashes = pl.Series(row_hashes(told[at]), dtype=pl.UInt64)
         if self._unmet and len(at):
             new = new.scatter(at, list(map(self._is_new, hashes)))
@@ -186,11 +190,12 @@ class Cursor:
         ):
             late = self._below
         passed = f"; {plural(old - late, 'row')} had been loaded before" if old > late else ""
-        scope.note(f"read on from {name} {start.last}{passed}")
+        last, floor = (self._mask.value(name, each) for each in (start.last, start.floor))
+        scope.note(f"read on from {name} {last}{passed}")
         if late:
             scope.remark(
                 "warning",
-                f"{plural(late, 'row')} came late, below {start.floor}, and "
+                f"{plural(late, 'row')} came late, below {floor}, and "
                 "had to be left out with the old ones. Set lookback= to take in such rows.",
                 name,
             )

@@ -43,7 +43,8 @@ def cursor_for(
         start,
         repeats_harm=any(each.target.mode != "upsert" for each in incremental.followers(state)),
         sifted_from=sifted_from,
-        private=state.mask.hides if public and state.mask else None,
+        mask=state.mask,
+        public=bool(public),
     )
 
 
