@@ -39,6 +39,24 @@ def test_the_dag_has_what_the_pipelines_say_and_defaults_give_the_rest(airflow):
     ]
 
 
+def test_each_pipeline_has_its_own_folder_and_modules(airflow):
+    for name in ("north", "south"):
+        airflow.write(f"{name}/helpers.py", f"REGION = {name!r}")
+        airflow.write(f"{name}/target.txt", "out.csv")
+        airflow.write(
+            f"{name}/load.py",
+            """
+            from pathlib import Path
+            from clearwell import Pipeline
+            from helpers import REGION
+            load = Pipeline(REGION, source=[{"at": REGION}], target=Path("target.txt").read_text())
+            """,
+        )
+    airflow.define("pipeline_dag('regions', ['north/load.py', 'south/load.py'])")
+    assert airflow.test().states == {"north": "success", "south": "success"}
+    assert (airflow.dags / "south" / "out.csv").read_text().split() == ["at", "south"]
+
+
 def test_logical_dates_are_the_servers_slots(airflow):
     texts = ["30 6 * * mon-fri", "@monthly", "@annually", "0 * * * *", "1d", "1w", "6h", "15m"]
     airflow.define(f"""
@@ -135,5 +153,5 @@ def test_importing_a_dag_file_opens_no_data_and_no_connection(airflow, web):
 def test_without_airflow_the_extra_is_named():
     from clearwell import PhaserError
 
-    with pytest.raises(PhaserError, match=r"clearwell\[airflow\]"):
+    with pytest.raises(PhaserError, match="the 'airflow' extra"):
         import clearwell.airflow  # noqa: F401

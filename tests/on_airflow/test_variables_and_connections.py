@@ -152,6 +152,37 @@ def test_a_written_profile_holds_unless_the_task_names_a_connection_for_it(airfl
     assert query(airflow.dags / "connected.db", "SELECT task FROM t") == [("named",)]
 
 
+def test_blocks_take_a_connection_in_place_of_their_profile(airflow, mysql):
+    airflow.connect("live", mysql.url)
+    airflow.write("io_config.yaml", "default:\n  SQLITE_DATABASE: trial.db\n")
+    airflow.write("orders/blocks.yaml", "retries: 1\nblocks: {load: [], save: [load]}\n")
+    airflow.write("orders/load.py", "@data_loader\ndef load(date):\n    return [{'day': date}]\n")
+    airflow.write(
+        "orders/save.py",
+        """
+        from clearwell.blocks import ConfigFileLoader, MySQL
+
+        @data_exporter
+        def save(rows):
+            MySQL.with_config(ConfigFileLoader()).export(rows, None, "days", if_exists="append")
+        """,
+    )
+    airflow.define("pipeline_dag('blocks', 'orders', connections={'default': 'live'})")
+    run = airflow.test(logical_date="2024-03-01T00:00:00+00:00")
+    assert run.states == {"orders": "success"}, run.log
+    assert mysql.rows("days") == [("2024-03-01",)]
+
+
+def test_a_connection_is_sought_again_only_if_a_secrets_backend_may_have_been_down(airflow):
+    airflow.define("""
+        orders = Pipeline(source=[{"id": 1}], target=Table("profile:shop", "t"), retries=1)
+        pipeline_dag("absent", orders, default_args={"retry_delay": timedelta()})
+    """)
+    assert airflow.test().tasks["pipeline"].tries == 1
+    backend = airflow.write("connections.json", '{"other": "sqlite://"}')
+    assert airflow.test(conn_file_path=str(backend)).tasks["pipeline"].tries == 2
+
+
 @pytest.mark.parametrize(
     ("connection", "settings"),
     [

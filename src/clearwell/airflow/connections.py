@@ -7,17 +7,18 @@ import logging
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from airflow.sdk import Connection
+from airflow.sdk import Connection, conf
 from airflow.sdk.exceptions import AirflowNotFoundException
 
 from clearwell.connectors.profiles import FILE
 from clearwell.connectors.sql.urls import KINDS
-from clearwell.errors import PhaserError
+from clearwell.errors import ClearwellError, PhaserError, PlaceError
 from clearwell.redaction import conceal
 
 log = logging.getLogger(__name__)
 
 _PORTALS = ("ckan", "http", "https")
+_SECRET_STORES = (("secrets", "backend"), ("workers", "secrets_backend"))
 _OTHER_LOGINS = ("iam", "private_key_content")
 # Extras that steer Airflow's hooks, and mean nothing to a driver.
 _OF_HOOKS = {
@@ -47,14 +48,21 @@ class Connections:
             try:
                 connection = Connection.get(self._ids.get(name, name))
             except AirflowNotFoundException:
-                either = "" if name in self._ids else f", or put the profile in {FILE}"
-                raise PhaserError(
-                    f"Profile {name!r} needs {title}, which is not defined. Add it{either}."
-                ) from None
+                raise self._not_found(name) from None
             conceal(connection.password)
             self._fetched[name] = profile_settings(connection, title)
             log.info("Profile %r is %s.", name, title)
         return self._fetched[name]
+
+    def _not_found(self, name: str) -> ClearwellError:
+        either = "" if name in self._ids else f", or put the profile in {FILE}"
+        message = (
+            f"Profile {name!r} needs {self.describe(name)}, which is not defined. Add it{either}."
+        )
+        # Airflow says the same when its store of secrets cannot be reached.
+        if any(conf.get(*setting, fallback="") for setting in _SECRET_STORES):
+            return PlaceError(f"{message} Or the secrets backend is down.", transient=True)
+        return PhaserError(message)
 
 
 def profile_settings(connection: Any, title: str) -> dict[str, str]:

@@ -80,7 +80,7 @@ def _by_name(pipelines: Any) -> dict[str, tuple[Pipeline, Any]]:
 
 
 def _opened(given: Any) -> Iterator[tuple[Pipeline, Any]]:
-    from clearwell.airflow.locating import as_pipeline, reference_in
+    from clearwell.airflow.locating import as_pipeline, reference_in, working_in
     from clearwell.model.user_code.inspection import defining_file
     from clearwell.project.discovery import find_pipeline, pipelines_in
 
@@ -88,8 +88,10 @@ def _opened(given: Any) -> Iterator[tuple[Pipeline, Any]]:
         yield (pipeline := as_pipeline(given)), pipeline
         return
     path, name = reference
-    every = [] if name else pipelines_in(path)
-    for pipeline in every or [find_pipeline(path, name)]:
+    with working_in(path.parent):
+        every = [] if name else pipelines_in(path)
+        found = every or [find_pipeline(path, name)]
+    for pipeline in found:
         yield pipeline, f"{path}:{name or pipeline.name}"
 
 

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
 from clearwell.errors import PhaserError
+from clearwell.model.user_code.inspection import is_users
 from clearwell.pipeline import Pipeline
 from clearwell.project.discovery import built, split_reference
 
@@ -16,6 +21,26 @@ def reference_in(given: Any, folder: Path) -> tuple[Path, str | None] | None:
     if not isinstance(given, str | os.PathLike):
         return None
     return split_reference(str(folder / Path(given).expanduser()))
+
+
+@contextmanager
+def working_in(folder: Path) -> Iterator[None]:
+    """Makes `folder` the current one, and afterwards forgets the user's modules imported since.
+
+    One process reads all of a DAG's pipelines, and two of them may each have a `helpers.py`.
+    """
+    if not folder.is_dir():
+        raise PhaserError(f"There is no folder {folder}. Paths start from the DAG file's folder.")
+    path, modules = sys.path.copy(), set(sys.modules)
+    try:
+        with chdir(folder):
+            yield
+    finally:
+        sys.path[:] = path
+        for name in sys.modules.keys() - modules:
+            file = inspect.getattr_static(sys.modules[name], "__file__", None)
+            if isinstance(file, str) and is_users(file):
+                del sys.modules[name]
 
 
 def as_pipeline(given: Any) -> Pipeline:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Mapping
-from contextlib import ExitStack, chdir
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowTaskTimeout
 from clearwell import settings
 from clearwell.airflow import ids
 from clearwell.airflow.connections import Connections
-from clearwell.airflow.locating import as_pipeline, reference_in
+from clearwell.airflow.locating import as_pipeline, reference_in, working_in
 from clearwell.airflow.operator import ClearwellOperator
 from clearwell.airflow.times import run_times
 from clearwell.connectors.profiles import supplied_by
@@ -90,9 +90,7 @@ class Task:
         def enter(file: str | Path | None) -> None:
             beside = Path(file).parent if file else dags
             folder = dags / Path(operator.cwd).expanduser() if operator.cwd else beside
-            if not folder.is_dir():
-                raise PhaserError(f"There is no folder {folder}. Paths start from {dags}.")
-            surroundings.enter_context(chdir(folder))
+            surroundings.enter_context(working_in(folder))
 
         if reference := reference_in(operator.pipeline, dags):
             path, name = reference
