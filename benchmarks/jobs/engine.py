@@ -41,11 +41,12 @@ def bench_memory(bench: Bench) -> None:
 
 
 def bench_whole_table_steps(bench: Bench) -> None:
+    """The file has 1 GB, and as a frame of text it would take 3 GB."""
     file = trips_file(bench.size(10_000_000))
     for step in ("sort_by", "drop_duplicate_rows", "check_unique"):
         command = (*CLEARWELL, "run", PROGRAMS / "whole_table_step.py", "--var", f"file={file}")
         peak = bench.time(*command, env={"STEP": step}, repeat=1).peak_mb
-        bench.under(f"Peak memory of `{step}` on 10 million rows", peak, 1500, "MB")
+        bench.under(f"Peak memory of `{step}` on 10 million rows", peak, 750, "MB")
 
 
 def bench_bad_rows(bench: Bench) -> None:

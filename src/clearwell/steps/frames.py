@@ -41,10 +41,7 @@ class FrameFunction(FunctionStep, WholeStep):
         result = self.bound(scope, extras)(view(table))
         if not isinstance(result, pl.DataFrame | pl.LazyFrame):
             raise self.wrong_result(result, "a Polars LazyFrame or DataFrame")
-        # Spooled, since the query may call Python that must be done before the next step starts.
-        batches = (
-            slices(result) if isinstance(result, pl.DataFrame) else scope.spool(stream(result))
-        )
+        batches = slices(result) if isinstance(result, pl.DataFrame) else stream(result)
         yield from by_key(self.name, table, batches, self.key, scope)
 
 
