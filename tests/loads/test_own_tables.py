@@ -217,3 +217,21 @@ def test_a_schema_is_made_if_need_be(database):
     run("id\n2\n", target=Table(database.url, "sales.shop", mode="append"))
     assert database.sql("SELECT id FROM sales.shop ORDER BY id") == [("1",), ("2",)]
     assert database.tables() == []
+
+
+@pytest.mark.parametrize("mode", ["upsert", "sync"])
+@pytest.mark.parametrize("index", ["PRIMARY KEY", ""])
+def test_a_mysql_merge_reads_each_row_a_few_times_whatever_the_statistics(mysql, mode, index):
+    def rows_read():
+        return sum(int(count) for _, count in mysql.sql("SHOW GLOBAL STATUS LIKE 'Handler_read%'"))
+
+    mysql.sql(
+        f"CREATE TABLE t (id INT {index}, v INT) STATS_AUTO_RECALC = 0",
+        *("INSERT INTO t VALUES (1, 0), (2, 0)", "ANALYZE TABLE t"),
+        "INSERT INTO t SELECT seq, 0 FROM seq_3_to_1000",
+    )
+    before = rows_read()
+    new = [{"id": at, "v": int(at == 7)} for at in range(1, 1001)]
+    run(new, target=Table(mysql.url, "t", key="id", mode=mode))
+    assert mysql.sql("SELECT id FROM t WHERE v = 1") == [(7,)]
+    assert rows_read() - before < 50 * len(new)

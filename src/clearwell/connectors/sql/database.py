@@ -91,6 +91,8 @@ class Database(ABC):
     transactional_ddl = True
     savepoints = True
     has_schemas = True
+    updates_by_index = False
+    """Whether an UPDATE from staged rows that have no index may scan them all for each row."""
     cannot_store: ClassVar[Sequence[str]] = ()
     """Any of `nul`, `nan` and `infinity`."""
     types: ClassVar[Mapping[str, pl.DataType]] = STANDARD_TYPES

@@ -268,7 +268,8 @@ class _Landing:
 
     @contextmanager
     def _stage(self, fields: Sequence[Field], rows: Iterable[pl.DataFrame]) -> Iterator[str]:
-        key = self.changes.key if self.plan.merges and self.plan.deletes else ()
+        looked_up = self.plan.merges and (self.plan.deletes or self.database.updates_by_index)
+        key = self.changes.key if looked_up else ()
         staging = Staging(fields, key, self.job.table, self.id, self.load.scratch)
         with self.database.stage(staging, rows) as name:
             yield name

@@ -57,6 +57,7 @@ class MySQL(Database):
     placeholder = "%s"
     backslash_escapes = True
     transactional_ddl = False
+    updates_by_index = True
     cannot_store = ("nan", "infinity")
     second_digits = 0
     types: ClassVar = {
