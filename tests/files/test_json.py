@@ -10,6 +10,7 @@ from support.running import run, write
 from clearwell import flatten_all, infer_types, row_step
 from clearwell.connectors.files import limits
 from clearwell.connectors.files.json import lines as json_lines
+from clearwell.tables.json import as_plain_text
 from clearwell.tables.values import to_frame, to_rows
 
 RECORDS = [{"id": 1, "tag": "01"}, {"id": 2, "tag": None}]
@@ -94,15 +95,81 @@ _FIELDS = {
 def test_the_fast_path_gives_what_python_does(records, escaped):
     records = [{key: each[key] for key in _FIELDS} for each in records]
     block = "".join(json.dumps(each, ensure_ascii=escaped) + "\n" for each in records).encode()
-    rows = json_lines.FlatRecords().parse(block).rows
+    rows = json_lines.UsualRecords().parse(block).rows
     assert rows.schema == to_frame(records).schema
     assert to_rows(rows) == records
+
+
+_INNER = {
+    "n": st.none() | st.integers(-(10**17), 10**17),
+    "x": st.integers(-(10**14), 10**14)
+    .map(lambda n: n / 10**7)
+    .filter(lambda x: "e" not in str(x)),
+    "s": st.none() | st.text(st.characters(codec="utf-8", min_codepoint=1)),
+}
+
+
+def _objects(fields):
+    return st.tuples(*fields.values()).map(lambda cells: dict(zip(fields, cells, strict=True)))
+
+
+_NESTED = {
+    "inner": st.none() | _objects(_INNER | {"tags": st.lists(_INNER["s"], max_size=2)}),
+    "items": st.none() | st.lists(st.none() | _objects(_INNER), max_size=2),
+}
+
+
+@given(st.lists(_objects(_NESTED), min_size=1, max_size=4), st.booleans())
+def test_the_fast_path_writes_nested_values_as_python_does(records, escaped):
+    block = "".join(json.dumps(each, ensure_ascii=escaped) + "\n" for each in records).encode()
+    rows, expected = json_lines.UsualRecords().parse(block).rows, to_frame(records)
+    assert rows.schema == expected.schema
+    assert as_plain_text(rows).rows() == as_plain_text(expected).rows()
+
+
+def test_the_fast_path_spells_small_nested_numbers_as_python_does():
+    line = b'{"a":[0.0000001,0.00001,0.000012,0.0001,-0.0,1.50,10000000.0]}\n'
+    rows = json_lines.UsualRecords().parse(line).rows
+    assert as_plain_text(rows).equals(as_plain_text(to_frame([json.loads(line)])))
+
+
+_ODD_INSIDE = [{"n": "1", "x": 0.5}, {"n": 1, "x": 1}, {"n": 1}, {"x": 0.5, "n": 1}, {}, [], 3]
+
+
+@pytest.mark.parametrize("odd", [*_ODD_INSIDE, {"n": 1, "x": 0.5, "y": 2}, {"n": 2, "x": 1e-06}])
+def test_a_late_misfit_in_a_nested_value_is_kept_and_flattened(odd, monkeypatch):
+    monkeypatch.setattr("clearwell.settings.BATCH_BYTES", 100_000)
+    records = [{"a": {"b": each}} for each in [{"n": 1, "x": 0.5}] * 300 + [odd]]
+    result = run(
+        write("in.jsonl", "".join(f"{json.dumps(each)}\n" for each in records)), flatten_all
+    )
+    assert json.dumps(values(result)[-1]) == json.dumps(records[-1])
+    last = {name: cell for name, cell in values(result, "clean")[-1].items() if cell is not None}
+    if isinstance(odd, dict):
+        assert {name: str(cell) for name, cell in last.items() if name != "a__b__x"} == {
+            f"a__b__{key}": str(cell) for key, cell in odd.items() if key != "x"
+        }
+        assert last.get("a__b__x") == odd.get("x")
+    else:
+        assert last == {"a__b": odd}
+
+
+@pytest.mark.parametrize("size", [30, 70, 200])
+@pytest.mark.parametrize("decoy", [None, [{"id": 1}, {"id": 2}], 'x,{"id', {"id": 3}])
+def test_a_large_array_is_cut_only_between_its_records(decoy, size, monkeypatch):
+    monkeypatch.setattr(limits, "JSON_IN_MEMORY_BYTES", 40)
+    monkeypatch.setattr("clearwell.settings.BATCH_BYTES", size)
+    records = [{"id": at, "more": decoy if at > 6 else None} for at in range(14)]
+    result = read(json.dumps(records), "in.json")
+    assert values(result) == records
+    assert lines(result) == list(range(1, 15))
+    assert "not valid JSON" in refusal(json.dumps(records) + "]", "in.json")
 
 
 @pytest.mark.parametrize("odd", ['"1"', "1.5", "true", "[1]", "1" * 19, "01"])
 def test_the_fast_path_declines_a_misfit(odd):
     assert (
-        json_lines.FlatRecords().parse(b'{"a": 1}\n' * 300 + f'{{"a": {odd}}}\n'.encode()) is None
+        json_lines.UsualRecords().parse(b'{"a": 1}\n' * 300 + f'{{"a": {odd}}}\n'.encode()) is None
     )
 
 

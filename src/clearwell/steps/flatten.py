@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import polars as pl
+from polars.exceptions import PolarsError
 
 from clearwell.errors import DataError
 from clearwell.model.column import Column
@@ -14,10 +15,12 @@ from clearwell.model.options import named_options
 from clearwell.model.scope import Scope
 from clearwell.model.step import Columns, Step, WholeStep
 from clearwell.tables.json import JSON
+from clearwell.tables.json_shapes import Shape, as_column
 from clearwell.tables.values import Row, to_frame, to_rows, to_series, to_values
 from clearwell.tables.whole import WholeTable
 
 _JOIN = "__"
+_SAMPLE = 200
 
 
 class Flatten(WholeStep):
@@ -70,9 +73,30 @@ class Flatten(WholeStep):
                 part = field.alias(values.name + _JOIN + field.name)
                 yield from self._spread(part) if self.deep else [part]
         elif values.dtype == JSON:
-            yield from self._spread_cells(values.name, to_values(values))
+            if (objects := self._all_alike(values)) is None:
+                yield from self._spread_cells(values.name, to_values(values))
+            else:
+                yield from self._spread_alike(objects)
         else:
             yield values
+
+    def _all_alike(self, values: pl.Series) -> pl.Series | None:
+        """The cells as structs, if each is proved to be an object like the first few."""
+        try:
+            shape = Shape(to_values(values.head(_SAMPLE)), deep=self.deep)
+            text = values.ext.storage()
+            if text.str.contains(rf"\A{shape.pattern}\z").all():
+                return text.str.json_decode(shape.dtype)
+        except (ValueError, PolarsError):  # they have no one shape, or its pattern is too large
+            pass
+        return None
+
+    def _spread_alike(self, objects: pl.Series) -> Iterator[pl.Series]:
+        yield pl.Series(objects.name, dtype=pl.Null).clear(len(objects))
+        for field in objects.struct.unnest().get_columns():
+            part = field.alias(objects.name + _JOIN + field.name)
+            nested = self.deep and part.dtype == pl.Struct
+            yield from self._spread_alike(part) if nested else [as_column(part)]
 
     def _spread_cells(self, name: str, cells: list[Any]) -> Iterator[pl.Series]:
         # Polars' JSON decoder settles on one type for each key and coerces the rest, so not here.

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -56,7 +58,7 @@ loads = msgspec.json.Decoder(float_hook=_number).decode
 
 def dumps(value: Any) -> str:
     """`value` as compact JSON. Raises `TypeError` for a value that has no JSON form."""
-    return _encoder.encode(_spelt_out(value)).decode()
+    return _encoded(_encoder.encode, value).decode()
 
 
 def is_valid(text: str) -> bool:
@@ -70,17 +72,19 @@ def is_valid(text: str) -> bool:
 
 def encode(name: str, values: list[Any]) -> pl.Series:
     """A JSON column of `values`."""
-    try:
-        lines = _encoder.encode_lines(values)
-    except ValueError:  # a Decimal that is not finite
-        lines = None
-    if lines is None or (b"null" in lines and _may_hold_nan(values)):
-        lines = _encoder.encode_lines(_spelt_out(values))
+    lines = _encoded(_encoder.encode_lines, values)
     texts = pl.Series(name, lines.splitlines(), pl.Binary).cast(pl.String)
     return texts.replace("null", None).ext.to(JSON)
 
 
-def _may_hold_nan(values: list[Any]) -> bool:
+def _encoded(encode: Callable[[Any], bytes], value: Any) -> bytes:
+    with suppress(ValueError):  # a Decimal that is not finite
+        if b"null" not in (text := encode(value)) or not _may_hold_nan(value):
+            return text
+    return encode(_spelt_out(value))
+
+
+def _may_hold_nan(values: Any) -> bool:
     """MessagePack writes a float's own bits, which tells far sooner than a walk in Python."""
     try:
         return _NOT_FINITE.search(msgspec.msgpack.encode(values, enc_hook=_builtin)) is not None

@@ -6,6 +6,7 @@ import codecs
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import TypeVar
 
 import polars as pl
 from polars.exceptions import PolarsError
@@ -14,7 +15,8 @@ from clearwell import settings
 from clearwell.connectors.files import limits
 from clearwell.connectors.files.unpacking import Part
 from clearwell.errors import SourceError
-from clearwell.tables.verbatim import Verbatim
+
+Parsed = TypeVar("Parsed")
 
 
 def chunks(part: Part, encoding: str) -> Iterator[bytes]:
@@ -55,7 +57,7 @@ def in_lines(pieces: Iterator[bytes], origin: str) -> Iterator[bytes]:
         yield rest
 
 
-def parse_if(block: bytes, pattern: str, parse: Callable[[], Verbatim]) -> Verbatim | None:
+def parse_if(block: bytes, pattern: str, parse: Callable[[], Parsed]) -> Parsed | None:
     """What `parse` gives, if `block` is UTF-8 that matches `pattern`. The two run side by side."""
     with ThreadPoolExecutor(1) as thread, suppress(PolarsError):
         parsing = thread.submit(parse)

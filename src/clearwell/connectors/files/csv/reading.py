@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
-from itertools import chain
+from itertools import chain, islice
 from operator import add
 
 import msgspec
@@ -28,6 +28,8 @@ from clearwell.wording import plural
 _PHYSICAL_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _ENOUGH_BYTES = 1 << 20  # to settle a dialect, if they make at least
 _ENOUGH_LINES = 20
+_COLUMNS_TO_A_BLOCK = 125  # a block of a wider file has too few rows to repay each column's cost
+_MOST_BLOCKS_TOGETHER = 4
 _WIDEST_LOOKED_AT = 40
 _SWALLOWS = (
     "has a quote that closes in a later row, and would make one cell of the rows between. "
@@ -49,7 +51,8 @@ class CsvFile:
         self.dialect = dialect.settle(part.origin, decoded, options)
         self.head = b"".join(lines[: self.dialect.head_lines])
         self.parser = Parser(part.origin, self.dialect, pad_rows=options.pad_rows)
-        self._blocks = chain(_after(top, len(self.head)), blocks)
+        together = min(self.dialect.width // _COLUMNS_TO_A_BLOCK, _MOST_BLOCKS_TOGETHER)
+        self._blocks = _joined(chain(_after(top, len(self.head)), blocks), together or 1)
         self._notes = list(self.dialect.layout.notes)
         self._totals = layout.Totals(self.dialect.layout, options)
         self._count = 0
@@ -313,6 +316,11 @@ def _top(blocks: Iterator[bytes], count: int) -> tuple[list[bytes], list[bytes]]
             if not count or (size > _ENOUGH_BYTES and len(lines) > least):
                 return taken, lines
     return taken, lines
+
+
+def _joined(blocks: Iterator[bytes], count: int) -> Iterator[bytes]:
+    while block := b"".join(islice(blocks, count)):
+        yield block
 
 
 def _after(blocks: list[bytes], skip: int) -> Iterator[bytes]:

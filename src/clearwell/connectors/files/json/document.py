@@ -7,7 +7,7 @@ import tempfile
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
 from typing import Any
 
@@ -76,10 +76,10 @@ def _in_memory(content: bytes, origin: str, options: Options, reading: Reading) 
         lines = list(range(1, len(records) + 1))
         reading.notes.append("its records share lines, so line numbers count records")
     size = max(1, settings.BATCH_BYTES * len(records) // len(content))
-    flat = json_lines.FlatRecords()
+    usual = json_lines.UsualRecords()
     for at in range(0, len(records), size):
         texts = list(map(bytes, records[at : at + size]))
-        yield from _batches(texts, lines[at : at + size], origin, flat)
+        yield from _batches(texts, lines[at : at + size], origin, usual)
 
 
 def _streamed(
@@ -97,22 +97,27 @@ def _streamed(
                 "JSON whose records are not in one array, named by keys alone. Say where that "
                 "array is, with records=, or have the file made as JSON Lines."
             )
-        flat, count = json_lines.FlatRecords(), 0
+        usual, count = json_lines.UsualRecords(), 0
         for texts in streaming.records(file, found.keys, origin):
-            yield from _batches(texts, list(range(count + 1, count + len(texts) + 1)), origin, flat)
+            yield from _batches(
+                texts, list(range(count + 1, count + len(texts) + 1)), origin, usual
+            )
             count += len(texts)
     found.check_count(count, origin)
     reading.notes.append("it was too large to hold, so line numbers count records")
 
 
 def _batches(
-    texts: list[bytes], lines: list[int], origin: str, flat: json_lines.FlatRecords
+    texts: list[bytes], lines: list[int], origin: str, usual: json_lines.UsualRecords
 ) -> Iterator[Batch]:
-    parsed = flat.parse(b"\n".join([*texts, b""]))
+    if texts and b"\n" in texts[0]:  # laid out for people
+        with suppress(RecursionError):
+            texts = [msgspec.json.format(each, indent=-1) for each in texts]
+    parsed = usual.parse_if_large(b"\n".join([*texts, b""]))
     if parsed is None or parsed.rows.height != len(texts):
         yield from json_lines.decoded(texts, lines, origin)
     else:
-        yield Batch(parsed.rows, origin, pl.Series(lines, dtype=pl.Int64), parsed_from=parsed)
+        yield replace(parsed, origin=origin, lines=pl.Series(lines, dtype=pl.Int64))
 
 
 @dataclass

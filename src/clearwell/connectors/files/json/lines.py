@@ -1,16 +1,17 @@
 """Reads JSON Lines.
 
-Polars alone would turn a misfit into null or text. So it parses only a block in which a pattern
-has proved each line to be a flat record of the usual keys and types. msgspec takes the rest.
+Polars parses a block in which a pattern has proved each line to be a record of the usual keys and
+types. msgspec takes the rest.
 """
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -23,35 +24,24 @@ from clearwell.errors import SourceError
 from clearwell.model.source import Batch, Reading
 from clearwell.tables.identity import IDENTITY, numbers
 from clearwell.tables.json import loads
+from clearwell.tables.json_shapes import EXPONENT, Shape, as_column
 from clearwell.tables.names import distinct
 from clearwell.tables.schema import type_name
-from clearwell.tables.values import fits_float, to_frame
+from clearwell.tables.values import fits_float
 from clearwell.tables.verbatim import JsonLinesText, Verbatim
 
 _SAMPLE_LINES = 200
-_MOST_KEYS = 300
-_WHOLE = "-?(?:0|[1-9][0-9]{{0,{}}})"
-_EXPONENT = "(?:[eE][-+]?[0-9]{1,2})?"
-_ANY_FLOAT = _WHOLE.format(14) + r"(?:\.[0-9]{1,30})?" + _EXPONENT
-_VALUES = {
-    pl.Null: "null",
-    pl.Boolean: "true|false",
-    pl.Int64: _WHOLE.format(17),
-    pl.Float64: _WHOLE.format(7) + r"(?:\.[0-9]{1,7})?" + _EXPONENT,  # any such fits a float
-    # Surrogates only in pairs, and no escaped NUL.
-    pl.String: r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u(?i:00[1-9a-f][0-9a-f]|0[1-9a-f][0-9a-f]{2}|'
-    r'[1-9a-cef][0-9a-f]{3}|d[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}))*"',
-}
+_LEAST_SHARE = 64  # of a batch's bytes
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|([\[{])|([\]}])')
 _TOO_DEEP = f"is nested more than {limits.JSON_DEPTH} deep, which is the limit"
 
 
 def read(blocks: Iterable[bytes], origin: str, reading: Reading) -> Iterator[Batch]:
     """The records of a file with one on each line."""
-    line, flat = 1, FlatRecords()
+    line, usual = 1, UsualRecords()
     for block in blocks:
-        if parsed := flat.parse(block):
-            yield Batch(parsed.rows, origin, numbers(line, parsed.rows.height), parsed_from=parsed)
+        if parsed := usual.parse_if_large(block):
+            yield replace(parsed, origin=origin, lines=numbers(line, parsed.rows.height))
             line += parsed.rows.height
             continue
         text.decode(block, origin, line)
@@ -101,51 +91,50 @@ def place_of(error: Exception) -> int:
     return int(byte[1]) if byte else 0
 
 
-class FlatRecords:
+class UsualRecords:
     """Parses the blocks in which each line is like the first few."""
 
     def __init__(self) -> None:
-        self._notation: JsonLinesText | None = None
-        self._pattern = ""
+        self._shape: Shape | None = None
         self._long_floats = False
         """Whether the pattern lets in numbers that a float may round, which takes a second look."""
 
-    def parse(self, block: bytes) -> Verbatim | None:
-        """The block's rows, or None if it takes msgspec."""
-        rows = self._parse(block) if self._notation else None
-        if rows is None:
-            self._notation = None
-            with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-                rows = self._parse(block) if self._learn(block) else None
-        return rows
+    def parse_if_large(self, block: bytes) -> Batch | None:
+        """As `parse`, unless msgspec would have read the block before a pattern was made."""
+        is_large = len(block) * _LEAST_SHARE >= settings.BATCH_BYTES
+        return self.parse(block) if is_large or self._shape else None
 
-    def _parse(self, block: bytes) -> Verbatim | None:
-        assert self._notation
-        parse = partial(Verbatim.parsed, block, self._notation)
-        parsed = text.parse_if(block, self._pattern, parse)
-        return None if parsed and self._long_floats and _would_round(block) else parsed
+    def parse(self, block: bytes) -> Batch | None:
+        """The block's rows, as yet with no origin, or None if it takes msgspec."""
+        batch = self._parse(block, self._shape) if self._shape else None
+        if batch is None:
+            self._shape = None
+            with suppress(ValueError, RecursionError):
+                self._shape = self._learn(block)
+            batch = self._parse(block, self._shape) if self._shape else None
+        return batch
 
-    def _learn(self, block: bytes) -> bool:
+    def _parse(self, block: bytes, shape: Shape) -> Batch | None:
+        parse = partial(_parsed, block, shape.dtype.to_schema())
+        batch = text.parse_if(block, rf"\A(?:{shape.pattern}\r?\n)+\z", parse)
+        return None if batch and self._long_floats and _would_round(block) else batch
+
+    def _learn(self, block: bytes) -> Shape | None:
         sample = block[: 1 << 18].split(b"\n", _SAMPLE_LINES)[:-1]
-        records = [msgspec.json.decode(each) for each in sample]
-        if not all(map(_is_flat, records)):
-            return False
-        keys = dict.fromkeys(key for record in records for key in record)
-        if not 0 < len(keys) <= _MOST_KEYS or distinct(keys) != list(keys):
-            return False
-        # The fullest record shows the keys' order best.
-        schema = to_frame(sorted(records, key=len, reverse=True)).schema
-        if not all(dtype in _VALUES for dtype in schema.dtypes()):
-            return False
-        self._notation = JsonLinesText(tuple((key, type_name(schema[key])) for key in keys))
-        self._long_floats = pl.Float64 in schema.dtypes() and _has_long_numbers(block)
-        floats = {pl.Float64: _ANY_FLOAT} if self._long_floats else {}
-        self._pattern = _pattern(schema, _VALUES | floats)
-        return True
+        shape = Shape([msgspec.json.decode(each) for each in sample])
+        schema = shape.dtype.to_schema()
+        self._long_floats = pl.Float64 in schema.values() and _has_long_numbers(block)
+        if self._long_floats:
+            shape.allow_long_floats()
+        return shape if distinct(schema) == list(schema) else None
 
 
-def _is_flat(record: Any) -> bool:
-    return type(record) is dict and not any(type(each) in (dict, list) for each in record.values())
+def _parsed(block: bytes, schema: Mapping[str, Any]) -> Batch:
+    if any(dtype.is_nested() for dtype in schema.values()):
+        return Batch(pl.DataFrame(map(as_column, pl.read_ndjson(block, schema=schema))), "")
+    notation = JsonLinesText(tuple((key, type_name(dtype)) for key, dtype in schema.items()))
+    parsed = Verbatim.parsed(block, notation)
+    return Batch(parsed.rows, "", parsed_from=parsed)
 
 
 def _has_long_numbers(block: bytes) -> bool:
@@ -155,32 +144,17 @@ def _has_long_numbers(block: bytes) -> bool:
 
 def _would_round(block: bytes) -> bool:
     long = (
-        pl.Series("text", [block]).cast(pl.String).str.extract_all(r": ?-?[0-9.]{17,}" + _EXPONENT)
+        pl.Series("text", [block]).cast(pl.String).str.extract_all(r": ?-?[0-9.]{17,}" + EXPONENT)
     )
     numbers = long[0].str.strip_chars_start(": ").to_frame("text")
     fractions = numbers.filter(pl.col("text").str.contains(".", literal=True))
     return not fractions.select(fits_float(pl.col("text")).all()).item()
 
 
-def _pattern(schema: pl.Schema, values: Mapping[Any, str]) -> str:
-    """Matches lines with these keys in this order, where any but the first may be absent."""
-    first, *others = (
-        f"(?:{_spellings(key)}): ?(?:null|{values[dtype.base_type()]})"
-        for key, dtype in schema.items()
-    )
-    record = rf"\{{{first}{''.join(f'(?:, ?{each})?' for each in others)}\}}"
-    return rf"\A(?:{record}\r?\n)+\z"
-
-
-def _spellings(key: str) -> str:
-    both = (json.dumps(key), json.dumps(key, ensure_ascii=False))
-    return "|".join(map(pl.escape_regex, dict.fromkeys(both)))
-
-
 def _batches(
     records: list[Any], lines: list[int], origin: str, faults: list[Fault]
 ) -> Iterator[Batch]:
-    keys = dict.fromkeys(key for record in records if type(record) is dict for key in record)
+    keys = dict.fromkeys(chain.from_iterable(each for each in records if type(each) is dict))
     limits.check_columns(origin, len(keys))
     if len(records) > settings.batch_rows(len(keys)):  # each brings keys of its own
         half = len(records) // 2

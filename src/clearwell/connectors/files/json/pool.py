@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from clearwell.connectors.files import formats, text
-from clearwell.connectors.files.json.lines import FlatRecords
+from clearwell.connectors.files.json.lines import UsualRecords
 from clearwell.connectors.files.options import Options
 from clearwell.connectors.files.pooling import Pool
 from clearwell.connectors.files.unpacking import Part
@@ -20,7 +20,7 @@ class JsonLinesPool(Pool):
     def __init__(self, options: Options) -> None:
         super().__init__()
         self._options = options
-        self._flat = FlatRecords()
+        self._usual = UsualRecords()
 
     def body_of(self, part: Part) -> bytes | None:
         options, body = self._options, part.head
@@ -32,10 +32,10 @@ class JsonLinesPool(Pool):
         return body if format.startswith("json") else None
 
     def parse(self, block: bytes) -> Batch | None:
-        if (parsed := self._flat.parse(block)) is None:
+        if (parsed := self._usual.parse(block)) is None:
             return None
         names = parsed.rows.columns
         # Files that spell a key in two ways have one column, which only their own readings show.
         if is_rejects(names) or len(set(map(fold, names))) < len(names):
             return None
-        return Batch(parsed.rows, "", parsed_from=parsed)
+        return parsed

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import InvalidOperation
 from itertools import islice
 from typing import IO, Any
+
+import msgspec
+from msgspec import Raw
 
 from clearwell import settings
 from clearwell.connectors.files import limits
@@ -14,6 +18,7 @@ from clearwell.errors import SourceError
 from clearwell.tables import json
 
 _MOST_MEMBERS = 1000
+_FIRST_KEY = re.compile(rb'\s*\[\s*(\{\s*"[^"]*")')
 _NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 Events = Iterator[tuple[str, Any]]
@@ -35,10 +40,13 @@ def records(file: IO[bytes], keys: Sequence[str], origin: str) -> Iterator[list[
     """The items of the array under `keys`, each as its text, a batch at a time."""
     import ijson
 
+    done = 0 if keys else (yield from _cut_between_records(file))
+    if done is None:
+        return
     file.seek(0)
     with _errors(origin):
         batch, size = [], 0
-        for record in ijson.items(file, ".".join([*keys, "item"])):
+        for record in islice(ijson.items(file, ".".join([*keys, "item"])), done, None):
             batch.append(json.dumps(record).encode())
             size += len(batch[-1])
             if size >= settings.BATCH_BYTES:
@@ -46,6 +54,37 @@ def records(file: IO[bytes], keys: Sequence[str], origin: str) -> Iterator[list[
                 batch, size = [], 0
         if batch:
             yield batch
+
+
+def _cut_between_records(file: IO[bytes]) -> Generator[list[bytes], None, int | None]:
+    """The items of a document that is one array, several times sooner than ijson gives them.
+
+    It cuts where a record seems to start, and is right if what comes before is a whole array. If it
+    cannot get to the end so, it returns how many items it gave.
+    """
+    file.seek(0)
+    rest, done = file.read(settings.BATCH_BYTES), 0
+    if (first := _FIRST_KEY.match(rest)) is None:
+        return 0
+    while len(rest) <= limits.RECORD_BYTES:
+        more = file.read(settings.BATCH_BYTES)
+        cut = rest.rfind(first[1]) if more else len(rest)
+        if cut <= first.start(1):
+            rest += more
+            continue
+        array = rest[:cut].rstrip()
+        try:
+            if more and not array.endswith(b","):
+                break
+            items = msgspec.json.decode(array[:-1] + b"]" if more else array, type=list[Raw])
+            array.decode()
+        except (ValueError, RecursionError):
+            break
+        yield list(map(bytes, items))
+        if not more:
+            return None
+        rest, done = b"".join((b"[", rest[cut:], more)), done + len(items)
+    return done
 
 
 def _outline(events: Events, event: str, value: Any) -> Any:
