@@ -28,20 +28,20 @@ asyncio.run(main())
 
 def bench_workers(bench: Bench) -> None:
     """A job that is bound by Python steps which do not translate."""
-    _split(bench, bench.size(300_000))
+    _split(bench, bench.size(500_000))
     with _cluster(bench, 1) as client:
         one, first, serial = _on(bench, client, "heavy")
     with _cluster(bench, 2) as client:
         two, second, _ = _on(bench, client, "heavy")
     bench.agree(True, first.equals(second))
-    bench.faster("300,000 rows through Python steps: two workers against one", two, one, 1.7)
+    bench.faster("500,000 rows through Python steps: two workers against one", two, one, 1.7)
     _tell("The serial part of that job, on one worker", f"{serial:.2f} s of {one.seconds:.2f} s")
 
 
 def bench_local(bench: Bench) -> None:
     """The same job with no cluster."""
-    _split(bench, bench.size(300_000))
-    _against_local(bench, "300,000", "heavy")
+    _split(bench, bench.size(500_000))
+    _against_local(bench, "500,000", "heavy")
 
 
 def bench_light(bench: Bench) -> None:

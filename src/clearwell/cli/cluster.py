@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from clearwell.cli.main import no_collection
+
 if TYPE_CHECKING:
     from clearwell.cluster import Cluster
 
@@ -27,7 +29,9 @@ def connected(scheduler: str | None, trust: Sequence[str] = ()) -> Iterator[Clus
             raise click.UsageError("--trust goes with --cluster.")
         yield None
         return
-    from clearwell.cluster import Cluster
+    with no_collection():
+        from clearwell.cluster import Cluster
 
-    with Cluster(scheduler, trust=trust) as cluster:
+        cluster = Cluster(scheduler, trust=trust)
+    with cluster:
         yield cluster

@@ -23,7 +23,7 @@ from clearwell.errors import ClearwellError, PhaserError, StoreError, suggest
 
 
 @contextmanager
-def _no_collection() -> Iterator[None]:
+def no_collection() -> Iterator[None]:
     """Imports make objects that last, so searching them for garbage, now or at exit, is wasted."""
     gc.disable()
     try:
@@ -52,7 +52,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in (known := self.list_commands(ctx)):
             ctx.fail(f"There is no command {cmd_name!r}. {suggest(cmd_name, known)}")
-        with _no_collection():
+        with no_collection():
             command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
         return command
 

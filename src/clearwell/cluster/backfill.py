@@ -28,7 +28,7 @@ from clearwell.connectors.sql.table import Table
 from clearwell.errors import ClearwellError, ClusterError, PhaserError, StoreError
 from clearwell.model.plan import Plan
 from clearwell.model.target import Target
-from clearwell.pipeline import Pipeline
+from clearwell.pipeline import Pipeline, intercept_run
 from clearwell.runs.storage.sealed import Seal
 from clearwell.runs.storage.store import LEDGER_VARIABLE, Store
 from clearwell.unattended.backfill import missing, plan_backfill
@@ -50,6 +50,8 @@ def backfill(
     cluster: Cluster, pipeline: Pipeline, values: Mapping[str, str], **options: Any
 ) -> list[tuple[Order, Outcome]]:
     """See `Cluster.backfill`."""
+    if intercept := intercept_run.get():  # a worker is importing the file that made this call
+        return intercept(pipeline)  # type: ignore[no-any-return]
     if pipeline.file is None:
         raise PhaserError(f"Workers load {pipeline!r} from its file, and it was made in none.")
     description = describe(pipeline, pipeline.file)
@@ -136,11 +138,12 @@ class ClusterPool(LocalPool):
             outcome, printed = self._cluster.result(future)
         except ClearwellError as error:
             return Outcome(str(error), isinstance(error, ClusterError))
+        finally:
+            self._store.index(pipeline.name, order.run_id)
         path = log_path(settings.home(), pipeline.name, order.run_id)
         path.parent.mkdir(exist_ok=True)
         with path.open("ab") as file:
             file.write(printed)
-        self._store.index(pipeline.name, order.run_id)
         return outcome  # type: ignore[no-any-return]
 
     def _plan(self, order: Order) -> Plan | None:
