@@ -51,7 +51,7 @@ LIMITS = [
     ("Columns of a file", "connectors.files.limits:COLUMNS", ""),
     ("Nesting of a JSON record", "connectors.files.limits:JSON_DEPTH", "deep"),
     (
-        "A JSON document whose records are not in one array",
+        "A JSON document whose records are not in one array, reached by keys alone",
         "connectors.files.limits:JSON_IN_MEMORY_BYTES",
         "bytes",
     ),
@@ -73,11 +73,11 @@ LIMITS = [
     ("Rows that a cursor remembers", "engine.reading.cursor:MOST_REMEMBERED", ""),
     ("A wait for a table in MySQL, SQLite or DuckDB", "connectors.sql.database:WAIT_SECONDS", "s"),
     ("A run id", "engine.runner:_LONGEST_ID", "characters"),
-    ("A YAML file", "model.yaml_nodes:MOST_BYTES", "bytes"),
-    ("Its values, with aliases and includes", "model.yaml_nodes:MOST_VALUES", ""),
+    ("A YAML file, with its aliases and includes", "model.yaml_nodes:MOST_BYTES", "bytes"),
+    ("Its values", "model.yaml_nodes:MOST_VALUES", ""),
     ("Its nesting", "model.yaml_nodes:DEEPEST", "deep"),
     (
-        "Names and operators in one of its expressions",
+        "Names and operators in one of its expressions, whose brackets may be about 15 deep",
         "project.yaml.expressions:_MOST_OPERATORS",
         "",
     ),
