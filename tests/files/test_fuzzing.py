@@ -17,3 +17,7 @@ def test_a_damaged_file_gives_rows_or_an_error(any_batch_size):
 def test_a_value_is_read_exactly_or_not_at_all(trial):
     for seed in range(80):
         trial(seed)
+
+
+def test_a_draft_runs_as_written():
+    assert sum(map(fuzzing.drafted, range(40))) > 15

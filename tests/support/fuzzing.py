@@ -22,7 +22,7 @@ from click.testing import CliRunner
 import clearwell as cw
 from clearwell.cli.main import main
 from clearwell.context import Context
-from clearwell.errors import DataException, RunFailed, SourceError
+from clearwell.errors import DataException, SourceError
 from clearwell.inference.survey import Hints, survey
 from clearwell.model.column import OtherConvention
 from clearwell.model.source import Reading
@@ -300,10 +300,8 @@ def drafted(seed):
     pick = random.Random(seed)
     Path("in.csv").write_bytes(_damaged(saved(table(pick), pick), pick))
     arguments = ["init", "in.csv", "--force", "--target", f"{seed}.db"]
-    if CliRunner().invoke(main, arguments, catch_exceptions=False).exit_code:
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    if result.exit_code or "from 0 rows" in result.output:
         return False
-    try:
-        runpy.run_path("in.py")["pipeline"].run()
-    except RunFailed as failure:
-        assert re.search("Every row was rejected|empty|no rows", str(failure)), failure
+    runpy.run_path("in.py")["pipeline"].run()
     return True

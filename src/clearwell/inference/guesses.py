@@ -18,7 +18,7 @@ from clearwell.columns.numbers import DecimalColumn, FloatColumn, IntColumn
 from clearwell.columns.spelling import spelling
 from clearwell.columns.temporal import DateColumn, DateTimeColumn, TimeColumn
 from clearwell.model.column import Column, OtherConvention
-from clearwell.tables.values import DECIMAL_DIGITS
+from clearwell.tables.values import DECIMAL_DIGITS, fits_float
 from clearwell.tables.words import NULL_MARKERS
 
 TEXT = pl.col("text")
@@ -93,14 +93,10 @@ class _Shape:
     places: int = 0
 
     def add(self, plain: pl.Series) -> None:
-        def digits(text: pl.Expr) -> pl.Expr:
-            return text.str.replace_all("[eE].*|[^0-9]", "").str.strip_chars("0")
-
         number = TEXT.cast(pl.Float64, strict=False)
         frame = plain.to_frame("text")
         risky = frame.filter((TEXT.str.len_bytes() > _FLOAT_DIGITS) | TEXT.str.contains("[eE]"))
-        exact = digits(number.cast(pl.String)) == digits(TEXT)
-        self.fits_float &= risky.select(exact.fill_null(False).all()).item()
+        self.fits_float &= risky.select(fits_float(TEXT).all()).item()
         fractional, fits_integer, whole, needed = frame.select(
             fractional=TEXT.str.contains("[.eE]").any(),
             fits=TEXT.cast(pl.Int64, strict=False).is_not_null().all(),

@@ -148,6 +148,10 @@ def _sheet(book: Any, origin: str, wanted: str | int | None) -> Any:
         for each in book.sheets_metadata
         if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible
     ]
+    if not sheets:
+        raise SourceError(
+            f"{origin} has no visible sheet of cells. Name one with sheet=. {suggest('', names)}"
+        )
     sheets = [sheet for sheet in sheets if sheet.start] or sheets[:1]
     tables = [each for each in sheets if each.width > 1 or each.height > _NOTES_HEIGHT] or sheets
     if len(tables) == 1:

@@ -198,7 +198,8 @@ def _refuse_error(document: Any, origin: str, otherwise: str | None = None) -> N
 
 def _likely_path(document: Raw, origin: str) -> str:
     paths = list(_arrays_of_records(document, _SEARCH_DEPTH))
-    members = _members(document)
+    if not (members := _members(document)):
+        raise SourceError(f"{origin} holds only {{}}. A JSON file with no records holds [].")
     if len(paths) == 1 and (
         len(members) == 1 or paths[0].rpartition(".")[2] in documents.USUAL_KEYS - {"items"}
     ):

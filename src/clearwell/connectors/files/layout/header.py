@@ -56,21 +56,21 @@ def _past_titles(origin: str, records: Sequence[Record]) -> int:
         return _sparse_header(titles)
     candidate, body = records[at], records[at + 1 :]
     title = titles[-1]
-    is_remark = _is_remark(title) and len(title.filled) < len(candidate.filled)
+    is_remark = _is_short_remark(title, candidate)
     # Only a row with as many cells as the rows below can be their header.
     padded = len(title.cells) >= candidate.reach and not is_remark
     if (
         not _may_be_header(candidate, body[0] if body else candidate)
-        or (padded and _is_like_rows(candidate, body))
+        or (padded and not _is_apart(candidate, title) and _is_like_rows(candidate, body))
         or _continues(candidate, titles[1:], figure_columns(body))
     ):
         return _sparse_header(titles)
     if any(map(_may_be_data, titles)):
         return 0
-    plain = all(len(each.filled) == 1 or _is_remark(each) for each in titles)
+    plain = all(len(each.filled) == 1 or _is_short_remark(each, candidate) for each in titles)
     is_phrase = plain and len(title.filled[0].split()) > 1 and (at > 1 or len(candidate.filled) > 2)
     if (
-        candidate.line > title.line + 1
+        _is_apart(candidate, title)
         or is_remark
         or _names_columns(candidate, body)
         or (is_phrase and (at > 1 or not padded))
@@ -98,15 +98,17 @@ def _usual_count(records: Sequence[Record]) -> int:
         sorted(each.reach for each in records),
     )
     at = len(records) * 3 // 4
-    has_comment = records[0].filled[0].startswith("# ") and counts[-1] > 1
-    return max(counts[at], 2 if reaches[at] > 1 or has_comment else 1)
+    first = records[0]
+    has_title = len(first.filled) == 1 and (len(first.cells) > 1 or first.filled[0][:2] == "# ")
+    is_wide = reaches[at] > 1 or (has_title and any(len(each.filled) > 1 for each in records[:4]))
+    return max(counts[at], 1 + is_wide)
 
 
 def _is_like_rows(record: Record, body: Sequence[Record]) -> bool:
     """Whether a row without figures shows that it is data all the same."""
     figures = figure_columns(body)
     over = [cell_at(record, at) for at in figures]
-    if any(not MISSING.fullmatch(cell) for cell in over):
+    if not all(map(MISSING.fullmatch, over)) or any(map(_USUAL_NAME.fullmatch, record.cells)):
         return False
     rows = [each for each in body if each.cells != record.cells]  # a header may be repeated
     recurs = any(
@@ -197,6 +199,11 @@ def _is_remark(record: Record, usual: int = 0) -> bool:
     if first.endswith(":"):
         return not usual or (len(record.filled) <= 2 and not record.filled[-1].endswith(":"))
     return first.startswith(("#", "//")) and (not usual or len(record.filled) < usual)
+
+
+def _is_short_remark(record: Record, header: Record) -> bool:
+    """One as wide as the header may itself be the header, with a colon after its first name."""
+    return _is_remark(record) and len(record.filled) < len(header.filled)
 
 
 def _may_be_header(record: Record, following: Record) -> bool:
