@@ -41,23 +41,23 @@ def bench_workers(bench: Bench) -> None:
 def bench_local(bench: Bench) -> None:
     """The same job with no cluster."""
     _split(bench, bench.size(500_000))
-    _against_local(bench, "500,000", "heavy")
+    _against_local(bench, "heavy")
 
 
 def bench_light(bench: Bench) -> None:
     """Where one machine is the better choice."""
-    _split(bench, bench.size(1_000_000))
-    _against_local(bench, "1 million", "none", "light")
+    _split(bench, bench.size(500_000))
+    _against_local(bench, "none", "light")
 
 
-def _against_local(bench: Bench, rows: str, *weights: str) -> None:
+def _against_local(bench: Bench, *weights: str) -> None:
     local = {steps: _run(bench, steps) for steps in weights}
     with _cluster(bench, 2) as client:
         for steps, (here, expected) in local.items():
             spread, found, serial = _on(bench, client, steps)
             bench.agree(True, found.equals(expected))
             _tell(
-                f"{rows} rows, Python steps {steps}: two workers against a local run",
+                f"500,000 rows, Python steps {steps}: two workers against a local run",
                 f"{here.seconds / spread.seconds:.2f}x the speed ({spread.seconds:.2f} s, of which "
                 f"{serial:.2f} s serial, against {here.seconds:.2f} s)",
             )

@@ -225,7 +225,9 @@ def test_lookups_extra_sources_and_variables_reach_the_workers(dask):
 
     def make():
         first = Phase("first", [cw.lookup("tags", "n", many=True, on_error="warn"), settle])
-        extras = [cw.ExtraMapping("names", {"1": "x", "too large to go with each task": "." * 10**6})]
+        extras = [
+            cw.ExtraMapping("names", {"1": "x", "too large to go with each task": "." * 10**6})
+        ]
         second = Phase("second", [named], extra_sources=extras, renumber=True)
         tags = write("tags.csv", "n,tag\n1,a\n1,b\n5,c\n5,d\n")
         return Pipeline(source={"main": numbered(3, 4), "tags": tags}, phases=[first, second])
