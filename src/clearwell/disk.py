@@ -13,6 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from clearwell.retries import retried
+
 Result = TypeVar("Result")
 
 UNFINISHED = ".tmp"
@@ -66,19 +68,13 @@ def read_whole(path: Path) -> bytes:
 
 def _when_free(action: Callable[[], Result]) -> Result:
     """Windows replaces no file while it is being read, and opens none while it is replaced."""
-    try:
-        return action()
-    except PermissionError:
-        if sys.platform != "win32":
-            raise
-    import tenacity
-
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(PermissionError),
-        wait=tenacity.wait_random(0, 0.05),
-        stop=tenacity.stop_after_delay(_SECONDS_FOR_A_READER),
-        reraise=True,
-    )(action)
+    return retried(
+        action,
+        lambda error: isinstance(error, PermissionError) and sys.platform == "win32",
+        first_wait=0.02,
+        longest_wait=0.02,
+        seconds=_SECONDS_FOR_A_READER,
+    )
 
 
 def private_folder(folder: Path) -> Path:

@@ -16,7 +16,7 @@ def retried(
     first_wait: float,
     longest_wait: float = 60,
     seconds: float = float("inf"),
-    tell: Callable[[int, BaseException | None], None],
+    tell: Callable[[int, BaseException | None], None] = lambda number, error: None,
 ) -> T:
     """What `action` gives, within so many `attempts` and `seconds`. Each wait is about twice the
     last, and `tell` hears first of the attempt's number and its error.
@@ -43,7 +43,7 @@ def retried(
         wait=tenacity.wait_exponential(first_wait, longest_wait)
         + tenacity.wait_random(0, first_wait),
         before_sleep=lambda call: tell(
-            call.attempt_number, call.outcome and call.outcome.exception()
+            call.attempt_number, call.outcome.exception() if call.outcome else None
         ),
         reraise=True,
     )(attempt)

@@ -48,7 +48,7 @@ class SentRows:
         dtype = np.dtype(layout)
         count = len(self._content) - dtype.itemsize + 1
         view = np.ndarray(count, f"V{dtype.itemsize}", self._content, strides=(1,))
-        return view[self.at if at is None else at].view(dtype)
+        return view[self.at if at is None else at].view(dtype)  # type: ignore[no-any-return]
 
     def cells(self, lengths: Array) -> pl.Series:
         """So many bytes from each place."""

@@ -1,5 +1,0 @@
-"""Where `flow` finds `ahead`."""
-
-from clearwell.tables.overlap import ahead
-
-__all__ = ["ahead"]
