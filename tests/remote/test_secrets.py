@@ -89,6 +89,22 @@ def test_a_sources_secret_shows_nowhere_even_if_the_server_repeats_it(place, mar
     assert web.requests
 
 
+def test_nor_does_a_secret_for_sftp_or_s3(marker, sftp, web, caplog):
+    url, trust = sftp.put("a.csv", "a\n1\n"), {"known_hosts": sftp.known_hosts, **ONCE}
+    bare = f"sftp://{url.rpartition('@')[2]}"
+    bucket = {"endpoint_url": web.url, "region": "us-east-1", **ONCE}
+    refusal = f"<Error><Code>InvalidToken</Code><Message>{marker}</Message></Error>"
+    web.serve("*", Reply(refusal, 403))
+    for source in (
+        File(with_login(bare, f"ann:{marker}"), access=trust),
+        File(bare, access={"auth": ("ann", marker), **trust}),
+        File(url, access={"key_file": sftp.key_file, "key_password": marker, **trust}),
+        File("s3://data/*.csv", access={"auth": ("id", marker), "token": marker, **bucket}),
+    ):
+        assert marker not in all_that_is_left(Pipeline(source=source).run, caplog) + repr(source)
+    assert web.requests
+
+
 @pytest.mark.parametrize("policy", ["collect", "drop_row", "stop_now"])
 @pytest.mark.parametrize("how", ["raises", "drops", "warns", "batch", "source"])
 def test_a_librarys_error_in_your_own_code_shows_no_token(how, policy, marker, web, caplog):

@@ -326,7 +326,7 @@ def test_show_names_the_fix_function_or_method_that_stays_in_python():
         ("TABLE.setdefault('a', 1)", "changes something other than the row"),
         ("TABLE.clear()", "calls .clear() on a dict"),
         ("mine = SEEN; mine += [1]", "changes a list or set in place"),
-        ("row['r'] = '%d%d' % (row['n'], 1)", "formats with %, where an f-string is covered"),
+        ("row['r'] = '%x%d' % (row['n'], 1)", "formats a value as '%x'"),
         ("global TOTAL", "uses `global`"),
         ("print(end='')", "calls print()"),
         ("row['r'] = random.random()", "calls random()"),
