@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from support.databases import on
+from support.remote import Reply
 from support.running import clearwell, query, write
 
 from clearwell.cli.main import main
@@ -62,9 +63,20 @@ def test_load_copies_a_table_or_a_query_with_its_types(postgres, duck):
     assert Path("out.csv").read_text().startswith("zip,LOADTIME,SOURCE\n123,")
 
 
+def test_load_reads_every_page_of_an_api_and_never_just_the_first(web):
+    more = web.serve("/more", [{"day": "2024-02-01"}])
+    url = web.serve(
+        "/days", Reply([{"day": "2024-01-31"}], headers={"Link": f'<{more}>; rel="next"'})
+    )
+    assert "--paging link" in call("load", url, "shop.db", status=1)
+    assert "inferred 1 date" in call("load", url, "shop.db", "--paging", "link")
+    assert query("shop.db", "SELECT day FROM days") == [("2024-01-31",), ("2024-02-01",)]
+
+
 def test_load_spells_out_the_flags_that_a_file_needs():
     write("o.csv", "id,kg\n,(kg)\n1,2\n2,3\n3\nTotal,5\n")
     output = call("load", "o.csv", "shop.db", status=1)
+    assert "set such rows aside with --drop-bad-rows." in output
     assert "--skip-lines 2 --pad-rows --skip-footer 1" in output
     call("load", "o.csv", "shop.db", "--skip-lines=2", "--pad-rows", "--skip-footer=1", "--text=id")
     assert query("shop.db", "SELECT * FROM o") == [("1", 2), ("2", 3), ("3", None)]

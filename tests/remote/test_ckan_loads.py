@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from support.contract import NEW, OLD, OLD_ROWS, TargetContract, counts, pipeline
-from support.running import write
+from support.running import clearwell, query, write
 
 from clearwell import Column, File, Phase, Pipeline, RunFailed
 from clearwell.connectors.ckan import Ckan
@@ -313,6 +313,12 @@ def test_a_source_names_what_is_missing_and_keeps_the_columns_of_an_empty_table(
         Pipeline(source=Ckan(portal.url, portal.package, "peple")).run()
     with pytest.raises(RunFailed, match="no data set 'nothing'"):
         Pipeline(source=Ckan(portal.url, "nothing", "people")).run()
+
+
+def test_the_load_command_reads_a_resource(place):
+    place.load([{"id": 1, "zip": "12345"}])
+    clearwell("load", place.portal.url, "shop.db", "--resource", f"{place.portal.package}/people")
+    assert query("shop.db", "SELECT id, zip FROM people") == [(1, "12345")]
 
 
 def test_keep_needs_a_key_as_for_a_table():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -21,6 +22,8 @@ from clearwell.redaction import redact
 from clearwell.runs.run import Run
 
 _ADVICE_EVENTS = 1000
+_POLICIES = """error_policy="drop_row" or a column's on_error"""
+_PAGINGS = ("link", "offset", "page", "cursor", "none")
 
 
 @click.command("load")
@@ -32,6 +35,10 @@ _ADVICE_EVENTS = 1000
 @key_option
 @click.option("--source-table", metavar="NAME", help="The table to read from a database.")
 @click.option("--query", metavar="SQL", help="The query to read from a database.")
+@click.option("--paging", type=click.Choice(_PAGINGS), help="Read SOURCE as an API that pages so.")
+@click.option(
+    "--resource", metavar="[PACKAGE/]NAME", help="The resource to read from a CKAN portal."
+)
 @click.option("--cursor", metavar="COLUMN", help="Load only the rows that are new by this column.")
 @click.option("--skip-unchanged", is_flag=True, help="Do nothing if SOURCE is as last loaded.")
 @places.reading_flags
@@ -43,7 +50,7 @@ _ADVICE_EVENTS = 1000
 @working_dir_option
 @json_option
 def command(source: str, target: str, as_json: bool, **flags: Any) -> None:
-    """Load a file or a database's table into a database or a file, with inferred types.
+    """Load a file, a table or an API into a database or a file, with inferred types.
 
     \b
     clearwell load orders.csv shop.duckdb
@@ -53,10 +60,10 @@ def command(source: str, target: str, as_json: bool, **flags: Any) -> None:
     origin = _source(source, flags)
     name = flags["table"] or origin.table_name
     # Parquet and databases say what is text, and a code such as 12345 must stay so.
-    is_typed = not isinstance(origin, File) or "parquet" in (
-        origin.options.format,
-        formats.by_name(origin.label),
-    )
+    if isinstance(origin, File):
+        is_typed = "parquet" in (origin.options.format, formats.by_name(origin.label))
+    else:
+        is_typed = not flags["paging"]
     step = infer_types(
         exclude=flags["text"], decimal=flags["decimal"], date_format=flags["date_format"]
     )
@@ -75,18 +82,31 @@ def _source(place: str, flags: dict[str, Any]) -> Any:
     options = places.take_file_options(flags)
     tracking = {name: flags[name] for name in ("cursor", "skip_unchanged") if flags[name]}
     table, query = flags["source_table"], flags["query"]
+    if sum(bool(flags[name]) for name in ("source_table", "query", "paging", "resource")) > 1:
+        raise click.UsageError("Give only one of --source-table, --query, --paging and --resource.")
+    if flags["paging"]:
+        _refuse_file_options(options.keys() - {"records"}, "APIs")
+        return clearwell.Api(place, paging=flags["paging"], **options, **tracking)
+    if flags["resource"]:
+        _refuse_file_options(options, "portals")
+        *package, name = flags["resource"].split("/", 1)
+        return clearwell.Ckan(place, *package, resource=name, **options, **tracking)
     if (url := places.database_of(place)) is None:
         if table or query:
             raise click.UsageError(
                 f"{redact(place)} is not a database, so it has no table or query."
             )
         return File(place, **options, **tracking)
-    if bool(table) == bool(query):
+    if not (table or query):
         raise click.UsageError("Say what to read, with either --source-table or --query.")
-    if for_files := next((name for name in options if name != "lineage"), None):
-        raise click.UsageError(f"--{for_files.replace('_', '-')} is for files, not databases.")
+    _refuse_file_options(options, "databases")
     kind = clearwell.Table if table else clearwell.Query
     return kind(url, table or query, **options, **tracking)
+
+
+def _refuse_file_options(names: Iterable[str], kind: str) -> None:
+    if for_files := sorted(set(names) - {"lineage"}):
+        raise click.UsageError(f"--{for_files[0].replace('_', '-')} is for files, not {kind}.")
 
 
 def _target(place: str, name: str | None, flags: dict[str, Any]) -> Target:
@@ -119,6 +139,6 @@ class _Advising(Pipeline):
             return super().run(*args, **options)
         except RunFailed as failure:
             events = failure.run.folder.events().head(_ADVICE_EVENTS).select("message").collect()
-            if advice := places.advised_flags([str(failure), *events["message"]]):
-                raise RunFailed(f"{failure}\n{advice}", failure.run) from failure
-            raise
+            message = str(failure).replace(_POLICIES, "--drop-bad-rows")
+            advice = places.advised_flags([message, *events["message"]])
+            raise RunFailed("\n".join(filter(None, [message, advice])), failure.run) from failure

@@ -46,6 +46,11 @@ class Web(Transport):
                     "and did not send the whole file. It may still be making it.",
                     transient=True,
                 )
+            if "next" in response.links:
+                raise RemoteError(
+                    f"{place} is only the first of several pages, going by its Link header. "
+                    "Read it with Api, or with `clearwell load --paging link`."
+                )
             total = int(response.headers.get("Content-Length", 0)) or None
             for chunk in response.iter_raw():
                 file.write(chunk)
