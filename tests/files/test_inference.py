@@ -1,3 +1,4 @@
+import itertools
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -10,6 +11,8 @@ from hypothesis import strategies as st
 from support.running import fail, rows, run
 
 from clearwell import Column, DateColumn, fresh, infer_types
+from clearwell.inference.guesses import Numbers
+from clearwell.inference.survey import Hints, survey
 
 
 def inferred(cells, **options):
@@ -141,6 +144,24 @@ def test_a_late_cell_counts_as_much_as_an_early_one(usual, monkeypatch):
     for cells in table:  # one at a time, as any change of type has them all read again
         in_batches = run(cells.to_frame(), infer_types()).table().to_series()
         assert in_batches.equals(at_once[cells.name], check_dtypes=True), cells[-1]
+
+
+def test_a_glance_at_plain_numbers_settles_what_a_close_look_does(monkeypatch):
+    cells = ["1", "-0", "2.5", "1.250", "1,250", "01", "1\n2", "NULL", "9" * 16, "1e3", "5.", None]
+    pairs = list(itertools.product(cells[:4], cells))
+    batches = [
+        pl.DataFrame({f"c{at}": pair for at, pair in enumerate(pairs)}),
+        pl.DataFrame({f"c{at}": [cells[at % 5]] for at in range(len(pairs))}),
+    ]
+
+    def verdicts():
+        return [survey(seen, batches[0].columns, Hints()) for seen in (batches[:1], batches)]
+
+    glanced = dict(Numbers.at_a_glance(batches[0], None))
+    assert 10 < len(glanced) < len(pairs)
+    quick = verdicts()
+    monkeypatch.setattr(Numbers, "at_a_glance", lambda *_: ())
+    assert quick == verdicts()
 
 
 def days_ago(*counts):

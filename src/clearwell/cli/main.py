@@ -30,6 +30,7 @@ def no_collection() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)  # records come in their thousands, and go without its help
         gc.enable()
         atexit.register(gc.freeze)
 

@@ -6,6 +6,7 @@ The grammars are those of the typed columns, so a column reads whatever was infe
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -132,6 +133,37 @@ class Numbers(Guess):
         self._grouped = False
         self._repeats = True  # whether it pays to look at distinct cells only
 
+    @classmethod
+    def at_a_glance(cls, rows: pl.DataFrame, decimal: str | None) -> Iterator[tuple[str, Numbers]]:
+        """The guess, once it has seen them, for each column of `rows` that has only plain numbers.
+
+        `see` would come to the same, by dozens of small queries for each column.
+        """
+        if decimal == "," or not rows.width:
+            return
+        cells = pl.all()
+        joined = rows.select(cells.str.join("\n")).transpose(column_names=["text"])
+        counts = rows.select(
+            pl.when(cells.str.len_bytes().max() <= _FLOAT_DIGITS + 1).then(cells.count())
+        ).row(0)
+        found = joined.select(
+            lines=TEXT.str.count_matches("\n", literal=True) + 1,
+            plain=TEXT.str.contains(_each_line(rf"{_SMALL}(?:\.[0-9]+)?"))
+            & TEXT.str.contains("[0-9]"),
+            marked=TEXT.str.contains(".", literal=True),
+            # With three digits after it, a point might stand between thousands.
+            proof=TEXT.str.extract(r"(?m)(\.(?:[0-9]{1,2}|[0-9]{4,}))$"),
+        )
+        for name, count, (lines, plain, marked, proof) in zip(
+            rows.columns, counts, found.iter_rows(), strict=True
+        ):
+            if plain and count == lines and (proof or not marked):
+                guess = cls(decimal)
+                if proof:
+                    guess._shapes = {POINT: _Shape(fractional=True, fits_integer=False)}
+                    guess._marked = proof
+                yield name, guess
+
     @property
     def proven_mark(self) -> str | None:
         """The decimal mark, if the cells leave no doubt of it."""
@@ -173,8 +205,7 @@ class Numbers(Guess):
 
     def learns_nothing(self, cells: pl.Expr) -> pl.Expr:
         # One search of them all is twice as quick. No cell that reads as a number is two lines.
-        cell = "|".join((self._usual(), *NULL_MARKERS))
-        usual = cells.str.join("\n").str.contains(rf"\A(?:(?:{cell})(?:\n|\z))*\z")
+        usual = cells.str.join("\n").str.contains(_each_line(self._usual()))
         return usual & (cells.str.len_bytes().max().fill_null(0) <= _FLOAT_DIGITS + 1)
 
     def _is_no_news(self) -> pl.Expr:
@@ -202,6 +233,11 @@ class Numbers(Guess):
         if self._grouped:
             return Verdict(kind, {**options, "decimal": "."}, "has commas between thousands")
         return Verdict(kind, options)
+
+
+def _each_line(cell: str) -> str:
+    """Matches lines that are each like `cell`, or stand for null."""
+    return rf"\A(?:(?:{'|'.join((cell, *NULL_MARKERS))})(?:\n|\z))*\z"
 
 
 class Times(Guess):

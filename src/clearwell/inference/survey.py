@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from clearwell.tables.names import column
 _SAMPLE = 200
 _MARKER = r"^(?i:[-.*?_\u2013\u2014]+|#?n\.?/?a\.?|nan|null|none|nil|missing|unknown|\\N)$"
 _MOST_MARKERS = 6
+_NUMBER_START = re.compile(r"-?[0-9.]+$")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,11 @@ class _Tally:
     @property
     def _may_be_typed(self) -> bool:
         return not (self.is_text or (self.guess and self.guess.misfit))
+
+    @property
+    def is_unmet(self) -> bool:
+        """Whether it has had no value so far."""
+        return self.guess is None and not self.is_text
 
     def wants(self, cells: pl.Series) -> bool:
         """Whether these cells could still change the verdict."""
@@ -127,7 +134,10 @@ class Survey:
             for name in already_read
             if batch[name].dtype == pl.String and (guess := self._tallies[name].guess)
         ]
-        cleared = {each.name for each in batch.select(tests) if each.item()} if tests else ()
+        cleared = {each.name for each in batch.select(tests) if each.item()} if tests else set()
+        for name, guess in Numbers.at_a_glance(self._unmet(batch), self._hints.decimal):
+            self._tallies[name].guess = guess
+            cleared.add(name)
         _show(batch, {name: each for name, each in self._tallies.items() if name not in cleared})
 
     def verdicts(self) -> dict[str, Verdict]:
@@ -152,6 +162,18 @@ class Survey:
         return verdicts | {
             name: each.verdict(points_elsewhere=points) for name, each in again.items()
         }
+
+    def _unmet(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """The text columns that have yet to show their family, and that start like numbers."""
+        if self._hints.date_format:  # which may be all digits
+            return pl.DataFrame()
+        unmet = (batch[name] for name, each in self._tallies.items() if each.is_unmet)
+        return pl.DataFrame(
+            cells
+            for cells in unmet
+            if cells.dtype == pl.String
+            and _NUMBER_START.match(cells.first(ignore_nulls=True) or "")
+        )
 
     def _has_only_points(self) -> bool:
         guesses = (each.guess for each in self._tallies.values())

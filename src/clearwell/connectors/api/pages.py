@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import httpx
-import xxhash
 
 from clearwell.connectors.api import documents
 from clearwell.connectors.api.paging import ByNumber, ByOffset, Page, Paging, Turn
@@ -41,7 +40,7 @@ class Walk:
         headers = {"Accept": "application/json", **(api.access.headers or {})}
         self._client = http.Client(str(self._url), replace(api.access, headers=headers))
         self._turns: set[str] = set()
-        self._last_content = self._largest = self._empty = 0
+        self._largest = self._empty = 0
 
     def __iter__(self) -> Iterator[list[Any]]:
         """Each page's records. Raises `SourceError`."""
@@ -102,13 +101,17 @@ class Walk:
             if self._path != ".":
                 self._reading.notes.append(f"took the records under {self._path!r}")
         records = documents.records_in(document, self._path, place)
-        content = xxhash.xxh3_64_intdigest(json.dumps(records).encode())
-        if records and content == self._last_content:
+        # To Python, true is 1.
+        if (
+            records
+            and records == before.records
+            and json.dumps(records) == json.dumps(before.records)
+        ):
             raise SourceError(
                 f"{place} repeats the page before it. Check the name of the paging's param. If "
                 "the API repeats its last page, give the path of its count as the paging's total."
             )
-        self._last_content, self._largest = content, max(self._largest, len(records))
+        self._largest = max(self._largest, len(records))
         links = response.links.values()
         link = next((each["url"] for each in links if "next" in each.get("rel", "").split()), None)
         counts = (response.headers.get(name, "") for name in _COUNT_HEADERS)
