@@ -168,10 +168,13 @@ def test_each_dag_task_mapped_task_and_dag_run_lands_its_own_append(airflow):
             mapped.expand(variables=[{"month": "01"}, {"month": "02"}])
             mapped = ClearwellOperator.partial(task_id="params", pipeline="orders.yaml")
             mapped.expand(params=[{"month": "03"}, {"month": "04"}])
+            target = Table("sqlite:///shop.db", "orders", mode="append")
+            twins = [Pipeline(source=f"orders-0{last}.csv", target=target) for last in (1, 2)]
+            ClearwellOperator.partial(task_id="objects").expand(pipeline=twins)
         with DAG("other"):
             ClearwellOperator(task_id="first", pipeline="orders.yaml")
     """)
     for dag_id in ("one", "other", "other"):
         assert set(airflow.test(dag_id=dag_id).states.values()) == {"success"}
     counts = query(airflow.dags / "shop.db", "SELECT month, count(*) FROM orders GROUP BY 1")
-    assert counts == [("00", 4), ("01", 1), ("02", 1), ("03", 1), ("04", 1)]
+    assert counts == [("00", 4), ("01", 2), ("02", 2), ("03", 1), ("04", 1)]

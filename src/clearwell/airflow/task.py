@@ -108,9 +108,11 @@ class Task:
     def _given(self, pipeline: Pipeline, params: dict[str, Any], own: Any) -> list[Any]:
         """All that can set one instance of a mapped task apart from the others."""
         operator, which = self._operator, self._operator.pipeline
-        if not isinstance(which, str | os.PathLike):
+        if not isinstance(which, str | os.PathLike):  # then by its sources' paths and URLs
             sources = pipeline.definition().sources.values()
-            which = [getattr(source, "address", source.label) for source in sources]
+            which = [
+                [text for text in vars(each).values() if type(text) is str] for each in sources
+            ]
         # The DAG's own params are left out, so that to edit one makes no new task of an old one.
         declared = operator.declared_params
         params = {name: value for name, value in params.items() if value != declared.get(name)}
