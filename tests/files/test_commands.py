@@ -120,6 +120,13 @@ def test_init_drafts_a_pipeline_that_runs():
     assert json.loads(call("init", "orders.csv", "--force", "--json"))["key"] == ["Order ID"]
 
 
+def test_a_draft_replaces_no_table_in_a_database_that_you_named():
+    call("load", write("theirs.csv", "town\nUlm\n"), "shop.db", "--table", "towns")
+    call("init", write("towns.csv", "town\nMoss\nMoss\n"), "--target", "shop.db")
+    assert "replace" in clearwell("run", "towns.py", status=1).stderr
+    assert query("shop.db", "SELECT * FROM towns") == [("Ulm",)]
+
+
 def test_a_draft_keeps_any_header_as_text():
     header = '"x"")\nimport os",a b,A_B,it\'s,%,{v},\\,coding: utf-7,net,net!'
     write("csv.csv", header + "\n" + ",".join("abcdefghij") + "\nshort\n" + "z," * 9 + "z\n")

@@ -26,7 +26,11 @@ _PLAIN_QUERY = {"accesstype", "bom", "dl", "download", "format", "gid", "lang", 
 class Draft:
     """A pipeline that loads the profiled file into the database at `target`."""
 
-    def __init__(self, path: str, profile: Profile, target: str, table: str) -> None:
+    def __init__(
+        self, path: str, profile: Profile, target: str, table: str, *, shared: bool
+    ) -> None:
+        """A `shared` database is one that the user named, and may have such a table already."""
+        self._mode = "create" if shared else "replace"
         self._profile = profile
         self._table = table
         self._names = _column_names(profile.columns)
@@ -151,7 +155,7 @@ class Draft:
     def _table_lines(self) -> Iterator[str]:
         key: Any = [self._names.get(header, header) for header in self._profile.key]
         key = key[0] if len(key) == 1 else key
-        options = {"key": key} if self._profile.key_is_named else {"mode": "replace"}
+        options = {"key": key} if self._profile.key_is_named else {"mode": self._mode}
         if key and "key" not in options:
             yield from _comment(
                 f"To upsert on the likely key, replace mode= with key={_literal(key)}."

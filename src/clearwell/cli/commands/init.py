@@ -47,7 +47,7 @@ def command(
     if output != "-" and path.exists() and not force:
         raise click.UsageError(f"{path} is there already. Pass --force, or another --output.")
     found = _profile(source, flags)
-    draft = Draft(source, found, url, table)
+    draft = Draft(source, found, url, table, shared=target is not None)
     if output == "-":
         click.echo(str(draft), nl=False)
         return
