@@ -104,6 +104,16 @@ def test_a_rerun_on_an_edit_of_what_has_not_landed_takes_its_place():
     assert loaded() == [1, 2, 30]
 
 
+def test_a_lookup_stays_one_beside_a_step_that_renumbers():
+    pipeline = job()
+    pipeline.phases = [cw.Phase("clean", [*pipeline.phases[0].steps, cw.sql("FROM self")])]
+    with stopped():
+        pipeline.run()
+    write("names.csv", "n,name\n1,new\n")
+    pipeline.run()
+    assert loaded() == [1, 2, 3]
+
+
 def test_a_changed_source_whose_rows_are_loaded_is_not_taken_for_a_lookup():
     pipeline = job(step=cw.sql("SELECT n FROM self UNION ALL SELECT n FROM names"))
     with stopped():

@@ -109,6 +109,28 @@ def test_ctrl_c_says_how_to_go_on(project):
     assert loaded() == [10, 30]
 
 
+def test_a_ctrl_c_that_python_drops_still_stops_the_run():
+    program = """
+        import signal, time
+        import clearwell as cw
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        class Freed:
+            def __del__(self):
+                signal.raise_signal(signal.SIGINT)
+
+        def rows():
+            Freed()
+            for _ in range(3000):
+                time.sleep(0.01)
+            return [{"n": 1}]
+
+        p = cw.Pipeline(source=rows)
+    """
+    assert "clearwell resume" in clearwell("run", write("p.py", program), status=130).stderr
+
+
 def test_a_plain_rerun_neither_doubles_rows_nor_skips_a_new_file(project):
     kill_at("after load")
     assert "nothing was loaded again" in clearwell("run", project).stdout

@@ -9,6 +9,7 @@ import logging
 import pkgutil
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -81,6 +82,17 @@ def main(verbose: int) -> None:
     logger.setLevel(max(logging.WARNING - 10 * verbose, logging.DEBUG))
     logger.handlers, logger.propagate = [_Handler()], False
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.unraisablehook = _interrupt_again
+
+
+def _interrupt_again(unraisable: sys.UnraisableHookArgs) -> None:
+    """Python drops a Ctrl-C that comes while an object is being freed, and the run would go on."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        again = threading.Timer(0.01, signal.raise_signal, [signal.SIGINT])
+        again.daemon = True
+        again.start()
+    else:
+        sys.__unraisablehook__(unraisable)
 
 
 class _Handler(logging.Handler):

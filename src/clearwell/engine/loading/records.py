@@ -7,7 +7,7 @@ from clearwell.errors import TargetError
 from clearwell.model.plan import REJECTS, TargetNode
 from clearwell.model.target import Basis
 from clearwell.model.user_code.fingerprint import fingerprint
-from clearwell.runs.storage.manifest import LoadRecord
+from clearwell.runs.storage.manifest import LoadRecord, TableRecord
 
 
 def match_records(state: RunState) -> None:
@@ -67,15 +67,27 @@ def basis_of(state: RunState, node: TargetNode) -> Basis:
     manifest = state.manifest
     made = [each for each in manifest.of_kind() if each.kind != "keys"]
     lineage = made if node.table == REJECTS else state.lineage(node.table)
-    sources = [root_of(state, node)]
-    # A lookup gives values. Rows of another source can come in only by a step such as a union.
-    if any(step.added or step.renumbered for each in lineage for step in each.steps):
-        sources = sorted(state.plan.sources_of(node.table))
+    mixed_in = (state.plan.sources_of(name) for each in lineage for name in _mixed_in(state, each))
+    sources = sorted({root_of(state, node)}.union(*mixed_in))
     return Basis(
         run_id=manifest.run_id,
         input=fingerprint([manifest.tables[name].checksum for name in sources]),
         rows=fingerprint([[part.checksum for part in each.parts] for each in lineage]),
     )
+
+
+def _mixed_in(state: RunState, record: TableRecord) -> set[str]:
+    """The other tables whose rows, and not just values, a phase may have taken, as by a union."""
+    makers = {step.name for step in record.steps if step.added or step.renumbered}
+    phase = next((each for each in state.plan.phases if each.name == record.name), None)
+    if not (makers and phase):
+        return set()
+    known = list(state.manifest.tables)
+    asked = [
+        (step.name in makers, name) for step in phase.steps for name in step.tables_needed(known)
+    ]
+    looked_into = {name for makes, name in asked if not makes and (True, name) not in asked}
+    return set(phase.needs) - looked_into
 
 
 def review_landed(state: RunState) -> None:
