@@ -63,6 +63,14 @@ def test_load_copies_a_table_or_a_query_with_its_types(postgres, duck):
     assert Path("out.csv").read_text().startswith("zip,LOADTIME,SOURCE\n123,")
 
 
+@on("sqlite", "duck", "postgres", "mysql")
+def test_headers_that_a_database_would_confuse_stay_apart(database):
+    long = "é" * 20 + "x" * 50
+    write("o.csv", f"id,ID,,id,{long}1,{long}2\n1,2,3,4,5,6\n")
+    call("load", "o.csv", database.url)
+    assert database.sql("SELECT * FROM o") == [(1, 2, 3, 4, 5, 6)]
+
+
 def test_load_reads_every_page_of_an_api_and_never_just_the_first(web):
     more = web.serve("/more", [{"day": "2024-02-01"}])
     url = web.serve(

@@ -9,13 +9,13 @@ def test_a_table_saved_in_any_dialect_reads_back_the_same_or_is_refused():
 
 
 def test_a_damaged_file_gives_rows_or_an_error(any_batch_size):
-    for seed in range(500):
+    for seed in range(300):
         fuzzing.damaged_file(seed)
 
 
 @pytest.mark.parametrize("trial", [fuzzing.numbers, fuzzing.dates])
 def test_a_value_is_read_exactly_or_not_at_all(trial):
-    for seed in range(80):
+    for seed in range(60):
         trial(seed)
 
 

@@ -40,6 +40,11 @@ def test_totals_are_found_above_their_rows_at_any_level_and_with_decimal_commas(
     assert lines(read(content, totals="skip")) == [2, 3, 5, 8]
 
 
+def test_a_rounded_total_is_known_by_the_label_of_the_others():
+    content = "item,n\na,1\nb,2\nTotal,3\nc,1.4\nd,1.4\nTotal,3\ne,1\n"
+    assert lines(read(content, totals="skip")) == [2, 3, 5, 6, 8]
+
+
 def test_a_long_report_loses_just_its_totals(any_batch_size):
     rows = ["id,item,net"]
     for group in range(30):

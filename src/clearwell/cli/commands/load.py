@@ -89,8 +89,9 @@ def _source(place: str, flags: dict[str, Any]) -> Any:
         return clearwell.Api(place, paging=flags["paging"], **options, **tracking)
     if flags["resource"]:
         _refuse_file_options(options, "portals")
-        *package, name = flags["resource"].split("/", 1)
-        return clearwell.Ckan(place, *package, resource=name, **options, **tracking)
+        first, _, rest = flags["resource"].partition("/")
+        package, name = (first, rest) if rest else (None, first)
+        return clearwell.Ckan(place, package, name, **options, **tracking)
     if (url := places.database_of(place)) is None:
         if table or query:
             raise click.UsageError(

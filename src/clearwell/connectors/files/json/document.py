@@ -144,7 +144,7 @@ def _find(document: Raw, origin: str, options: Options, reading: Reading) -> _Fo
     found, path = _Found(document), options.records
     wrapping = _wrapping(document, _SEARCH_DEPTH)
     if path is None and _OBJECT.match(document):
-        _refuse_error(wrapping, origin, f'pass records="{_WHOLE}" if that is the data')
+        _refuse_error(wrapping, origin, f'say where its data is, as in records="{_WHOLE}"')
         path = _likely_path(document, origin)
         if path != _WHOLE:
             found.wrapping = wrapping

@@ -133,7 +133,7 @@ class Totals:
         kinds: dict[Kind, list[_Suspect]] = defaultdict(list)
         found = set()
         for kind, alike in counts.items():
-            recurs = len(alike) > 1 or kind in self._known | self._categories
+            recurs = len(alike) > 1 or kind in self._known or kind in self._categories
             for each in alike:
                 if each.label and each.lacking and _is_total_with_gaps(each, cells):
                     found.add(each.at)
@@ -141,7 +141,8 @@ class Totals:
                     kinds[kind if recurs else (each.column, None)].append(each)
         for kind, alike in kinds.items():
             if self._is_total(kind, alike, cells):
-                same = all(kind)  # then one that is rounded, or spans two batches, is a total too
+                # Under the same label, one that is rounded or spans two batches is a total too.
+                same = bool(kind[1])
                 found |= {each.at for each in alike if each.adds_up or (same and each.plain)}
         for each in suspects:  # a total of totals
             if (
