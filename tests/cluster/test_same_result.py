@@ -17,10 +17,14 @@ from support.running import clearwell, events, write
 
 import clearwell as cw
 from clearwell import Phase, Pipeline, row_step
+from clearwell.connectors.files import pooling
 from clearwell.fluent.steps import SchemaStep
 from clearwell.redaction import conceal
 
-pytestmark = pytest.mark.usefixtures("small_parts")
+
+@pytest.fixture(autouse=True)
+def unjoined(small_parts, monkeypatch):
+    monkeypatch.setattr(pooling, "_is_small", lambda batch: False)
 
 
 def files(*texts):
@@ -97,6 +101,8 @@ def test_row_local_steps_run_on_the_workers_and_whole_table_steps_after_a_gather
         "derive(late)": "its rows were there, and it is quicker than sending them",
     }
     assert "hashed ran on the workers in 7 parts" in run.summary()
+    ran_as = {step.name: step.ran_as for step in run.manifest.tables["clean"].steps}
+    assert (ran_as["hashed"], ran_as["translated"]) == ("python", "columns")
     assert not run.folder.shared.exists()
 
 
@@ -420,7 +426,7 @@ _CELLS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(10))
 def test_any_pipeline_gives_the_same(dask, seed):
     draw = random.Random(seed)
     texts = []

@@ -128,11 +128,12 @@ def attempt(pipeline, **options):
 
 
 def contents(run):
-    """All that a run recorded, apart from times and notes."""
+    """All that a run recorded, apart from where, how and how fast its steps ran."""
     manifest = run.manifest
     found = {"failure": manifest.failure, "sensitive": manifest.sensitive}
     for record in manifest.of_kind():
-        steps = [msgspec.structs.replace(step, seconds=0) for step in record.steps]
+        how = {"seconds": 0, "ran_as": "", "ran_because": ""}
+        steps = [msgspec.structs.replace(step, **how) for step in record.steps]
         found[record.name] = steps, record.renames, run.folder.events(record.name).collect().rows()
         if record.complete:
             rows = run.folder.checkpoint(record.name).lazy().collect()
