@@ -42,6 +42,11 @@ class Behind:
         if failure is None:
             self.wait()
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether a call would start at once."""
+        return self._last is None or self._last.done()
+
     def do(self, work: Callable[..., object], *arguments: Any) -> None:
         """Start `work` once the last has ended."""
         self.wait()

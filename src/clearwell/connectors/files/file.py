@@ -6,6 +6,7 @@ import copy
 import os
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -132,16 +133,22 @@ class File(Source, Target):
 
     def read(self, reading: Reading) -> Iterator[Batch]:
         files = self._found(reading)
-        reading.checksum = checksum(files)
         reader = Reader(files, self.options, reading)
-        for batch in reader:
-            if self.lineage:
-                if reading.partial:  # corrected rejects carry the stamps of their first reading
-                    batch = self.lineage.remove(batch)
-                origin, addresses = batch.origin, reader.addresses
-                source = addresses[origin] if isinstance(origin, str) else origin.replace(addresses)
-                batch = self.lineage.add(batch, reading, source)
-            yield batch
+        with ThreadPoolExecutor(1, thread_name_prefix="clearwell") as thread:
+            summing = thread.submit(checksum, files)  # while the first rows are parsed
+            for batch in reader:
+                reading.checksum = summing.result()
+                yield self._with_lineage(batch, reading, reader.addresses)
+            reading.checksum = summing.result()
+
+    def _with_lineage(self, batch: Batch, reading: Reading, addresses: dict[str, str]) -> Batch:
+        if not self.lineage:
+            return batch
+        if reading.partial:  # corrected rejects carry the stamps of their first reading
+            batch = self.lineage.remove(batch)
+        origin = batch.origin
+        source = addresses[origin] if isinstance(origin, str) else origin.replace(addresses)
+        return self.lineage.add(batch, reading, source)
 
     def _found(self, reading: Reading) -> list[Found]:
         if not remote.is_remote(self.path):

@@ -42,7 +42,7 @@ except ImportError:
 
 log = logging.getLogger(__name__)
 
-_ROWS_AT_ONCE = 2 * 122_880  # whole row groups are written straight to the file, in parallel
+_ROW_GROUP = 122_880  # whole ones are written straight to the file, in parallel
 _IN_SCOPE = "database_name = current_database() AND lower(schema_name) = lower(:schema)"
 _OF_TABLE = f"{_IN_SCOPE} AND lower(table_name) = lower(:table)"
 
@@ -180,7 +180,7 @@ class DuckDB(Database):
             self.execute(f"INSERT INTO {table} ({', '.join(columns)}) FROM _clearwell_rows")
 
         with Behind() as behind:
-            for chunk in _gathered(map(json.as_plain_text, rows)):
+            for chunk in _gathered(map(json.as_plain_text, rows), behind):
                 behind.do(insert, chunk)
 
 
@@ -219,13 +219,17 @@ def _is_nested(declared: str) -> bool:
     return declared.endswith("]") or declared.startswith(("STRUCT", "MAP", "UNION", "VARIANT"))
 
 
-def _gathered(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def _gathered(batches: Iterable[pl.DataFrame], database: Behind) -> Iterator[pl.DataFrame]:
+    """Whole row groups: one as soon as the database is free, or two if it is the slower."""
     held = None
     for batch in batches:
         held = batch if held is None else held.vstack(batch)
-        while held.height >= _ROWS_AT_ONCE or held.estimated_size() > settings.SPOOL_BYTES // 2:
-            yield held.head(_ROWS_AT_ONCE)
-            held = held.slice(_ROWS_AT_ONCE)
+        groups = held.height // _ROW_GROUP
+        is_heavy = held.estimated_size() > settings.SPOOL_BYTES // 2
+        if is_heavy or groups >= (1 if database.is_idle else 2):
+            count = groups * _ROW_GROUP or held.height
+            yield held.head(count)
+            held = held.slice(count)
     if held is not None and held.height:
         yield held
 
