@@ -16,6 +16,7 @@ import polars as pl
 import clearwell as cw
 from benchmarks.harness import CLEARWELL, PROGRAMS, Bench, Timing, peer, remove
 from benchmarks.tables import shape
+from clearwell.tables import json
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from support import databases
@@ -118,10 +119,8 @@ def _digest(place: Path | cw.Table, folder: Path | None = None) -> int:
     rows = cw.Pipeline(source=source, working_dir=(folder or place.parent) / "runs").run().table()
 
     def plain(values: pl.Series) -> pl.Series:
-        if isinstance(values.dtype, pl.Extension):
-            values = values.ext.storage().str.json_decode()
         if values.dtype.is_nested():
-            return values.to_frame().to_struct().struct.json_encode().alias(values.name)
+            return pl.Series(values.name, map(json.dumps, values.to_list()), pl.String)
         return values.cast(pl.Float64) if values.dtype.is_numeric() else values
 
     return int(pl.DataFrame(map(plain, rows)).hash_rows().sum())

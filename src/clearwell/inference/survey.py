@@ -171,8 +171,7 @@ class Survey:
         return pl.DataFrame(
             cells
             for cells in unmet
-            if cells.dtype == pl.String
-            and _NUMBER_START.match(cells.first(ignore_nulls=True) or "")
+            if cells.dtype == pl.String and _NUMBER_START.match(str(cells.first(ignore_nulls=True)))
         )
 
     def _has_only_points(self) -> bool:
