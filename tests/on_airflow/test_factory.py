@@ -57,6 +57,34 @@ def test_each_pipeline_has_its_own_folder_and_modules(airflow):
     assert (airflow.dags / "south" / "out.csv").read_text().split() == ["at", "south"]
 
 
+def test_a_pipeline_that_another_file_imports_is_one_task(airflow):
+    header = "from clearwell import Pipeline\n"
+    airflow.write("one.py", header + "one = Pipeline('one', source='in.csv')")
+    airflow.write("two.py", header + "from one import one\ntwo = Pipeline('two', after=one)")
+    airflow.write("other.py", header + "one = Pipeline('one', source='other.csv')")
+    airflow.define("pipeline_dag('both', ['two.py', 'one.py'])")
+    facts = "{task.pipeline: list(task.upstream_task_ids) for task in both.tasks}"
+    assert airflow.call("evaluate", facts) == {
+        f"{airflow.dags}/one.py:one": [],
+        f"{airflow.dags}/two.py:two": ["one"],
+    }
+    airflow.define("pipeline_dag('clash', ['two.py', 'other.py'])")
+    assert "Two pipelines are called 'one'" in airflow.call("import_errors")
+
+
+def test_slots_with_data_of_their_own_are_caught_up_one_at_a_time(airflow):
+    airflow.define("""
+        dated = Pipeline(source="{date}.csv", schedule="1d")
+        first = datetime(2024, 1, 1)
+        pipeline_dag("a", dated, start_date=first)
+        pipeline_dag("b", Pipeline(source="{date}.csv"), start_date=first, schedule="@daily")
+        pipeline_dag("c", dated, catchup=False)
+        pipeline_dag("d", Pipeline(source="in.csv", schedule="1d"), start_date=first)
+    """)
+    paces = airflow.call("evaluate", "[(dag.catchup, dag.max_active_runs) for dag in (a, b, c, d)]")
+    assert paces == [[True, 1], [True, 1], [False, 1], [False, 1]]
+
+
 def test_logical_dates_are_the_servers_slots(airflow):
     texts = ["30 6 * * mon-fri", "@monthly", "@annually", "0 * * * *", "1d", "1w", "6h", "15m"]
     airflow.define(f"""
@@ -90,6 +118,7 @@ def test_an_interval_that_cron_cannot_say_counts_from_the_first_run(airflow):
         ),
         ("[P('a'), P('a')]", "Two pipelines are called 'a'"),
         ("P('a', schedule='1d', catch_up=True)", "Give pipeline_dag a start_date="),
+        ("P('a', source='{date}.csv', schedule='1d')", "start_date=, or catchup=False"),
         ("[]", "has no pipelines"),
         ("[print]", "takes a Pipeline, or the path of its file"),
         ("'dog.py'", "There is no file"),

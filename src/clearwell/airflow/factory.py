@@ -41,8 +41,9 @@ def pipeline_dag(
     operations = {name: Operation.of(pipeline) for name, (pipeline, _) in given.items()}
     timezone = None
     if "schedule" not in options and (schedule := _common_schedule(dag_id, operations)):
-        timezone = schedule.timezone
-        options = {"schedule": timetable(schedule), **_pace(operations, options), **options}
+        timezone, options = schedule.timezone, {"schedule": timetable(schedule), **options}
+    if options.get("schedule"):
+        options = {**_pace([pipeline for pipeline, _ in given.values()], options), **options}
     with DAG(dag_id, **{"schedule": None, **options}) as dag:
         tasks = {
             name: ClearwellOperator(
@@ -70,29 +71,37 @@ def _by_name(pipelines: Any) -> dict[str, tuple[Pipeline, Any]]:
     from clearwell.model.options import listed
 
     found: dict[str, tuple[Pipeline, Any]] = {}
-    for pipeline, reference in (pair for each in listed(pipelines) for pair in _opened(each)):
-        if pipeline.name in found:
+    opened = [entry for each in listed(pipelines) for entry in _opened(each)]
+    # A file may import another's pipeline, to name it in `after=`. Its own file keeps it.
+    for pipeline, reference, imported in sorted(opened, key=lambda entry: entry[2]):
+        first, _ = found.setdefault(pipeline.name, (pipeline, reference))
+        if first is not pipeline and not (imported and _is_in(first, pipeline.file)):
             raise PhaserError(f"Two pipelines are called {pipeline.name!r}. Rename one.")
-        found[pipeline.name] = pipeline, reference
     if not found:
         raise PhaserError("pipeline_dag has no pipelines. Give it some, or files that define some.")
     return found
 
 
-def _opened(given: Any) -> Iterator[tuple[Pipeline, Any]]:
+def _opened(given: Any) -> Iterator[tuple[Pipeline, Any, bool]]:
+    """Each pipeline, its task's `pipeline=`, and whether the named file only imports it."""
     from clearwell.airflow.locating import as_pipeline, reference_in, working_in
     from clearwell.model.user_code.inspection import defining_file
     from clearwell.project.discovery import find_pipeline, pipelines_in
 
     if not (reference := reference_in(given, Path(defining_file() or "dag").absolute().parent)):
-        yield (pipeline := as_pipeline(given)), pipeline
+        yield (pipeline := as_pipeline(given)), pipeline, False
         return
     path, name = reference
     with working_in(path.parent):
         every = [] if name else pipelines_in(path)
         found = every or [find_pipeline(path, name)]
     for pipeline in found:
-        yield pipeline, f"{path}:{name or pipeline.name}"
+        imported = path.suffix == ".py" and not _is_in(pipeline, path)
+        yield pipeline, f"{path}:{name or pipeline.name}", imported
+
+
+def _is_in(pipeline: Pipeline, file: str | Path | None) -> bool:
+    return bool(pipeline.file and file and Path(pipeline.file).resolve() == Path(file).resolve())
 
 
 def _common_schedule(dag_id: str, operations: dict[str, Operation]) -> Schedule | None:
@@ -106,15 +115,22 @@ def _common_schedule(dag_id: str, operations: dict[str, Operation]) -> Schedule 
     return next(iter(schedules), None)
 
 
-def _pace(operations: dict[str, Operation], options: dict[str, Any]) -> dict[str, Any]:
+def _pace(pipelines: list[Pipeline], options: dict[str, Any]) -> dict[str, Any]:
     """Whether missed slots are run, and how many go at once: as on the server, one by default."""
-    scheduled = [each for each in operations.values() if each.schedule]
-    catch_up = options.get("catchup", any(each.catch_up for each in scheduled))
+    from clearwell.unattended.description import describe
+
+    leading = [each for each in pipelines if each.schedule] or pipelines
+    described = [describe(each, each.file or "") for each in leading]
+    eager = [each.name for each in described if each.catches_up]
     start = options.get("start_date") or (options.get("default_args") or {}).get("start_date")
-    if catch_up and not start:
-        raise PhaserError("To catch up, a DAG needs a first day. Give pipeline_dag a start_date=.")
-    at_once = min(each.max_concurrent or 1 for each in scheduled)
-    return {"catchup": catch_up, "max_active_runs": at_once}
+    if eager and not start and "catchup" not in options:
+        raise PhaserError(
+            f"Pipeline {eager[0]!r} runs the slots that it has missed, as it has catch_up or takes "
+            "a variable such as {date}, and for that a DAG needs a first day. Give pipeline_dag a "
+            "start_date=, or catchup=False to leave them out."
+        )
+    at_once = min(each.operation.max_concurrent or 1 for each in described)
+    return {"catchup": bool(eager), "max_active_runs": at_once}
 
 
 def _task_options(
