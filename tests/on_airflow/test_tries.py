@@ -168,13 +168,49 @@ def test_each_dag_task_mapped_task_and_dag_run_lands_its_own_append(airflow):
             mapped.expand(variables=[{"month": "01"}, {"month": "02"}])
             mapped = ClearwellOperator.partial(task_id="params", pipeline="orders.yaml")
             mapped.expand(params=[{"month": "03"}, {"month": "04"}])
-            target = Table("sqlite:///shop.db", "orders", mode="append")
-            twins = [Pipeline(source=f"orders-0{last}.csv", target=target) for last in (1, 2)]
-            ClearwellOperator.partial(task_id="objects").expand(pipeline=twins)
         with DAG("other"):
             ClearwellOperator(task_id="first", pipeline="orders.yaml")
     """)
     for dag_id in ("one", "other", "other"):
         assert set(airflow.test(dag_id=dag_id).states.values()) == {"success"}
     counts = query(airflow.dags / "shop.db", "SELECT month, count(*) FROM orders GROUP BY 1")
-    assert counts == [("00", 4), ("01", 2), ("02", 2), ("03", 1), ("04", 1)]
+    assert counts == [("00", 4), ("01", 1), ("02", 1), ("03", 1), ("04", 1)]
+
+
+def test_each_instance_of_a_mapped_group_lands_its_own_append(airflow):
+    airflow.define("""
+        from airflow.sdk import get_current_context, task_group
+
+        def rows():
+            return [{"turn": get_current_context()["ti"].map_index}]
+
+        @task_group
+        def each(name):
+            target = Table("sqlite:///shop.db", "turns", mode="append")
+            ClearwellOperator(task_id="load", pipeline=Pipeline(source=rows, target=target))
+
+        with DAG("grouped"):
+            each.expand(name=["a", "b"])
+    """)
+    airflow.test()
+    assert query(airflow.dags / "shop.db", "SELECT turn FROM turns ORDER BY 1") == [(0,), (1,)]
+
+
+def test_mapped_pipelines_each_run_beside_the_dag_unless_they_append(airflow):
+    airflow.write("in.csv", "id\n1\n")
+    airflow.define("""
+        def into(name, mode="replace"):
+            return Pipeline(source="in.csv", target=Table("sqlite:///shop.db", name, mode=mode))
+
+        @task
+        def names():
+            return ["a", "b"]
+
+        with DAG("objects"):
+            ClearwellOperator.partial(task_id="made").expand(pipeline=names().map(into))
+            ClearwellOperator.partial(task_id="adding").expand(pipeline=[into("c", "append")])
+    """)
+    run = airflow.test()
+    assert query(airflow.dags / "shop.db", "SELECT * FROM a, b") == [("1", "1")]
+    assert run.states["adding[0]"] == "failed"
+    assert "cannot be mapped over objects" in run.log

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from datetime import UTC
 from typing import Any
 
@@ -11,18 +12,30 @@ import xxhash
 from clearwell.redaction import names_secret
 
 
-def append_id(context: Any, given: Any) -> str:
+def mapped_item(context: Any) -> Mapping[str, Any]:
+    """What `expand` gave this instance of a task or of its group, before Jinja. Else nothing."""
+    instance = context["ti"]
+    if instance.map_index is None or instance.map_index < 0:
+        return {}
+    # The context has no public way to it.
+    task = context["dag"].get_task(instance.task_id)
+    group = task.get_closest_mapped_task_group()
+    item, _ = group._expand_input.resolve(context) if group else task._expand_mapped_kwargs(context)
+    return dict(item)
+
+
+def append_id(context: Any, item: Mapping[str, Any]) -> str:
     """Names a task in one DAG run, however often it is retried or cleared.
 
-    A mapped task is known by what it was `given`. Its index would not do: when the list is made
-    again with a new item, the old ones may move, and one would land twice and another never.
+    A mapped task is known by its `item`. Its index would not do: when the list is made again with
+    a new item, the old ones may move, and one would land twice and another never.
     """
     instance = context["ti"]
     task = instance.task_id
     if loop := context.get("loop"):
         task += f"#{loop.index}"
-    if instance.map_index is not None and instance.map_index >= 0:
-        task += f"[{_digest(given)}]"
+    if item:
+        task += f"[{_digest(item)}]"
     return f"airflow/{instance.dag_id}/{task}/{instance.run_id}"
 
 
@@ -32,12 +45,12 @@ def run_id(context: Any, append: str, variables: dict[str, Any]) -> str:
     A clearing raises `max_tries` by the tries so far, unless `retries` is lowered as well. The DAG
     run's `clear_number` would not do, as it also counts other tasks' clearings. The start tells a
     DAG run from a deleted one with the same id. Other variables make another run, but a new token
-    does not.
+    does not. The index keeps apart mapped tasks whose items look alike.
     """
     started = context["dag_run"].start_date.astimezone(UTC)
-    allowance = context["ti"].max_tries, context["task"].retries
+    tries = context["ti"].map_index, context["ti"].max_tries, context["task"].retries
     lasting = {name: value for name, value in variables.items() if not names_secret(name)}
-    return f"airflow-{started:%Y%m%d-%H%M%S}-{_digest([append, started, allowance, lasting])}"
+    return f"airflow-{started:%Y%m%d-%H%M%S}-{_digest([append, started, tries, lasting])}"
 
 
 def is_retry(context: Any) -> bool:
@@ -47,5 +60,5 @@ def is_retry(context: Any) -> bool:
 
 
 def _digest(value: Any) -> str:
-    plain = msgspec.to_builtins(value, enc_hook=str, str_keys=True)
-    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(plain, order="deterministic"))
+    plain = msgspec.to_builtins(value, enc_hook=str, str_keys=True, order="deterministic")
+    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(plain))

@@ -23,6 +23,14 @@ def reference_in(given: Any, folder: Path) -> tuple[Path, str | None] | None:
     return split_reference(str(folder / Path(given).expanduser()))
 
 
+def file_of(pipeline: Pipeline) -> Path | None:
+    """The file that defines it. One that is made as a task runs has only Airflow's own script."""
+    script = getattr(sys.modules["__main__"], "__file__", None)
+    if not pipeline.file or (script and Path(script).absolute() == Path(pipeline.file)):
+        return None
+    return Path(pipeline.file)
+
+
 @contextmanager
 def working_in(folder: Path) -> Iterator[None]:
     """Makes `folder` the current one, and afterwards forgets the user's modules imported since.

@@ -14,7 +14,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowTaskTimeout
 from clearwell import settings
 from clearwell.airflow import ids
 from clearwell.airflow.connections import Connections
-from clearwell.airflow.locating import as_pipeline, reference_in, working_in
+from clearwell.airflow.locating import as_pipeline, file_of, reference_in, working_in
 from clearwell.airflow.operator import ClearwellOperator
 from clearwell.airflow.times import run_times
 from clearwell.connectors.profiles import supplied_by
@@ -69,7 +69,9 @@ class Task:
         if not isinstance(own, Mapping):
             raise PhaserError(f"variables is a dict of names and values, not {redact(repr(own))}.")
         self._variables = {**run_times(context, pipeline.timezone), **params, **own}
-        append_id = ids.append_id(context, self._given(pipeline, params, own))
+        item = ids.mapped_item(context)
+        _refuse_objects(pipeline, item)
+        append_id = ids.append_id(context, item)
         self._run_id = ids.run_id(context, append_id, self._variables)
         self._log.info("Run %s, kept in %s", self._run_id, settings.home(pipeline.working_dir))
         self._refuse_blind_resend(pipeline, self._run_id)
@@ -98,25 +100,13 @@ class Task:
             pipeline, definition = find_pipeline(path, name), str(path) + (f":{name}" * bool(name))
         else:
             pipeline = copy.copy(as_pipeline(operator.pipeline))
-            enter(pipeline.file)
-            definition = f"{pipeline.file}:{pipeline.name}" if pipeline.file else ""
+            file = file_of(pipeline)
+            enter(file)
+            definition = f"{file}:{pipeline.name}" if file else ""
         pipeline.working_dir = operator.working_dir or pipeline.working_dir
         pipeline.timezone = operator.timezone or pipeline.timezone
-        Operation.of(pipeline)
+        Operation.of(pipeline)  # refuses a zone that is not known
         return pipeline, definition or None
-
-    def _given(self, pipeline: Pipeline, params: dict[str, Any], own: Any) -> list[Any]:
-        """All that can set one instance of a mapped task apart from the others."""
-        operator, which = self._operator, self._operator.pipeline
-        if not isinstance(which, str | os.PathLike):  # then by its sources' paths and URLs
-            sources = pipeline.definition().sources.values()
-            which = [
-                [text for text in vars(each).values() if type(text) is str] for each in sources
-            ]
-        # The DAG's own params are left out, so that to edit one makes no new task of an old one.
-        declared = operator.declared_params
-        params = {name: value for name, value in params.items() if value != declared.get(name)}
-        return [which, params, own, operator.connections, operator.cwd]
 
     def _from_trigger(self) -> set[str]:
         """The params that whoever triggered the DAG has set. Its form sends the defaults too."""
@@ -189,3 +179,15 @@ class Task:
         if self._pipeline and (final or instance.try_number > instance.max_tries):
             alert = Alert.of(self._pipeline.name, self._run_id, message, self._variables)
             send_alerts(listed(self._pipeline.on_failure), alert)
+
+
+def _refuse_objects(pipeline: Pipeline, item: Mapping[str, Any]) -> None:
+    """An object shows neither how it differs from its list's others, nor that it is the same."""
+    for name, value in item.items():
+        is_object = isinstance(value, Pipeline) or " at 0x" in repr(value)
+        if is_object and any(each.accumulates for each in pipeline.definition().targets):
+            raise PhaserError(
+                f"A task that appends cannot be mapped over objects, as it is over {name!r}: "
+                "their rows could not be made to land once each. Map it over plain values, as in "
+                "expand(variables=[{...}, {...}]), or make a task for each."
+            )
