@@ -219,19 +219,31 @@ def test_a_schema_is_made_if_need_be(database):
     assert database.tables() == []
 
 
+def _rows_read(mysql):
+    return sum(int(count) for _, count in mysql.sql("SHOW GLOBAL STATUS LIKE 'Handler_read%'"))
+
+
 @pytest.mark.parametrize("mode", ["upsert", "sync"])
 @pytest.mark.parametrize("index", ["PRIMARY KEY", ""])
 def test_a_mysql_merge_reads_each_row_a_few_times_whatever_the_statistics(mysql, mode, index):
-    def rows_read():
-        return sum(int(count) for _, count in mysql.sql("SHOW GLOBAL STATUS LIKE 'Handler_read%'"))
-
     mysql.sql(
         f"CREATE TABLE t (id INT {index}, v INT) STATS_AUTO_RECALC = 0",
         *("INSERT INTO t VALUES (1, 0), (2, 0)", "ANALYZE TABLE t"),
         "INSERT INTO t SELECT seq, 0 FROM seq_3_to_1000",
     )
-    before = rows_read()
+    before = _rows_read(mysql)
     new = [{"id": at, "v": int(at == 7)} for at in range(1, 1001)]
     run(new, target=Table(mysql.url, "t", key="id", mode=mode))
     assert mysql.sql("SELECT id FROM t WHERE v = 1") == [(7,)]
-    assert rows_read() - before < 50 * len(new)
+    assert _rows_read(mysql) - before < 50 * len(new)
+
+
+def test_a_small_mysql_upsert_does_not_scan_a_table_that_has_an_index(mysql):
+    mysql.sql(
+        "CREATE TABLE t (id INT PRIMARY KEY, v INT)",
+        *("INSERT INTO t SELECT seq, 0 FROM seq_1_to_20000", "ANALYZE TABLE t"),
+    )
+    before = _rows_read(mysql)
+    run([{"id": at, "v": 1} for at in range(200)], target=Table(mysql.url, "t", key="id"))
+    assert mysql.sql("SELECT count(*) FROM t WHERE id < 300 AND v = 1") == [(200,)]
+    assert _rows_read(mysql) - before < 10_000

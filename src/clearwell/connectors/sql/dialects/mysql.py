@@ -40,6 +40,7 @@ except ImportError:
     raise missing_extra("mysql", "A MySQL table") from None
 
 _LONGEST_NAME = 64
+_JOIN_BYTES = 64 << 20
 _KEY_CHARACTERS = 760  # an index takes 3,072 bytes, at four to a character
 _IN_UTC = " COMMENT 'UTC'"  # marks a DATETIME as zoned, since TIMESTAMP ends in 2038
 _BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
@@ -103,8 +104,6 @@ class MySQL(Database):
             else:
                 database.execute("SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'")
                 database.execute("SET sql_notes = 1")  # rounding is only a note
-                if database.is_mariadb:  # hash joins, for a key that has no index
-                    database.execute("SET join_cache_level = 4")
             yield database
         finally:
             with suppress(pymysql.Error):
@@ -270,6 +269,26 @@ class MySQL(Database):
         if any(field.column.type.startswith("timestamp") for field in columns.values()):
             self.execute("SET time_zone = '+00:00'")
         mysql_transfer.write(self, table, columns, rows, scratch)
+
+    @contextmanager
+    def stage(self, staging: Staging, rows: Iterable[pl.DataFrame]) -> Iterator[str]:
+        # Once allowed a hash join, MariaDB prefers it to any index, and scans for each bufferful.
+        if self.is_mariadb and staging.key and not self._has_index(staging.table, staging.key):
+            self.execute("SET join_cache_level = 4")
+            self.execute(f"SET join_buffer_size = {_JOIN_BYTES}")
+            self.execute(f"SET join_buffer_space_limit = {_JOIN_BYTES}")
+        with super().stage(staging, rows) as name:
+            yield name
+
+    def _has_index(self, table: Name, key: Sequence[Field]) -> bool:
+        """Whether an index starts with just the columns of `key`."""
+        columns = self.query(
+            "SELECT index_name, column_name FROM information_schema.statistics "
+            f"WHERE {_THE_TABLE} AND seq_in_index <= {len(key)} AND index_type = 'BTREE'",
+            table._asdict(),
+        )
+        names = {field.column.name for field in key}
+        return any(set(each) == names for each in grouped(columns).values())
 
     def staged_type(self, field: Field) -> str:
         return f"{field.column.type} NULL"
