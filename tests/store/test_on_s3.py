@@ -11,8 +11,19 @@ from pathlib import Path
 import pytest
 from support.running import clearwell, events, query
 
-from clearwell import Extractor, IntColumn, Phase, PhaserError, Pipeline, Run, RunFailed, Table
+from clearwell import (
+    Extractor,
+    File,
+    IntColumn,
+    Phase,
+    PhaserError,
+    Pipeline,
+    Run,
+    RunFailed,
+    Table,
+)
 from clearwell.errors import StoreError
+from clearwell.model.target import Loaded, Target
 from clearwell.runs.storage import lease
 from clearwell.runs.storage.store import Store
 
@@ -69,6 +80,23 @@ def test_a_run_goes_on_from_its_checkpoint_on_an_empty_disk(home, monkeypatch):
     new_machine()
     assert counting().run(run_id="r").already_done
     assert query("out.db", "SELECT count(*), count(DISTINCT n) FROM numbers") == [(49, 49)]
+
+
+def test_a_target_without_receipts_keeps_its_cursor_on_an_empty_disk(home):
+    sent = []
+
+    class Post(Target):
+        guarantee, mode, label = "at least once", "append", "the post"
+
+        def load(self, load):
+            sent.extend(each for batch in load.batches for each in batch["id"])
+            return Loaded()
+
+    for text in ("id\n1\n", "id\n1\n2\n"):
+        Path("in.csv").write_text(text)
+        Pipeline(source=File("in.csv", cursor="id"), target=Post()).run()
+        new_machine()
+    assert sent == ["1", "2"]
 
 
 def test_runs_can_be_listed_and_explained_on_an_empty_disk(home):

@@ -7,10 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
 import msgspec
 
-from clearwell.disk import write_whole
 from clearwell.engine.loading.records import new_record
 from clearwell.engine.state import RunState
 from clearwell.errors import ClearwellError, TargetError
@@ -75,10 +73,10 @@ def remembering(state: RunState, node: TargetNode, marks: Mapping[str, Any]) -> 
         yield
         return
     path = _path(state, node)
-    with filelock.FileLock(path.with_suffix(".lock")):
+    with state.store.working_on(path):
         marks = advance(_stored(state, node), marks, target.label, target.mode)
         yield
-        write_whole(path, msgspec.json.encode(marks))
+        state.store.write_note(path, msgspec.json.encode(marks))
 
 
 def _keeps_its_own(target: Target) -> bool:
@@ -86,10 +84,10 @@ def _keeps_its_own(target: Target) -> bool:
 
 
 def _stored(state: RunState, node: TargetNode) -> Mapping[str, Any]:
-    path = _path(state, node)
-    if not all(each.exists() for each in (path, *node.target.local_paths())):
+    content = state.store.read_note(_path(state, node))
+    if content is None or not all(each.exists() for each in node.target.local_paths()):
         return {}
-    return msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+    return msgspec.json.decode(content, type=dict[str, Any])
 
 
 def _path(state: RunState, node: TargetNode) -> Path:

@@ -132,6 +132,15 @@ class Mirror:
             self._bucket.delete([self._file_key(path, *file) for file in spent])
             return etag
 
+    def read_note(self, path: Path) -> bytes | None:
+        """The bucket's copy of a file that belongs to no run."""
+        found = self._bucket.get(f"notes/{self._name(path)}")
+        return found[0] if found else None
+
+    def write_note(self, path: Path, content: bytes) -> None:
+        """Keep in the bucket a file that belongs to no run."""
+        self._bucket.put(f"notes/{self._name(path)}", content)
+
     def lease(self, path: Path) -> Lease:
         """The right to work on a run."""
         identity = self._root / _IDENTITY

@@ -94,6 +94,19 @@ class Store:
             self._index(path)
         return RunFolder(path) if (path / MANIFEST).exists() else None
 
+    def read_note(self, path: Path) -> bytes | None:
+        """What is kept at `path` beside a pipeline's runs, if anything."""
+        if self._mirror:
+            return self._mirror.read_note(path)
+        return path.read_bytes() if path.exists() else None
+
+    def write_note(self, path: Path, content: bytes) -> None:
+        """Keep `content` at `path`, for later runs on any machine that has this store."""
+        if self._mirror:
+            self._mirror.write_note(path, content)
+        else:
+            write_whole(path, content)
+
     def index(self, pipeline: str, run_id: str) -> None:
         """Bring into the ledger a run that a process with another ledger has worked on."""
         path = self.path_of(pipeline, run_id)
