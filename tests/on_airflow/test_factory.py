@@ -119,6 +119,7 @@ def test_an_interval_that_cron_cannot_say_counts_from_the_first_run(airflow):
         ("[P('a'), P('a')]", "Two pipelines are called 'a'"),
         ("P('a', schedule='1d', catch_up=True)", "Give pipeline_dag a start_date="),
         ("P('a', source='{date}.csv', schedule='1d')", "start_date=, or catchup=False"),
+        ("P('a'), connections='live'", "a dict from each profile to the id of its connection"),
         ("[]", "has no pipelines"),
         ("[print]", "takes a Pipeline, or the path of its file"),
         ("'dog.py'", "There is no file"),

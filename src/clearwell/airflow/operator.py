@@ -8,6 +8,8 @@ from typing import Any
 
 from airflow.sdk import BaseOperator
 
+from clearwell.errors import PhaserError
+
 
 class ClearwellOperator(BaseOperator):
     """Runs a pipeline in the task's process, and returns the run's summary.
@@ -40,6 +42,11 @@ class ClearwellOperator(BaseOperator):
         **options: Any,
     ) -> None:
         super().__init__(**options)
+        if not isinstance(connections or {}, Mapping):
+            raise PhaserError(
+                f"connections of task {self.task_id!r} is a dict from each profile to the id of "
+                "its connection, such as {'warehouse': 'mysql_live'}."
+            )
         self.pipeline = pipeline
         self.variables = variables
         self.connections = dict(connections or {})
