@@ -27,7 +27,7 @@ from clearwell.model.options import listed, named_options, policy, refuse_unknow
 from clearwell.model.plan import MAIN_SOURCE
 from clearwell.model.source import Source
 from clearwell.model.target import Target
-from clearwell.model.user_code.inspection import defining_file, overrides
+from clearwell.model.user_code.inspection import dag_being_imported, defining_file, overrides
 from clearwell.phase import Phase, refuse_internals
 from clearwell.runs.run import Run
 from clearwell.runs.storage.store import Store
@@ -136,6 +136,12 @@ class Pipeline:
         """
         if intercept := intercept_run.get():
             return intercept(self)  # type: ignore[no-any-return]
+        if dag := dag_being_imported():
+            raise PhaserError(
+                f"Pipeline {self.name!r} would run each time that Airflow reads {dag}. Put its "
+                'run() under if __name__ == "__main__", or give the DAG its file\'s path and do '
+                "not import it."
+            )
         refuse_unknown("run", options, [each.name for each in fields(Request)])
         options.setdefault("definition", self.file)
         request = Request(dict(variables or {}), None if run_id is None else str(run_id), **options)

@@ -180,6 +180,20 @@ def test_importing_a_dag_file_opens_no_data_and_no_connection(airflow, web):
     assert not (airflow.home / ".clearwell").exists()
 
 
+def test_a_dag_file_that_imports_a_run_loads_nothing(airflow):
+    airflow.write(
+        "eager.py",
+        f"""
+        from clearwell import Pipeline
+        orders = Pipeline("orders", source=[{{"id": 1}}], target="{airflow.dags}/out.csv")
+        orders.run()
+        """,
+    )
+    airflow.define("from eager import orders; pipeline_dag('eager', orders)")
+    assert "'orders' would run each time that Airflow reads" in airflow.call("import_errors")
+    assert not (airflow.dags / "out.csv").exists()
+
+
 def test_without_airflow_the_extra_is_named():
     from clearwell import PhaserError
 

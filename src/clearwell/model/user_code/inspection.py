@@ -43,6 +43,15 @@ def defining_file() -> str | None:
     return None
 
 
+def dag_being_imported() -> str | None:
+    """The file that Airflow is importing to find DAGs, if that has led to this call."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        is_airflows = str(frame.f_globals.get("__name__")).startswith("unusual_prefix_")
+        if is_airflows and frame.f_code.co_name == "<module>":
+            return frame.f_code.co_filename
+    return None
+
+
 def explain(error: BaseException) -> str:
     """A row exception's own message; for any other, what went wrong and on which line of code."""
     if isinstance(error, DataException):
