@@ -27,6 +27,8 @@ _FLOAT_DIGITS = 15  # a float holds any number of this many digits
 _SMALL = rf"-?(?:0|[1-9][0-9]{{0,{_FLOAT_DIGITS - 1}}})"
 # What a number would lose: the zero of 01001, the plus of a phone number, the E of the code 12E3.
 _CODE = r"^[-+]?0[0-9]|^\+[0-9 ]{7,}$|^[0-9]+[eE][0-9]+$"
+_SPACED = r"^[0-9]+(?: [0-9]+)+$"
+_POSTCODE_DIGITS, _PHONE_DIGITS = 6, 9
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,8 @@ class Verdict:
     options: dict[str, Any] = field(default_factory=dict)
     remark: str | None = None
     """What was settled, or why the column stays text."""
-
-    @property
-    def is_provisional(self) -> bool:
-        """A decimal's scale depends on the plain cells too, which a first look passes over."""
-        return self.kind is DecimalColumn
+    is_provisional: bool = False
+    """Whether it depends on the plain cells too, which a first look passes over."""
 
 
 def present(cells: pl.Series) -> pl.Series:
@@ -119,6 +118,30 @@ class _Shape:
         return None
 
 
+class _Dialling:
+    """Whole numbers such as `+44` and `555 123 456` are codes, unless other cells are amounts."""
+
+    def __init__(self) -> None:
+        self._plus: str | None = None
+        self._spaced: str | None = None
+        self._lengths: set[int] = set()
+        self._minus = False
+
+    def add(self, text: pl.Series) -> None:
+        plus, spaced = (text.filter(text.str.contains(each)) for each in (r"^\+", _SPACED))
+        self._plus = self._plus or next(iter(plus), None)
+        self._spaced = self._spaced or next(iter(spaced), None)
+        self._lengths |= set(spaced.str.count_matches("[0-9]").unique())
+        self._minus |= bool(text.str.contains("^[-\u2212]").any())
+
+    @property
+    def code(self) -> str | None:
+        """A cell that may be one. Amounts vary in length, and some are short."""
+        least = _POSTCODE_DIGITS if len(self._lengths) == 1 else _PHONE_DIGITS
+        spaced = self._spaced if min(self._lengths, default=0) >= least else None
+        return None if self._minus else self._plus or spaced
+
+
 class Numbers(Guess):
     """Integers, floats or decimals, under the one notation that fits them all."""
 
@@ -131,6 +154,7 @@ class Numbers(Guess):
         self._told = decimal is not None
         self._marked: str | None = None  # the first cell that has a point or a comma
         self._grouped = False
+        self._dialling = _Dialling()
         self._repeats = True  # whether it pays to look at distinct cells only
 
     @classmethod
@@ -189,6 +213,7 @@ class Numbers(Guess):
             self.misfit = f"{code!r} is a code, which a number would change"
             return
         self._marked = self._marked or text.filter(text.str.contains("[.,]")).first()  # type: ignore[assignment]
+        self._dialling.add(text)
         misfits = []
         for notation, shape in list(self._shapes.items()):
             plain = text.to_frame("text").select(notation.plain(TEXT))[:, 0]
@@ -226,13 +251,20 @@ class Numbers(Guess):
             )
         if (found := shape.kind()) is None:
             return Verdict(remark=f"stays text: it needs more than {DECIMAL_DIGITS} digits")
+        if not self._marked and (code := self._dialling.code):
+            doubt = f"stays text: {code!r} may be a code. If it is an amount, declare an IntColumn"
+            return Verdict(remark=doubt, is_provisional=True)
         kind, options = found
+        remark = None
         if notation != POINT and (self._marked or self._told):
-            remark = "has decimal commas" if shape.fractional else "has points between thousands"
-            return Verdict(kind, {**options, "decimal": ","}, remark if self._marked else None)
-        if self._grouped:
-            return Verdict(kind, {**options, "decimal": "."}, "has commas between thousands")
-        return Verdict(kind, options)
+            options["decimal"] = ","
+            if self._marked:
+                remark = "has " + (
+                    "decimal commas" if shape.fractional else "points between thousands"
+                )
+        elif self._grouped:
+            options["decimal"], remark = ".", "has commas between thousands"
+        return Verdict(kind, options, remark, is_provisional=kind is DecimalColumn)
 
 
 def _each_line(cell: str) -> str:
