@@ -209,3 +209,12 @@ def test_the_advice_on_one_file_s_footer_costs_the_others_no_rows():
     result = read(None, "*.csv", skip_footer="auto")
     assert cells(result)[1:] == [("nut", "1"), ("bolt", "2"), ("pin", "3")]
     assert "b.csv: skipped the footer from line 3" in result.summary()
+
+
+def test_a_parquet_file_that_makes_polars_panic_is_named(monkeypatch):
+    def panic(*arguments, **options):
+        raise pl.exceptions.PanicException("called `Option::unwrap()` on a `None` value")
+
+    pl.DataFrame({"a": [1]}).write_parquet("in.parquet")
+    monkeypatch.setattr(pl, "scan_parquet", panic)
+    assert "in.parquet is damaged" in refusal(None, "in.parquet")

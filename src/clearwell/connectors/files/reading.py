@@ -10,7 +10,7 @@ from pathlib import Path
 
 import polars as pl
 import xxhash
-from polars.exceptions import PolarsError
+from polars.exceptions import PanicException, PolarsError
 
 from clearwell import settings
 from clearwell.connectors.files import formats, limits, rejects, unpacking
@@ -183,6 +183,8 @@ def _parquet(part: Part, scratch: Path) -> Iterator[Batch]:
         for frame in _small_parquet(part) or _large_parquet(part.on_disk(scratch), origin):
             yield Batch(frame, origin, numbers(start, frame.height))
             start += frame.height
+    except PanicException:  # its words are of Polars' insides
+        raise SourceError(f"{origin} is damaged: Polars cannot read it. Fetch it again.") from None
     except PolarsError as error:
         problem = str(error).splitlines()[0]
         raise SourceError(
