@@ -207,3 +207,34 @@ def test_other_ways_of_quoting(quoting, row, cell, any_batch_size):
     assert "cut short" in refusal(content + "4", quoting=quoting)
     if quoting != "single":
         assert f'quoting="{quoting}"' in faults(read(content, policy="drop_row"))[4]
+
+
+@pytest.mark.parametrize("odd", ["N,a,1\nN,b,2\nN,Total,3\nS,a,4\n", "N,a,1\nN,b,2\nEOF,2,3\n"])
+def test_a_small_file_among_others_is_judged_as_it_is_alone(odd):
+    for name in "abcd":
+        write(f"in/{name}.csv", "land,item,n\n" + (odd if name == "c" else "W,c,50\nE,d,60\n"))
+    assert list(faults(read(None, "in", "drop_row"))) == [4]
+
+
+@pytest.mark.parametrize("first", ["<0.5,<0.1", "ND,ND", ":,:", "suppressed,pending", "trace,dry"])
+def test_a_first_row_without_measurements_is_not_units(first):
+    rows = "".join(f"s{n},{n},{n}\n" for n in range(12))
+    assert len(lines(read(f"site,lead,zinc\nA,{first}\nB,trace,2\n{rows}"))) == 14
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "country,2019,2020\nFR,1950,2011\nDE,2020,1999\n",
+        "station,0,1,2\nA,10,20,4\nB,30,40,5\n",
+        "name,active\nAnn,active\nBo,active\n",
+    ],
+)
+def test_one_plain_name_shows_a_header_that_is_otherwise_like_the_rows(content):
+    assert lines(read(content)) == [2, 3]
+
+
+def test_a_usual_value_is_no_total_for_having_a_gap():
+    rows = "".join(f"{n},Average,7,{n}\n{n},Good,9,{n}\n" for n in range(100, 120))
+    content = f"id,rating,nights,price\n{rows}1,Poor,1,50\n2,Average,10,\n3,Good,1,60\n"
+    assert len(lines(read(content))) == 43

@@ -54,7 +54,8 @@ class CsvPool(Pool):
         return (
             empty_rows(rows) is None
             and all(rows.filter(each).is_empty() for each in misfits)
-            and not (totals.among(self._leader.own_columns(rows)) or totals.notes())
+            # A total adds up the rows of its own file only.
+            and not totals.may_be_among(self._leader.own_columns(rows))
         )
 
     def _may_be_cut(self, body: bytes) -> bool:

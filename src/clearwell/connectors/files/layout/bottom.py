@@ -47,6 +47,7 @@ def may_end_table(cells: Sequence[str]) -> bool:
         or not any(cells[1:])
         or TOTAL.search(cells[0]) is not None
         or _WHOLE.match(cells[0]) is not None
+        or _TRAILER.fullmatch(cells[0]) is not None
         or cells[0].endswith(":")
     )
 

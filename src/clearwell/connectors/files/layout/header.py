@@ -27,6 +27,8 @@ _USUAL_NAME = re.compile(
     r"address|e-?mail|phone|value|notes?|comments?)s?",
     re.I,
 )
+_ONLY_A_NAME = re.compile(r"\w+_id|id|name|date|year|country|region|station", re.I)
+_BOUND = re.compile(r"[<>\u2264\u2265]=? ?[.,]?\d[\d.,]*")  # a measurement such as <0.5
 _UNIT = re.compile(
     r"[(\[].*[)\]]|in .+|.{0,3}[%°$€£].{0,3}|[kmc]?(?:g|m[23²³]?|l|s|wh?)(?:/\w{1,3})?|"
     r"eur|usd|gbp|chf|units?|pcs|count|number|percent|years|days|hours|tonnes|y{4}-mm-dd",
@@ -227,6 +229,11 @@ def refuse_data_as_header(
     origin: str, header: Record, body: Sequence[Record], figures: set[int]
 ) -> None:
     """Raise `SourceError` if the header is just like the rows."""
+    if any(
+        _ONLY_A_NAME.fullmatch(cell) and all(cell_at(each, at) != cell for each in body)
+        for at, cell in enumerate(header.cells)
+    ):
+        return
     if _has_figures_like(header, body, figures) if figures else _has_values_of(header, body):
         raise SourceError(
             f"{origin} line {header.line} looks like data, not a header: {glimpse(header)}. "
@@ -293,11 +300,14 @@ def _is_units(record: Record, rest: Sequence[Record], figures: set[int]) -> bool
     over = {at: cell_at(record, at) for at in figures}
     if not any(over.values()) or any(map(is_figure, record.cells)):
         return False
+    if any(map(_BOUND.fullmatch, over.values())):
+        return False
     words = [cell for cell in over.values() if not MISSING.fullmatch(cell)]
     texts = [at for at in range(len(record.cells)) if at not in figures]
     if any(
         cell_at(each, at) == cell
-        for each in rest[20:]
+        for count, each in enumerate(rest)
+        if count >= 20 or any(is_figure(cell_at(each, at)) for at in figures)
         for at, cell in over.items()
         if cell in words
     ):

@@ -10,7 +10,11 @@ from clearwell.wording import shortened
 
 # Only a look: it tells numbers, dates and times from words, and never decides a value.
 _FIGURE = re.compile(r"[-+(\u2212]?[$€£]? ?[.,]?\d[\d.,\s:/T'+\-eE]*[%)Z€]?")
-MISSING = re.compile(r"[-.*?x_]*|n\.?/?a\.?|null|none|nan|missing|unknown|#[#\w/]{2,}[!?]?", re.I)
+MISSING = re.compile(
+    r"[-.*?x_:\u2013\u2014\u2026]*|n\.?/?[ad]\.?|\\N|nil|null|none|nan|missing|unknown|pending|tb[acd]|"
+    r"suppressed|withheld|not (?:available|applicable|reported)|no data|#[#\w/]{2,}[!?]?",
+    re.I,
+)
 TOTAL = re.compile(
     r"(?:grand |sub[- ]?|sous-)?(?:totals?|totale|totaal|sum|(?:zwischen)?summe|suma|ergebnis|"
     r"(?:ins)?gesamt(?:summe|ergebnis)?|[合小][计計]|итого|average)"

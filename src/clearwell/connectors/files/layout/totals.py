@@ -30,6 +30,7 @@ _OUTRIGHT = re.compile("sub|grand|sous|zwischen", re.I)
 _MOST_COLUMNS = 6  # of text, and as many of figures
 _FIRST_ROWS = 20_000  # past these, a table with no totals so far is left alone until it has a gap
 _MOST_MISSES = 300  # a table with this many labels and no total merely uses the word
+_USUAL_VALUE = 10  # a label in this many full rows, such as the rating Average, may have gaps too
 
 Kind = tuple[int | None, str | None]
 """A label's column and, if it recurs, its text."""
@@ -97,6 +98,10 @@ class Totals:
         self._found += len(found)
         return found
 
+    def may_be_among(self, rows: pl.DataFrame) -> bool:
+        """Whether any row is labelled like a total, or has only figures."""
+        return self._watches and bool(self._labels({at: rows[:, at] for at in self._texts}))
+
     def notes(self) -> list[str]:
         """What the summary should say, once all rows have been shown."""
         if self._skips:
@@ -134,8 +139,15 @@ class Totals:
         found = set()
         for kind, alike in counts.items():
             recurs = len(alike) > 1 or kind in self._known or kind in self._categories
+            complete = sum(not each.lacking for each in alike)
+            is_value = complete >= _USUAL_VALUE and complete > 3 * (len(alike) - complete)
             for each in alike:
-                if each.label and each.lacking and _is_total_with_gaps(each, cells):
+                if (
+                    each.label
+                    and each.lacking
+                    and not is_value
+                    and _is_total_with_gaps(each, cells)
+                ):
                     found.add(each.at)
                 else:
                     kinds[kind if recurs else (each.column, None)].append(each)
