@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support.files import cells, faults, lines, read, refusal, values
 from support.running import run, write
 
-from clearwell import flatten_all, infer_types, row_step
+from clearwell import flatten_all, infer_types, row_step, settings
 from clearwell.connectors.files import limits
 from clearwell.connectors.files.json import lines as json_lines
 from clearwell.tables.json import as_plain_text
@@ -247,3 +247,42 @@ def test_a_large_document_is_streamed(monkeypatch, any_batch_size):
     long = read(f'[{{"x": {LONG}}}, {{"x": {LONG}}}]', "in.json")
     assert cells(long)[1:] == [(Decimal(LONG),)] * 2
     assert cells(read(LINES * 2, "in.json")) == TABLE + TABLE[1:]
+
+
+@pytest.mark.parametrize("size", [7, 16, 1 << 20])
+@pytest.mark.parametrize("half", [r"\ud83d", r"\uDE00", r"\\\ud83d x", r"\ud83d\ud83d\ude00"])
+def test_half_a_character_is_refused_in_a_large_document(half, size, monkeypatch):
+    monkeypatch.setattr(limits, "JSON_IN_MEMORY_BYTES", 10)
+    monkeypatch.setattr(settings, "BATCH_BYTES", size)
+    document = r'{"data": [{"a": "\\ud83d \ud83d\uDE00"}, {"a": "HALF"}]}'
+    assert cells(read(document, "in.json"))[1] == ("\\ud83d \N{GRINNING FACE}",)
+    assert "half of a surrogate pair" in refusal(document.replace("HALF", half), "in.json")
+
+
+@pytest.mark.parametrize("odd", ['{"a": 1, "a": 2}', r'{"a": {"b": 1, "b": "\u003a"}}'])
+def test_two_values_for_a_key_are_a_row_error(odd, any_batch_size):
+    records = ['{"a": 0}', odd, '{"a": 3, "a": 3}']
+    for content in ("\n".join(records), "[" + ",\n".join(records) + "]"):
+        result = read(content, "in.json", "drop_row")
+        assert cells(result)[1:] == [(0,), (3,)]
+        assert "has two values for" in faults(result)[2]
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"error": "0"},
+        {"error": {"code": 0, "message": "OK"}},
+        {"total": 250, "start_date": "2024-01-01"},
+        {"total": 250, "next_update": "2024-01-01"},
+    ],
+)
+def test_a_sound_answer_may_have_the_keys_of_a_failed_or_partial_one(beside):
+    assert cells(read(json.dumps({**beside, "data": RECORDS}), "in.json")) == TABLE
+
+
+@pytest.mark.parametrize(
+    "record", [{"id": 7, "job": "build", "status": "failed", "seconds": 9}, {"n": 9, "error": 0.5}]
+)
+def test_a_lone_record_may_tell_of_a_failure_of_its_own(record):
+    assert values(read(json.dumps(record), "in.json")) == [record]

@@ -27,6 +27,7 @@ _SEPARATOR = re.compile(r"[\t|]|[,;][^ ]")  # prose has a space after its commas
 _SENTENCE = re.compile(r"(?:[^\s;|]+ )+[^\s;|]*\w{3}[.!]+")
 _ERROR_KEYS = ("error", "errors", "error_message", "errorMessage", "error_description", "fault")
 _MESSAGE_KEYS = ("message", "Message", "msg", "detail", "reason", "title")
+_ALL_WELL = re.compile(r"0|ok|none|null|false|success|no errors?", re.I)
 _ENVELOPE = re.compile(
     r"_?(?:errors?\w*|fault|message|msg|details?|reason|title|type|instance|status\w*|code|success|"
     r"ok|path|help|hint|timestamp|description|documentation_url|(?:request|trace)_?id|data|result)",
@@ -59,7 +60,7 @@ def in_json(document: Any) -> str | None:
     """What a JSON object complains of, if it reports a failure."""
     if not isinstance(document, dict):
         return None
-    errors = [document[key] for key in _ERROR_KEYS if document.get(key)]
+    errors = [document[key] for key in _ERROR_KEYS if _is_complaint(document.get(key))]
     words = [document[key] for key in _MESSAGE_KEYS if document.get(key)]
     codes = [document.get(key) for key in ("status", "code", "statusCode", "status_code")]
     failed = (
@@ -68,10 +69,19 @@ def in_json(document: Any) -> str | None:
         or (words and any(re.fullmatch(r"[45]\d\d", str(code)) for code in codes))
         or (words and document.keys() <= {*_MESSAGE_KEYS[:-1], "documentation_url"})
     )
-    if not (errors or failed):
+    own = sum(bool(value) and not _ENVELOPE.fullmatch(key) for key, value in document.items())
+    is_record = "id" in document and own > 2 and not words  # such as that of a job that failed
+    if not (errors or (failed and not is_record)):
         return None
     said = next((each for each in (*errors, *words) if each is not True), document)
     return shortened(str(value_text(said)), _QUOTED)
+
+
+def _is_complaint(error: Any) -> bool:
+    """Some servers fill in `error` when all is well. A fraction is a measurement's."""
+    if isinstance(error, dict) and isinstance(said := error.get("message"), str) and said:
+        return not _ALL_WELL.fullmatch(said)
+    return bool(error) and not isinstance(error, float) and not _ALL_WELL.fullmatch(str(error))
 
 
 def is_bare(document: Any) -> bool:

@@ -13,14 +13,15 @@ from clearwell.tables.values import value_text
 ABSENT: Any = object()
 
 _PLAIN_PATH = re.compile(r"[\w@$-]+(\.[\w@$-]+)*")
-_MORE = re.compile(r"next|has_?more|^more$|continuation|exceededTransferLimit", re.IGNORECASE)
+_NEXT = "next(?!_?(?:update|refresh|release|run))"
+_MORE = re.compile(f"{_NEXT}|has_?more|^more$|continuation|exceededTransferLimit", re.IGNORECASE)
 _TOKEN = re.compile(r"(.*\.)?(offset|after|cursor)", re.IGNORECASE)
 _TOTAL = re.compile(
     r"(.*\.)?(count|total(_?(count|results|records|items|size|elements|entries|rows|hits))?)",
     re.IGNORECASE,
 )
 PAGE_COUNT = re.compile(r"(.*\.)?((total|num|nb)?_?pages|last_?page|page_?count)", re.IGNORECASE)
-_PAGING = re.compile("next|page|limit|offset|skip|start", re.IGNORECASE)
+_PAGING = re.compile(f"{_NEXT}|page|limit|offset|skip|start(?!_?(?:date|time))", re.IGNORECASE)
 USUAL_KEYS = {"data", "features", "items", "records", "result", "results", "rows", "value"}
 """Where an object tends to have its records."""
 _DEPTH = 3

@@ -6,8 +6,9 @@ types. msgspec takes the rest.
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -33,6 +34,7 @@ from clearwell.tables.verbatim import JsonLinesText, Verbatim
 _SAMPLE_LINES = 200
 _LEAST_SHARE = 64  # of a batch's bytes
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|([\[{])|([\]}])')
+_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _TOO_DEEP = f"is nested more than {limits.JSON_DEPTH} deep, which is the limit"
 
 
@@ -58,21 +60,54 @@ def decoded(texts: list[bytes], lines: list[int], origin: str) -> Iterator[Batch
     """Batches of these records. Each that is not valid JSON is a fault."""
     size = settings.batch_rows(texts[0].count(b":") if texts else 1, settings.PYTHON_CELLS * 4)
     for start in range(0, len(texts), size):
-        records, kept = [], []
-        faults: list[Fault] = []
-        for line, each in zip(
-            lines[start : start + size], texts[start : start + size], strict=True
-        ):
-            try:
-                if len(each) > 2 * limits.JSON_DEPTH and _too_deep(each):
-                    raise RecursionError
-                records.append(loads(each))
-                kept.append(line)
-            except RecursionError:
-                faults.append((line, each.decode(), _TOO_DEEP))
-            except msgspec.DecodeError as error:
-                faults.append((line, each.decode(), f"is not valid JSON: {problem(error, each)}"))
+        some, places = texts[start : start + size], lines[start : start + size]
+        records, kept, faults = _loaded(some, places, loads)
+        if _has_lost_keys(some, records, faults):
+            records, kept, faults = _loaded(some, places, _loads_every_key)
         yield from _batches(records, kept, origin, faults)
+
+
+def _loaded(
+    texts: list[bytes], lines: list[int], load: Callable[[bytes], Any]
+) -> tuple[list[Any], list[int], list[Fault]]:
+    records, kept = [], []
+    faults: list[Fault] = []
+    for line, each in zip(lines, texts, strict=True):
+        try:
+            if len(each) > 2 * limits.JSON_DEPTH and _too_deep(each):
+                raise RecursionError
+            records.append(load(each))
+            kept.append(line)
+        except RecursionError:
+            faults.append((line, each.decode(), _TOO_DEEP))
+        except msgspec.DecodeError as error:
+            faults.append((line, each.decode(), f"is not valid JSON: {problem(error, each)}"))
+        except KeyError as error:
+            faults.append((line, each.decode(), f"has two values for {error}. Keep one of them"))
+    return records, kept, faults
+
+
+def _has_lost_keys(texts: list[bytes], records: list[Any], faults: list[Fault]) -> bool:
+    """Each key has a colon, so the records then have fewer than the text that they came from."""
+    text = b"".join(texts)
+    given = text.count(b":") + len(_ESCAPED_COLON.findall(text))
+    given -= sum(str(value).count(":") for _, value, _ in faults)
+    return msgspec.json.encode(records, enc_hook=repr).count(b":") < given
+
+
+def _loads_every_key(record: bytes) -> Any:
+    """As `loads`, but raises `KeyError` for a key that comes again with another value."""
+
+    def refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members = dict(pairs)
+        for key, value in pairs:
+            if members[key] != value:
+                raise KeyError(key)
+        return members
+
+    value = loads(record)
+    json.loads(record, object_pairs_hook=refuse_repeats, parse_float=str, parse_int=str)
+    return value
 
 
 def problem(error: Exception, content: bytes) -> str:

@@ -18,7 +18,9 @@ from clearwell.errors import SourceError
 from clearwell.tables import json
 
 _MOST_MEMBERS = 1000
+_PAIR_BYTES = len(r"\ud83d\ude00")
 _FIRST_KEY = re.compile(rb'\s*\[\s*(\{\s*"[^"]*")')
+_ESCAPE = re.compile(rb"\\(?:\\|u(?i:d[89ab]..\\ud[c-f]..|(d[89a-f]..)))")
 _NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 Events = Iterator[tuple[str, Any]]
@@ -28,6 +30,7 @@ def outline(file: IO[bytes], origin: str) -> bytes:
     """The document with just the first item of each array, which shows where its records are."""
     import ijson
 
+    _refuse_half_pairs(file, origin)
     file.seek(0)
     with _errors(origin):
         events = ijson.basic_parse(file)
@@ -43,6 +46,8 @@ def records(file: IO[bytes], keys: Sequence[str], origin: str) -> Iterator[list[
     done = 0 if keys else (yield from _cut_between_records(file))
     if done is None:
         return
+    if not keys:  # else its outline was taken
+        _refuse_half_pairs(file, origin)
     file.seek(0)
     with _errors(origin):
         batch, size = [], 0
@@ -85,6 +90,25 @@ def _cut_between_records(file: IO[bytes]) -> Generator[list[bytes], None, int | 
             return None
         rest, done = b"".join((b"[", rest[cut:], more)), done + len(items)
     return done
+
+
+def _refuse_half_pairs(file: IO[bytes], origin: str) -> None:
+    """ijson would read half of a surrogate pair as `?`."""
+    file.seek(0)
+    rest = b""
+    while block := rest + (more := file.read(settings.BATCH_BYTES)):
+        end = max(len(block) - _PAIR_BYTES, 0) if more else len(block)
+        for found in _ESCAPE.finditer(block):
+            if found.start() >= end:
+                break
+            if found[1]:
+                near = block[max(found.start() - 20, 0) : found.end()].decode(errors="ignore")
+                raise SourceError(
+                    f"{origin} is not valid JSON: it has half of a surrogate pair, near {near!r}. "
+                    "Mend it there."
+                )
+            end = max(end, found.end())
+        rest = block[end:]
 
 
 def _outline(events: Events, event: str, value: Any) -> Any:
