@@ -10,6 +10,7 @@ from support.running import clearwell, query, write
 
 from clearwell import Run, find_pipeline
 from clearwell.cluster.bundle import Bundle
+from clearwell.runs.storage.store import Store
 
 _JOB = """
     import os
@@ -81,6 +82,23 @@ def test_a_killed_worker_doubles_nothing(dask):
     assert errors(dask, "job.py", "1") == [None]
     assert query("out.db", "SELECT n FROM out") == [("1",)]
     assert any(worker.poll() is not None for worker in dask.workers)
+
+
+def test_runs_are_listed_though_the_driver_never_hears_of_their_end(dask, monkeypatch):
+    write("job.py", _JOB.replace(", target=target", ""))
+    monkeypatch.setattr(Store, "index", lambda *_: None)
+    errors(dask, "job.py", "1..3")
+    statuses = sorted(entry.status for entry in Store().entries())
+    assert statuses == ["failed", "succeeded", "succeeded"]
+    assert not list(Path(".clearwell/runs/.unlisted").glob("*/*"))
+
+
+def test_a_run_of_code_that_was_sent_is_resumed_from_the_original(dask, unshared):
+    write("job.py", _JOB.replace('print("stamping", row["n"])', 'assert STAMP == "mended"'))
+    assert "AssertionError" in errors(dask, "job.py", "1")[0]
+    write("stamps.py", "STAMP = 'mended'")
+    clearwell("resume")
+    assert query("out.db", "SELECT n, stamp FROM out") == [("1", "mended")]
 
 
 def test_blocks_and_their_modules_are_sent_to_workers_that_lack_them(dask, unshared):

@@ -57,8 +57,9 @@ def carry_out(folder: Path, find: Callable[[], Pipeline], definition: str) -> No
         try:
             pipeline = find()
             options = _options(pipeline, order)
+            options.setdefault("definition", definition)
             with distrusting(order.untrusted):
-                run = pipeline.run(watcher=_Reporter(mailbox), definition=definition, **options)
+                run = pipeline.run(watcher=_Reporter(mailbox), **options)
         except LoadsLeft:
             mailbox.put(Outcome())
             return
@@ -72,12 +73,15 @@ def carry_out(folder: Path, find: Callable[[], Pipeline], definition: str) -> No
 
 
 def _options(pipeline: Pipeline, order: Order) -> dict[str, Any]:
-    options = {"variables": order.variables, "partial": order.partial}
+    options: dict[str, Any] = {"variables": order.variables, "partial": order.partial}
+    if order.origin:
+        options["definition"], options["directory"] = order.origin
     store = Store(pipeline.working_dir)
     if begun := store.get(pipeline.name, order.run_id):  # it goes on as it began, and where
         options |= stored_request(store, begun)
-        if os.path.isdir(begun.manifest.directory) and begun.manifest.directory != os.getcwd():
-            pipeline.working_dir = store.home
-            os.chdir(begun.manifest.directory)
+        directory = begun.manifest.directory
+        if os.path.isdir(directory) and directory != options.get("directory", os.getcwd()):
+            pipeline.working_dir, options["directory"] = store.home, directory
+            os.chdir(directory)
     own = {"run_id": order.run_id, "resend": order.resend, "leave_loads": order.leave_loads}
     return options | own

@@ -212,6 +212,9 @@ def run_order(versions: Mapping[str, str], common: bytes, packed: bytes) -> tupl
         root = None if project.directory.is_dir() and bundle.is_here() else Path(own, "project")
         if root:
             bundle.unpack(root)
+            original = msgspec.structs.replace(project.pipeline, path=str(bundle.definition))
+            origin = original.reference, str(project.directory)
+            order = msgspec.structs.replace(order, origin=origin)
         relative = any(stamps[path] and not path.is_absolute() for path in stamps)
         directory = project.directory if relative else moved(project.directory, root)
         directory.mkdir(parents=True, exist_ok=True)

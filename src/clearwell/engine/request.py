@@ -47,6 +47,8 @@ class Request:
     """Why this run has only part of the data, if so."""
     definition: str | None = None
     """The file that defines the pipeline, for `clearwell resume`."""
+    directory: str | None = None
+    """Where `clearwell resume` goes on, if not in the current directory."""
     overrides: Mapping[str, str] = field(default_factory=dict)
     """Paths or URLs to read in place of the sources with these names."""
     watcher: Watcher = field(default_factory=Watcher)

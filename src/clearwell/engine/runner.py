@@ -210,7 +210,7 @@ def _attempt(state: RunState) -> Iterator[None]:
     manifest.status, manifest.finished_at = "running", None
     manifest.attempts += 1
     manifest.definition = request.definition or manifest.definition
-    manifest.directory = str(Path.cwd())
+    manifest.directory = request.directory or str(Path.cwd())
     start = time.perf_counter()
     try:
         shutil.rmtree(folder.scratch, ignore_errors=True)

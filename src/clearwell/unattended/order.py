@@ -25,6 +25,8 @@ class Order(msgspec.Struct, frozen=True, kw_only=True):
     resend: bool = False
     leave_loads: bool = False
     """Make the tables only. It counts as success, and the next attempt loads them."""
+    origin: tuple[str, str] | None = None
+    """For a run of a copy of the code: the definition and the directory that it was copied from."""
 
 
 class Worker(msgspec.Struct):

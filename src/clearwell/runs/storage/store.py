@@ -7,7 +7,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ LEDGER_VARIABLE = "CLEARWELL_LEDGER"
 
 _SECONDS_BETWEEN_LISTINGS = 5
 _DAMAGED = ".damaged"
+_UNLISTED = ".unlisted"
 
 
 class Store:
@@ -41,7 +42,8 @@ class Store:
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
         self.home = settings.home(home)
         self.root = self.home / "runs"
-        ledger = Path(os.environ.get(LEDGER_VARIABLE) or self.root / "ledger.sqlite")
+        self._own_ledger = os.environ.get(LEDGER_VARIABLE)
+        ledger = Path(self._own_ledger or self.root / "ledger.sqlite")
         self.ledger = Ledger(ledger, self._manifests)
         self.seal = Seal(self.root / "seal.key")
         if (url := settings.bucket_url(home)) and not (self.root / MARKER).exists():
@@ -78,6 +80,10 @@ class Store:
             log.warning("Another process is working on this run. Waiting for it.")
             lock.acquire()
         try:
+            if self._own_ledger:  # whoever started this process may not live to index the run
+                note = self.root / _UNLISTED / path.relative_to(self.root)
+                note.parent.mkdir(parents=True, exist_ok=True)
+                note.touch()
             with self._mirror.lease(path).held() if self._mirror else nullcontext():
                 yield
         finally:
@@ -135,6 +141,8 @@ class Store:
             for path in self._mirror.refresh():
                 self._index(path)
             self._listed_until = time.monotonic() + _SECONDS_BETWEEN_LISTINGS
+        if not self._own_ledger:
+            self._index_unlisted()
         for entry in self.ledger.entries(status="running"):
             self._settle(entry)
         while True:
@@ -166,6 +174,18 @@ class Store:
     def _index(self, path: Path) -> None:
         if (path / MANIFEST).exists():
             self.ledger.put(read_manifest(path))
+
+    def _index_unlisted(self) -> None:
+        """Bring in the runs that processes with other ledgers have left word of."""
+        for note in (self.root / _UNLISTED).glob("*/*"):
+            path = self.root / note.parent.name / note.name
+            with suppress(StoreError):
+                try:
+                    with lock_of(path).acquire(blocking=False):
+                        self._index(path)
+                        note.unlink(missing_ok=True)
+                except filelock.Timeout:
+                    self._index(path)
 
     def _settle(self, entry: Entry) -> None:
         """Correct the entry of a run whose process has died."""
