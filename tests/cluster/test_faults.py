@@ -182,6 +182,8 @@ def test_a_wrong_address_is_explained():
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(ClusterError, match="No Dask scheduler answers at"):
             Cluster(f"tcp://127.0.0.1:{deaf.getsockname()[1]}", timeout=0.2)
+        with pytest.raises(PhaserError, match="needs certificates"):
+            Cluster(f"tls://127.0.0.1:{deaf.getsockname()[1]}", timeout=0.2)
     for wrong in "", "carrier-pigeon://127.0.0.1:1":
         with pytest.raises(PhaserError, match="address"):
             Cluster(wrong)

@@ -74,6 +74,8 @@ def test_edited_modules_reach_a_long_lived_cluster(dask, file):
         ("getattr(tools.helpers, 'tag')('1')", "it uses os;"),
         ("import tools.helpers as late", "it imports tools while it runs"),
         ("import polars; polars.read_csv('in.csv')", "it uses polars;"),
+        ("import os; os.getpid(), os.getcwd()", "it uses os;"),
+        ("import os; os.getpid()", "workers"),
         ("tools.LABEL += '!'", "it keeps something from one row to the next"),
         ("global calls; calls = 1", "it keeps something from one row to the next"),
     ],
@@ -99,5 +101,5 @@ def test_local_time_stays_on_the_driver_if_a_worker_is_in_another_zone(dask):
     write("project/own_steps.py", _STEPS.replace("return row", line))
     pipeline, cluster = find_pipeline(write("project/job.py", _JOBS["job.py"])), dask.cluster()
     assert places(pipeline.run(cluster=cluster)) == {"tagged": "workers"}
-    cluster.same_zone = False
-    assert "another time zone" in places(pipeline.run(cluster=cluster))["tagged"]
+    with dask.only(1, env={"TZ": "XYZ-5:17"}):  # it joins after the connection was made
+        assert places(pipeline.run(cluster=cluster)) == {"tagged": "a worker has another time zone"}

@@ -51,8 +51,6 @@ class Cluster:
         if not scheduler:  # Dask would start a cluster of its own
             raise PhaserError("A cluster needs its scheduler's address, as in tcp://10.0.0.5:8786.")
         self.trust = frozenset(listed(trust))
-        self.same_zone = True
-        """Whether every worker has this machine's time zone."""
         self._looked_at = self._manned_at = time.monotonic()
         self._owned = not isinstance(scheduler, distributed.Client)
         self.client: Client = _connect(scheduler, timeout) if self._owned else scheduler
@@ -94,8 +92,8 @@ class Cluster:
         """Raise `PhaserError` unless every worker can use `shelf`."""
         self.on_each_worker(shelf.require, token)
 
-    def on_each_worker(self, function: Callable[..., Result], *arguments: Any) -> list[Result]:
-        """What `function` gives on each worker that is alive. A `PhaserError` names its worker."""
+    def on_each_worker(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Call `function` on each worker that is alive. A `PhaserError` names its worker."""
         with self._explained():
             answers = self.client.run(function, *arguments, on_error="return")
         for address, answer in answers.items():
@@ -106,7 +104,6 @@ class Cluster:
                     f"The worker {address} cannot run Clearwell ({answer}). Install the same "
                     "Python and clearwell[dask] on the scheduler and the workers as here."
                 )
-        return [answer for answer in answers.values() if not isinstance(answer, Exception)]
 
     def in_order(
         self,
@@ -197,7 +194,7 @@ class Cluster:
             raise ClusterError(
                 f"The cluster has had no workers for {timeout:g} s. Start some with `dask worker`."
             ) from None
-        self.same_zone = set(self.on_each_worker(_greet, builds.versions())) <= {_zone()}
+        self.on_each_worker(builds.require, builds.versions())
 
     @contextmanager
     def _explained(self, task: Future | None = None) -> Iterator[None]:
@@ -231,16 +228,12 @@ def _connect(scheduler: Any, timeout: float) -> Client:
             "`dask scheduler` is running there."
         ) from None
     except (TypeError, ValueError) as error:
+        if "ssl_context" in str(error):
+            raise PhaserError(
+                f"{redact(str(scheduler))} needs certificates. Name them in Dask's settings, "
+                "under distributed.comm.tls."
+            ) from None
         raise PhaserError(
             f"{redact(repr(scheduler))} is not a scheduler's address, such as "
             f"tcp://10.0.0.5:8786: {redact(str(error))}"
         ) from None
-
-
-def _greet(versions: Mapping[str, str]) -> tuple[Any, ...]:
-    builds.require(versions)
-    return _zone()
-
-
-def _zone() -> tuple[Any, ...]:
-    return time.timezone, time.altzone, time.tzname

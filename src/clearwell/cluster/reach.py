@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Collection
 
-from clearwell.cluster.shipping import Parcel, project_modules
+from clearwell.cluster.shipping import FINDS_ANY_NAME, Parcel, pack, project_modules
 from clearwell.model.user_code.inspection import is_users
 
 # What these give depends on their arguments alone, or differs between two local runs too.
@@ -19,47 +19,69 @@ _SELF_CONTAINED = frozenset(
     logging marshal math md5 numbers operator re reprlib sha1 sha2 sha256 sha3 sha512 shlex sre
     statistics string struct textwrap thread time types typing unicodedata urllib.parse uuid
     warnings weakref xml zlib zoneinfo
-    clearwell cloudpickle dateutil jmespath marshmallow msgspec polars xxhash
+    clearwell cloudpickle dateutil jmespath marshmallow msgspec numpy pandas polars pyarrow.lib
+    xxhash
     """.split()  # noqa: SIM905
 )
 _EXCEPT_BY = {
     "asyncio": re.compile(r"(open|create|start)_(?!task).*"),
     "io": re.compile("FileIO"),
+    "numpy": re.compile(r"random|load(txt)?|save.*|genfromtxt|fromregex|(from|to)file|memmap"),
+    "pandas": re.compile(
+        r"read_.*|to_(csv|excel|feather|hdf|html|iceberg|json|orc|parquet|pickle|sql|stata|xml)"
+        r"|Excel.*|HDFStore|sample"
+    ),
     "polars": re.compile(r"(read|scan|write|sink)_.*|sample|shuffle"),
+    "pyarrow": re.compile(r"memory_map|OSFile|(in|out)put_stream"),
     "xml": re.compile("(iter)?parse|write"),
 }
 """The names by which one of those reaches outside after all."""
+_ONLY_BY = {
+    "os": {"getpid", "getppid"},
+    "posix": {"getpid", "getppid"},
+    "nt": {"getpid", "getppid"},
+    "sys": {"stdout", "stderr"},
+    "threading": {"get_ident", "get_native_id"},
+}
+"""Other modules, and the names in them that only tell of the process or write to its log."""
+_PARTS_OF_OS = {"posix", "nt", "posixpath", "ntpath", "genericpath"}
 _MERE_PACKAGES = ("urllib",)
 _BUILTINS = {"__import__", "breakpoint", "eval", "exec", "globals", "hash", "id", "input", "open"}
-_ATTRIBUTES = {"open", "working_dir", "attachments"}
-_LOCAL_TIME = {
-    *("astimezone", "fromtimestamp", "timestamp", "now", "today", "tzlocal"),
-    *("localtime", "mktime", "ctime", "asctime"),
-}
+_ATTRIBUTES = {"open", "working_dir", "attachments", "environ", "getenv"}
+_NEW_EACH_TIME = re.compile(
+    r"uuid[14678]|(utc)?now|today|(time|monotonic|perf_counter)(_ns)?|getp?pid"
+    r"|u?random|rand(int|range|bytes)|getrandbits|choices?|default_rng|token_(bytes|hex|urlsafe)"
+)
 
 
-def outside_reach(parcel: Parcel, trusted: Collection[str], *, same_zone: bool) -> str | None:
+def outside_reach(parcel: Parcel, trusted: Collection[str]) -> str | None:
     """Why a worker might get another result from `parcel`, if it might."""
-    found = {name.partition(".")[0] for name in parcel.modules if not _is_known(name)}
+    found = {name.partition(".")[0] for name in parcel.modules if not _is_known(name, parcel)}
     if own := sorted(filter(_is_projects, found)):
         return f"it imports {own[0] or 'a module'} while it runs; do that at the top of the file"
-    for name in {name.partition(".")[0].strip("_") for name in parcel.modules} & _EXCEPT_BY.keys():
+    for name in parcel.packages & _EXCEPT_BY.keys():
         if any(map(_EXCEPT_BY[name].fullmatch, parcel.names)):
             found.add(name)
     found |= parcel.builtins & _BUILTINS | parcel.names & _ATTRIBUTES
-    if "os" in found or "os" in trusted:
-        found -= {"posix", "nt", "posixpath", "ntpath", "genericpath"}  # what it is made of
+    found = {"os" if name in _PARTS_OF_OS else name for name in found}
     vouched = {name.partition(".")[0] for name in trusted}
     if names := sorted({name.lstrip("_") for name in found - vouched} - vouched):
         options = " ".join(f"--trust {name}" for name in names)
         return f"it uses {', '.join(names)}; if each row stands alone on any machine, add {options}"
-    if not same_zone and (timed := parcel.names & _LOCAL_TIME):
-        return f"it calls {min(timed)}, and a worker is in another time zone"
+    for function in parcel.cached:  # each task would have a value of its own
+        fresh = sorted(filter(_NEW_EACH_TIME.fullmatch, pack(function).names))
+        if fresh and (name := function.__name__) not in vouched:
+            return f"{name} caches what {fresh[0]} gives; if parts may differ, add --trust {name}"
     return None
 
 
-def _is_known(module: str) -> bool:
+def _is_known(module: str, parcel: Parcel) -> bool:
     name = module.strip("_")
+    if name in _ONLY_BY and name in sys.modules:
+        used = parcel.names & {*dir(sys.modules[name]), *FINDS_ANY_NAME}
+        return bool(used) and used <= _ONLY_BY[name]
+    if name.startswith("numpy.random"):
+        return False
     return name in (*_MERE_PACKAGES, *_SELF_CONTAINED) or name.partition(".")[0] in _SELF_CONTAINED
 
 

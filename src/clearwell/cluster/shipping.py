@@ -14,7 +14,8 @@ import marshal
 import pickle
 import sys
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -30,9 +31,10 @@ from clearwell.model.user_code.inspection import is_users
 from clearwell.model.user_code.results import LateEdits
 
 _CACHED = type(functools.cache(len))
-_FINDS_ANY_NAME = {"getattr", "hasattr", "vars", "dir", "__dict__", "attrgetter", "methodcaller"}
+FINDS_ANY_NAME = {"getattr", "hasattr", "vars", "dir", "__dict__", "attrgetter", "methodcaller"}
 _registering = threading.Lock()
-_opened_in: ContextVar[Scope] = ContextVar("opened_in")
+_opened_in: ContextVar[tuple[Scope, Caches]] = ContextVar("opened_in")
+_CONTAINERS = (list, dict, set, tuple, bytearray, deque, Iterator)
 
 
 @dataclass(frozen=True)
@@ -46,17 +48,58 @@ class Parcel:
     """The modules that it takes something from, apart from those that came along."""
     builtins: set[str]
     names: set[str]
-    """Every global and attribute that the user's code names."""
+    """Every global and attribute that the user's code names, and each library function."""
+    cached: list[Callable[..., Any]]
+    """The user's functions in it that are under `functools.cache`. Only the driver has them."""
 
-    def open(self, scope: Scope) -> Any:
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"cached": []}
+
+    @property
+    def packages(self) -> set[str]:
+        """The top-level names of its modules, with `_csv` as `csv`."""
+        return {name.partition(".")[0].strip("_") for name in self.modules}
+
+    def open(self, scope: Scope, caches: Caches) -> Any:
         """A new copy of the value, in which `scope` stands for the scope that it had."""
         for name, lines in self.sources.items():
             linecache.cache[name] = (0, None, lines, name)
-        token = _opened_in.set(scope)
+        token = _opened_in.set((scope, caches))
         try:
             return pickle.loads(self.content)
         finally:
             _opened_in.reset(token)
+
+
+class Caches:
+    """What a task's cached functions have given. A step that edits it keeps something in it."""
+
+    def __init__(self) -> None:
+        self._given: list[tuple[Any, bytes | None]] = []
+
+    def watching(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, with note taken of each container or object of the user's that it gives."""
+
+        @functools.wraps(function)
+        def watched(*arguments: Any, **options: Any) -> Any:
+            value = function(*arguments, **options)
+            home = sys.modules.get(type(value).__module__)
+            if isinstance(value, _CONTAINERS) or not home or _comes_along(home):
+                self._given.append((value, self._digest(value)))
+            return value
+
+        return watched
+
+    def were_edited(self) -> bool:
+        """Whether any of it is no longer as it was given."""
+        return any(self._digest(value) != digest for value, digest in self._given)
+
+    @staticmethod
+    def _digest(value: Any) -> bytes | None:
+        try:
+            return snapshot(value)
+        except Exception:  # such as a connection, which is cached because it cannot be pickled
+            return None
 
 
 def pack(value: Any) -> Parcel:
@@ -66,10 +109,9 @@ def pack(value: Any) -> Parcel:
         while True:  # a module is cut down to the names in use, which only pickling can tell
             pickler = _Packer(file := io.BytesIO(), names)
             pickler.dump(value)
-            if not pickler.left_out or not names & (pickler.left_out | _FINDS_ANY_NAME):
-                return Parcel(
-                    file.getvalue(), pickler.sources, pickler.modules, pickler.builtins, names
-                )
+            if not pickler.left_out or not names & (pickler.left_out | FINDS_ANY_NAME):
+                made_of = pickler.sources, pickler.modules, pickler.builtins, names, pickler.cached
+                return Parcel(file.getvalue(), *made_of)
 
 
 def snapshot(value: Any) -> bytes:
@@ -111,18 +153,25 @@ def _projects_by_value() -> Iterator[None]:
 
 
 def _own_scope() -> Scope:
-    return _opened_in.get()
+    return _opened_in.get()[0]
 
 
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:
-    return functools.lru_cache(**parameters)(function)
+    cached = functools.lru_cache(**parameters)(_opened_in.get()[1].watching(function))
+    cached.__wrapped__ = function
+    return cached
+
+
+def _comes_along(module: ModuleType) -> bool:
+    name = module.__name__
+    return sys.modules.get(name) is not module or name == "__main__" or _is_projects(module)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Scope | LateEdits):  # the engine's records are no part of a step
             return _own_scope, ()
-        if isinstance(value, ModuleType) and self._comes_along(value):
+        if isinstance(value, ModuleType) and _comes_along(value):
             return ModuleType, (value.__name__,), self.members(value)
         if type(value) is _CACHED and is_users(_file_of(value.__wrapped__)):
             return _cached, (value.__wrapped__, value.cache_parameters())
@@ -131,11 +180,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def members(self, module: ModuleType) -> dict[str, Any]:
         machinery = ("__builtins__", "__loader__", "__spec__")
         return {name: each for name, each in vars(module).items() if name not in machinery}
-
-    @staticmethod
-    def _comes_along(module: ModuleType) -> bool:
-        name = module.__name__
-        return sys.modules.get(name) is not module or name == "__main__" or _is_projects(module)
 
 
 class _Packer(_Pickler):
@@ -146,6 +190,7 @@ class _Packer(_Pickler):
         self.modules: set[str] = set()
         self.builtins: set[str] = set()
         self.left_out: set[str] = set()
+        self.cached: list[Callable[..., Any]] = []
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):  # cloudpickle would drop its file's name
@@ -153,6 +198,8 @@ class _Packer(_Pickler):
         reduced = super().reducer_override(value)
         if reduced is NotImplemented:
             self._note(value)
+        elif reduced[0] is _cached:
+            self.cached.append(value.__wrapped__)
         elif isinstance(value, type) and len(reduced) > 2:
             # Without its tracking id, a class is made anew for each task and shares no state.
             make, (*arguments, _, extra), *rest = reduced
@@ -161,7 +208,7 @@ class _Packer(_Pickler):
 
     def members(self, module: ModuleType) -> dict[str, Any]:
         members = super().members(module)
-        if self.names & _FINDS_ANY_NAME or "__getattr__" in members:
+        if self.names & FINDS_ANY_NAME or "__getattr__" in members:
             return members
         self.left_out |= members.keys() - self.names
         return {name: each for name, each in members.items() if name in self.names}
@@ -169,11 +216,14 @@ class _Packer(_Pickler):
     def _note(self, value: Any) -> None:
         if isinstance(value, ModuleType):
             self.modules.add(value.__name__)
-        elif isinstance(value, type | FunctionType | BuiltinFunctionType | _CACHED):
+        elif isinstance(value, type | FunctionType | BuiltinFunctionType | _CACHED) or (
+            type(value).__name__ in ("cython_function_or_method", "fused_cython_function")
+        ):
             self.modules.add(value.__module__ or "builtins")
+            self.names.add(value.__name__)  # the code may know it by another
             if value.__module__ == "builtins" or value is open:
                 self.builtins.add(value.__name__)
-        elif (home := sys.modules.get(type(value).__module__)) and not self._comes_along(home):
+        elif (home := sys.modules.get(type(value).__module__)) and not _comes_along(home):
             self.modules.add(home.__name__)
 
     def _read(self, code: CodeType) -> CodeType:

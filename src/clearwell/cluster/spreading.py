@@ -23,6 +23,7 @@ from clearwell.cluster.reach import outside_reach
 from clearwell.cluster.rounds import Round
 from clearwell.cluster.shelf import shelf_in
 from clearwell.cluster.shipping import pack
+from clearwell.cluster.surroundings import settings_for
 from clearwell.cluster.task import Job, rewrite_portion
 from clearwell.engine.phases.columns import DeclaredColumns
 from clearwell.engine.phases.in_python import InPython
@@ -185,14 +186,15 @@ class _Spreading(Placement):
         if context:
             context.attachments = context.working_dir = None
         sent = step, extras, context
+        # A worker translates a step anew, and so reads what it names, such as `sys.argv`, there.
+        has_code = runner.runs_python or isinstance(runner, Translated)
         try:
             parcel = pack(sent)
+            settings = settings_for(parcel) if has_code else {}
         except Exception as error:  # pickle raises whatever the object's own methods do
             raise _Stays(f"it holds what cannot be sent: {explain(error)}") from None
-        if runner.runs_python and not isinstance(runner, Translated):
-            cluster = self._cluster
-            if reason := outside_reach(parcel, cluster.trust, same_zone=cluster.same_zone):
-                raise _Stays(reason)
+        if has_code and (reason := outside_reach(parcel, self._cluster.trust)):
+            raise _Stays(reason)
         job = Job(
             shelf=self.shelf,
             token=self.token,
@@ -204,6 +206,7 @@ class _Spreading(Placement):
             tables={name: Parts.of(self.shelf, each, self._there) for name, each in tables.items()},
             working_dir=self._state.store.home,
             arithmetic=decimal.getcontext(),
+            settings=settings,
             slice_rows=runner.slice_size(len(schema)) if isinstance(runner, InPython) else None,
         )
         code = step.columns if isinstance(step, DeclaredColumns) else sent

@@ -19,7 +19,8 @@ from polars.exceptions import PanicException
 from clearwell.cluster import builds
 from clearwell.cluster.parts import Parts, Piece, Portion
 from clearwell.cluster.shelf import Shelf
-from clearwell.cluster.shipping import Parcel, snapshot
+from clearwell.cluster.shipping import Caches, Parcel, snapshot
+from clearwell.cluster.surroundings import first_difference
 from clearwell.context import Context
 from clearwell.engine.phases.columns import DeclaredColumns
 from clearwell.engine.phases.in_python import InPython
@@ -63,6 +64,8 @@ class Job:
     tables: Mapping[str, Parts]
     working_dir: Path
     arithmetic: decimal.Context
+    settings: Mapping[str, str]
+    """Those of the driver's process that the step depends on."""
     slice_rows: int | None
 
 
@@ -108,6 +111,8 @@ def run_portion(versions: Mapping[str, str], packed_job: bytes, packed: bytes) -
     job: Job = pickle.loads(packed_job)
     portion, learnt, is_last = pickle.loads(packed)
     job.shelf.require(job.token)
+    if setting := first_difference(job.settings):
+        return Refusal(f"a worker has another {setting}")
     batch = portion.read(job.shelf)
     with tempfile.TemporaryDirectory() as home, decimal.localcontext(job.arithmetic):
         scope = _Scope(job, learnt, Store(home))
@@ -133,7 +138,7 @@ def _run(
     job: Job, scope: _Scope, batch: pl.DataFrame, learnt: Learnt, *, is_last: bool
 ) -> Done | Refusal:
     state = scope.state
-    step, scope.given, context = job.parcel.open(scope)
+    step, scope.given, context = job.parcel.open(scope, caches := Caches())
     if context:
         context.working_dir, scope.context = job.working_dir, context
     step = step.for_schema(job.schema)
@@ -145,7 +150,7 @@ def _run(
         runner.slice_rows = job.slice_rows
     watched = _Watched(runner, is_last=is_last)
     (result,) = run_runner(watched, [batch], scope, copies_by(step, scope))
-    if watched.changed:
+    if watched.changed or caches.were_edited():
         return Refusal("it keeps something from one row to the next")
     if lack := _what_this_machine_lacks(scope):
         return Refusal(f"it met {lack} on a worker")
