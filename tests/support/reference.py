@@ -242,7 +242,7 @@ def _signature(name, thing):
 
 
 _Kind = inspect.Parameter
-_FOR_COMMANDS = ("definition", "overrides", "watcher", "leave_loads", "sensitive")
+_FOR_COMMANDS = ("definition", "directory", "overrides", "watcher", "leave_loads", "sensitive")
 
 
 def _own(function):
