@@ -1,6 +1,8 @@
 """Which libraries a step may take to the workers, and what of the driver's process they rest on."""
 
 import calendar
+import codecs
+import copy
 import csv
 import functools
 import locale
@@ -12,6 +14,7 @@ from datetime import date
 from os import getpid
 from os.path import exists
 
+import marshmallow
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,10 +23,27 @@ from pandas import read_csv as table_in
 from support.cluster import both, places
 from support.running import write
 
-from clearwell import Phase, Pipeline, row_step
+from clearwell import File, Phase, Pipeline, row_step
 
 _RATES = pd.DataFrame({"rate": [1.5, 2.5]}, index=["0", "1"])
 _GENERATOR = np.random.default_rng(1)
+codecs.register_error("dashed", lambda error: ("-", error.end))
+
+
+class Rule:
+    pass
+
+
+class Strict(Rule):
+    pass
+
+
+class Inner(marshmallow.Schema):
+    n = marshmallow.fields.Integer()
+
+
+class Outer(marshmallow.Schema):
+    inner = marshmallow.fields.Nested("Inner")
 
 
 @pytest.fixture(autouse=True)
@@ -55,6 +75,11 @@ def place(dask, value):
         (lambda n: rand() < 1, "it uses numpy;"),
         (lambda n: _GENERATOR.uniform() < 1, "it uses numpy;"),
         (lambda n: len(table_in("in.csv")), "it uses pandas;"),
+        (lambda n: bool(File("in.csv")), "it uses clearwell;"),
+        (lambda n: bool(copy.copy(Rule())), "workers"),
+        (lambda n: len(Rule.__subclasses__()), "it uses subclasses;"),
+        (lambda n: f"{n}é".encode("ascii", "dashed").decode(), "it met LookupError"),
+        (lambda n: Outer().load({"inner": {"n": n}}), "it met RegistryError"),
     ],
 )
 def test_a_library_goes_to_the_workers_unless_it_reaches_outside(dask, value, where):

@@ -25,6 +25,7 @@ _SELF_CONTAINED = frozenset(
 )
 _EXCEPT_BY = {
     "asyncio": re.compile(r"(open|create|start)_(?!task).*"),
+    "clearwell": re.compile("Api|Ckan|File|Query|Run|Table"),
     "io": re.compile("FileIO"),
     "numpy": re.compile(r"random|load(txt)?|save.*|genfromtxt|fromregex|(from|to)file|memmap"),
     "pandas": re.compile(
@@ -47,7 +48,7 @@ _ONLY_BY = {
 _PARTS_OF_OS = {"posix", "nt", "posixpath", "ntpath", "genericpath"}
 _MERE_PACKAGES = ("urllib",)
 _BUILTINS = {"__import__", "breakpoint", "eval", "exec", "globals", "hash", "id", "input", "open"}
-_ATTRIBUTES = {"open", "working_dir", "attachments", "environ", "getenv"}
+_ATTRIBUTES = {"open", "working_dir", "attachments", "environ", "getenv", "__subclasses__"}
 _NEW_EACH_TIME = re.compile(
     r"uuid[14678]|(utc)?now|today|(time|monotonic|perf_counter)(_ns)?|getp?pid"
     r"|u?random|rand(int|range|bytes)|getrandbits|choices?|default_rng|token_(bytes|hex|urlsafe)"
@@ -64,13 +65,13 @@ def outside_reach(parcel: Parcel, trusted: Collection[str]) -> str | None:
             found.add(name)
     found |= parcel.builtins & _BUILTINS | parcel.names & _ATTRIBUTES
     found = {"os" if name in _PARTS_OF_OS else name for name in found}
-    vouched = {name.partition(".")[0] for name in trusted}
-    if names := sorted({name.lstrip("_") for name in found - vouched} - vouched):
+    vouched = {name.partition(".")[0].strip("_") for name in trusted}
+    if names := sorted({name.strip("_") for name in found} - vouched):
         options = " ".join(f"--trust {name}" for name in names)
         return f"it uses {', '.join(names)}; if each row stands alone on any machine, add {options}"
     for function in parcel.cached:  # each task would have a value of its own
         fresh = sorted(filter(_NEW_EACH_TIME.fullmatch, pack(function).names))
-        if fresh and (name := function.__name__) not in vouched:
+        if fresh and (name := function.__name__).strip("_") not in vouched:
             return f"{name} caches what {fresh[0]} gives; if parts may differ, add --trust {name}"
     return None
 

@@ -175,7 +175,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return ModuleType, (value.__name__,), self.members(value)
         if type(value) is _CACHED and is_users(_file_of(value.__wrapped__)):
             return _cached, (value.__wrapped__, value.cache_parameters())
-        return super().reducer_override(value)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and reduced is not NotImplemented and len(reduced) > 2:
+            reduced[2][0].pop("__slotnames__", None)  # left there by copying an instance
+        return reduced
 
     def members(self, module: ModuleType) -> dict[str, Any]:
         machinery = ("__builtins__", "__loader__", "__spec__")

@@ -44,7 +44,8 @@ from clearwell.tables.schema import witness
 from clearwell.tables.whole import WholeTable
 
 _OF_THE_MACHINE = (
-    "^((?:FileNotFound|Import|Memory|ModuleNotFound|OS|Permission|ZoneInfoNotFound)Error)"
+    "^((?:FileNotFound|Import|Memory|ModuleNotFound|OS|Permission|ZoneInfoNotFound"
+    "|Lookup|Name|Registry)Error)"  # these three: what is found by its name, and so was not sent
 )
 
 
