@@ -256,3 +256,9 @@ def test_a_wrong_option_is_named(web, options, advice):
     with pytest.raises(PhaserError, match=advice):
         read(web.url, **options)
     assert not web.requests
+
+
+def test_a_cursor_on_a_page_that_says_it_is_the_last_is_no_sign_of_more(web):
+    page = {"data": [{"id": 1}], "has_more": False, "next_cursor": "abc"}
+    url = web.serve("/last", Reply(json.dumps(page).encode()))
+    assert Pipeline(source=Api(url)).run().table().rows() == [(1,)]

@@ -15,6 +15,7 @@ ABSENT: Any = object()
 _PLAIN_PATH = re.compile(r"[\w@$-]+(\.[\w@$-]+)*")
 _NEXT = "next(?!_?(?:update|refresh|release|run))"
 _MORE = re.compile(f"{_NEXT}|has_?more|^more$|continuation|exceededTransferLimit", re.IGNORECASE)
+_HAS_MORE = re.compile(r"(^|\.)has_?(more|next(_?page)?)$", re.IGNORECASE)
 _TOKEN = re.compile(r"(.*\.)?(offset|after|cursor)", re.IGNORECASE)
 _TOTAL = re.compile(
     r"(.*\.)?(count|total(_?(count|results|records|items|size|elements|entries|rows|hits))?)",
@@ -103,7 +104,11 @@ def records_in(document: Any, path: str, place: str) -> list[Any]:
 
 def sign_of_more(document: Any, count: int) -> str | None:
     """The path of something in a first page of `count` records that says it is not the last."""
+    # Some APIs give a cursor on their last page too, from which to read on later.
+    is_last = any(value is False and _HAS_MORE.search(path) for path, value in _members(document))
     for path, value in _members(document):
+        if is_last and isinstance(value, str):
+            continue
         if _MORE.search(path.rpartition(".")[2]) and value:
             return path
         if _TOTAL.fullmatch(path) and type(value) is int and value > count:
