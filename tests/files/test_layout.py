@@ -232,6 +232,7 @@ def test_a_first_row_without_measurements_is_not_units(first):
 )
 def test_one_plain_name_shows_a_header_that_is_otherwise_like_the_rows(content):
     assert lines(read(content)) == [2, 3]
+    assert "Pass header=False" in refusal("Country,10,20\nJazz,3,4\nRock,5,6\n")
 
 
 def test_a_usual_value_is_no_total_for_having_a_gap():

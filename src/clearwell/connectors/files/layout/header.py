@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from clearwell.connectors.files.layout.records import (
     MISSING,
@@ -229,16 +229,26 @@ def refuse_data_as_header(
     origin: str, header: Record, body: Sequence[Record], figures: set[int]
 ) -> None:
     """Raise `SourceError` if the header is just like the rows."""
-    if any(
-        _ONLY_A_NAME.fullmatch(cell) and all(cell_at(each, at) != cell for each in body)
-        for at, cell in enumerate(header.cells)
-    ):
+    if _is_plainly_header(header, body):
         return
     if _has_figures_like(header, body, figures) if figures else _has_values_of(header, body):
         raise SourceError(
             f"{origin} line {header.line} looks like data, not a header: {glimpse(header)}. "
             f"Pass header=False if the file has none, or header={header.line} if that is it."
         )
+
+
+def _is_plainly_header(record: Record, body: Sequence[Record]) -> bool:
+    """Whether it has a name such as `country`, and any figures count up, as years and hours do."""
+    figures = list(filter(is_figure, record.cells))
+    counts_up = len(figures) != 1 and all(
+        one.isdecimal() and len(one) < 5 and other == str(int(one) + 1)
+        for one, other in pairwise(figures)
+    )
+    return counts_up and any(
+        _ONLY_A_NAME.fullmatch(cell) and all(cell_at(each, at) != cell for each in body)
+        for at, cell in enumerate(record.cells)
+    )
 
 
 def _has_figures_like(record: Record, body: Sequence[Record], figures: set[int]) -> bool:
