@@ -45,7 +45,7 @@ class Frame:
                 return cells[name].cell_contents
             if name in function.__globals__:
                 return function.__globals__[name]
-            return function.__builtins__[name]  # type: ignore[attr-defined]
+            return function.__builtins__[name]
         except (KeyError, ValueError):
             raise Untranslatable(f"uses {name}, which is not defined") from None
 
