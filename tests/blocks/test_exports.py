@@ -164,3 +164,46 @@ def test_an_idempotent_exporter_replaces_again_from_new_data_but_appends_once(sq
     folder(listing, rows=loader("return pd.DataFrame({'n': [2]})"), sent=sent, last=last)
     run_job(run_id="x")
     assert (sqlite.rows("latest"), sqlite.rows("log")) == ([(2,)], [(1,)])
+
+
+def _dies_after_appending(database, dies):
+    body = client(database) + (
+        "db.export(df, None, 'latest', 'replace')\ndb.export(df, None, 'orders', 'append')\n"
+    )
+    wait, safe = "Path('go').read_text()", "(idempotent=True)"
+    folder(
+        "blocks:\n  rows: []\n  rate: []\n  sent: [rows, rate]\n  last: [rows]\n",
+        rows=loader("return FileIO().load('in.csv')"),
+        rate=loader("return FileIO().load('rate.csv')"),
+        sent=exporter(body + wait * (dies == "inside"), options=safe),
+        last=exporter(wait, options=safe),
+    )
+    write("in.csv", "id\n1\n2\n")
+    write("rate.csv", "rate\n1\n")
+    dead = fail_job().run
+    Path("go").touch()
+    return dead
+
+
+@on("sqlite")
+@pytest.mark.parametrize("dies", ["inside", "after"])
+def test_a_rerun_with_another_lookup_repeats_no_append_of_an_idempotent_exporter(database, dies):
+    _dies_after_appending(database, dies)
+    write("rate.csv", "rate\n2\n")
+    run_job()
+    assert ids(database) == [1, 2]
+    run_job()
+    assert ids(database) == [1, 1, 2, 2]
+
+
+@on("sqlite")
+@pytest.mark.parametrize("dies", ["inside", "after"])
+def test_an_idempotent_exporter_appends_no_edit_of_what_a_dead_run_appended(database, dies):
+    dead = _dies_after_appending(database, dies)
+    write("in.csv", "id\n1\n2\n3\n")
+    for _ in range(2):
+        assert f"clearwell resume {dead.id}" in str(fail_job())
+    assert ids(database) == [1, 2]
+    write("in.csv", "id\n7\n8\n")
+    run_job()
+    assert ids(database) == [1, 2, 7, 8]

@@ -107,6 +107,7 @@ class Exporter(Target):
         self.code = code
         self.input = code.block.upstream[0]
         self.guarantee = "idempotent" if code.main.idempotent else "at least once"
+        self.may_append = code.main.idempotent
 
     @property
     def label(self) -> str:

@@ -4,18 +4,21 @@ the engine's readers, checks and retries; a write's receipt is keyed by the run 
 from __future__ import annotations
 
 import tempfile
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
+from msgspec import structs
 
 from clearwell.assembly import Definition, run_definition
 from clearwell.blocks.calls import Call, attachments_of, current_call
 from clearwell.columns.temporal import DateTimeColumn
 from clearwell.connectors.files.file import File
 from clearwell.connectors.places import as_source
+from clearwell.engine.loading.records import may_repeat
 from clearwell.engine.request import Request
 from clearwell.errors import DataError, PhaserError, RunFailed, SourceError, TargetError
 from clearwell.inference.step import infer_types
@@ -95,6 +98,8 @@ def _within(call: Call, target: Target) -> Target:
     # An idempotent exporter is called again unasked, which must not repeat its appends.
     if record and (target.mode != "append" or record.guarantee == "at least once"):
         run_id = record.receipt_id or run_id
+    elif record:
+        run_id = record.append_id or run_id
 
     def load(self: Target, load: Load) -> Loaded:
         stamped = replace(
@@ -102,13 +107,29 @@ def _within(call: Call, target: Target) -> Target:
             pipeline=f"{manifest.pipeline}/{call.block.name}" + (f"/{turn}" if turn else ""),
             run_id=run_id,
             read_at=manifest.read_at,
+            basis=lambda: (own := load.basis()) and structs.replace(own, run_id=manifest.run_id),
         )
-        return kind.load(self, stamped)
+        result = kind.load(self, stamped)
+        if record and run_id == record.append_id and _is_of_other_rows(result, stamped):
+            # As if never called, so that a later run looks again for whose receipts to go by.
+            record.status, record.append_id = "pending", ""
+            assert result.basis is not None
+            raise may_repeat(result.basis, self.label)
+        return result
 
     # Only a subclass keeps all else that the engine may ask of this kind of target.
     stamping: Target = object.__new__(type(kind.__name__, (kind,), {"load": load}))
     vars(stamping).update(vars(target))
     return stamping
+
+
+def _is_of_other_rows(result: Loaded, load: Load) -> bool:
+    """Whether the load found the receipt of another run, which had other rows."""
+    if not (result.repeated and (landed := result.basis)):
+        return False
+    deque(load.batches, maxlen=0)  # a basis is known only once they are spent
+    now = load.basis()
+    return now is not None and now.run_id != landed.run_id and now.input != landed.input
 
 
 @contextmanager

@@ -50,11 +50,7 @@ def share_appends(state: RunState) -> list[Manifest]:
     Returns the dead runs that will have nothing left to do once this one has succeeded.
     """
     manifest = state.manifest
-    nodes = [
-        node
-        for node in state.plan.targets
-        if node.target.accumulates and not records.follows_cursor(state, node)
-    ]
+    nodes = [node for node in _appending(state) if not records.follows_cursor(state, node)]
     if not nodes or manifest.named or manifest.dry_run or manifest.parent:
         return []
     replaced = []
@@ -67,9 +63,18 @@ def share_appends(state: RunState) -> list[Manifest]:
     return replaced
 
 
+def _appending(state: RunState) -> list[TargetNode]:
+    return [
+        each for each in state.plan.targets if each.target.accumulates or each.target.may_append
+    ]
+
+
 def _share(state: RunState, node: TargetNode, dead: Manifest) -> None:
     own, theirs = state.manifest.loads[node.position], records.record_for(node, dead.loads)
-    if theirs and (own.status == "pending" or (own.status, theirs.status) == ("started", "done")):
+    if theirs and node.target.may_append:
+        if own.status == "pending" and theirs.status != "pending":
+            own.append_id = own.append_id or theirs.append_id or dead.append_id
+    elif theirs and (own.status == "pending" or (own.status, theirs.status) == ("started", "done")):
         own.status, own.result = theirs.status, copy.copy(theirs.result)
         own.receipt_id = dead.receipt_id(theirs)
         if own.result:
@@ -120,7 +125,7 @@ def later_reruns(store: Store, manifest: Manifest) -> list[Manifest]:
 def _dead_runs(state: RunState) -> list[RunFolder]:
     """Unfinished runs like this one whose load may have landed, newest first."""
     # One that cannot be read may be any such run, which matters only if rows would be doubled.
-    needed = any(node.target.accumulates for node in state.plan.targets)
+    needed = bool(_appending(state))
     found = [
         folder
         for status in ("interrupted", "failed")

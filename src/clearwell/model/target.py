@@ -114,6 +114,8 @@ class Target(ABC):
     """The named table to load. By default, the last."""
     streams: bool = False
     """Whether it can take rows while phases still run, and undo that."""
+    may_append: bool = False
+    """Whether it is a function that is safe to repeat because its own appends have receipts."""
     public_receipts: bool = False
     """Whether those who can see it can also read the `Load.state` that it keeps."""
     allow_empty: bool = False

@@ -18,7 +18,7 @@ def match_records(state: RunState) -> None:
         if same := record_for(node, earlier):
             earlier.remove(same)
             record.status, record.result, record.seconds = same.status, same.result, same.seconds
-            record.receipt_id = same.receipt_id
+            record.receipt_id, record.append_id = same.receipt_id, same.append_id
         records.append(record)
     state.manifest.loads = records
 
@@ -120,8 +120,13 @@ def _review(state: RunState, node: TargetNode) -> None:
         )
     else:
         manifest.loads[node.position] = new_record(node)
-        raise TargetError(
-            f"Run {landed.run_id} added rows to {record.label} before it stopped, and this "
-            "changed input may repeat them. Nothing was added now. Finish that run first: "
-            f"clearwell resume {landed.run_id}. A run after that adds all of its input."
-        )
+        raise may_repeat(landed, record.label)
+
+
+def may_repeat(landed: Basis, label: str) -> TargetError:
+    """The refusal to append an edit of what a dead run has appended."""
+    return TargetError(
+        f"Run {landed.run_id} added rows to {label} before it stopped, and this "
+        "changed input may repeat them. Nothing was added now. Finish that run first: "
+        f"clearwell resume {landed.run_id}. A run after that adds all of its input."
+    )

@@ -114,6 +114,8 @@ class LoadRecord(msgspec.Struct, kw_only=True):
     """A fingerprint of where it is."""
     receipt_id: str = ""
     """The run id in its receipt, if that is a dead run's, or is for a second load by this run."""
+    append_id: str = ""
+    """The run id in the receipts of a function's own appends, if that is a dead run's."""
     status: Literal["pending", "started", "done"] = "pending"
     """While it is `started`, only the target knows whether it landed."""
     result: Loaded | None = None
