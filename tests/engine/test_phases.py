@@ -103,6 +103,28 @@ def test_the_limit_on_dropped_rows(limit, passes):
     assert bool(query("out.db", "SELECT 1 FROM sqlite_master WHERE name = 't'")) == passes
 
 
+@pytest.mark.parametrize("limit", ["150%", "100.1%", 1.5, -1])
+def test_a_limit_on_dropped_rows_that_means_nothing_is_refused(limit):
+    cw.Pipeline(source=[], max_dropped="100%")
+    with pytest.raises(cw.PhaserError, match="max_dropped cannot be"):
+        cw.Pipeline(source=[], max_dropped=limit)
+
+
+@pytest.mark.parametrize(
+    ("kind", "low", "high"),
+    [
+        (cw.IntColumn, "9", "10"),
+        (cw.DecimalColumn, 0.5, 1),
+        (cw.DateColumn, "2 Jan 2024", "2024-02-01"),
+    ],
+)
+def test_bounds_that_no_cell_could_meet_are_refused(kind, low, high):
+    kind("x", min_value=low, max_value=high)
+    kind("x", min_value=low, max_value=low)
+    with pytest.raises(cw.PhaserError, match="is above max_value"):
+        kind("x", min_value=high, max_value=low)
+
+
 def test_an_empty_result_succeeds_unless_every_row_was_rejected():
     assert run("age\n", columns=AGE).table().schema == {"age": pl.Int64}
     assert run([], cw.sort_by("age"), columns=AGE).table().height == 0

@@ -9,6 +9,7 @@ from __future__ import annotations
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -79,6 +80,13 @@ class TypedColumn(Column, ABC):
         self.min_value = self._option("min_value", min_value)
         self.max_value = self._option("max_value", max_value)
         self.allowed_values = [self._option("allowed_values", each) for each in self.allowed_values]
+        # A bound may be None, or one may be naive and the other zoned.
+        with suppress(TypeError):
+            if self.min_value > self.max_value:
+                raise PhaserError(
+                    f"Column {name!r}: min_value {min_value!r} is above max_value {max_value!r}, "
+                    "so no cell could pass. Swap them."
+                )
 
     # What each kind supplies.
 

@@ -20,14 +20,16 @@ class DropLimit:
         """From a count such as `100`, or a share such as `0.05` or `"5%"`."""
         if limit is None:
             return None
-        if isinstance(limit, str) and re.fullmatch(r"\d+(\.\d+)? ?%", limit):
-            return cls(float(limit[:-1]) / 100, is_share=True)
+        percentage = isinstance(limit, str) and re.fullmatch(r"(\d+(?:\.\d+)?) ?%", limit)
+        if percentage and (share := float(percentage[1]) / 100) <= 1:
+            return cls(share, is_share=True)
         if type(limit) is int and limit >= 0:
             return cls(limit, is_share=False)
         if type(limit) is float and 0 <= limit <= 1:
             return cls(limit, is_share=True)
         raise PhaserError(
-            f"max_dropped cannot be {limit!r}. Give a count such as 100, or a share such as '5%'."
+            f"max_dropped cannot be {limit!r}. "
+            "Give a count such as 100, or a share from '0%' to '100%'."
         )
 
     def enforce(self, who: str, dropped: int, total: int) -> None:
