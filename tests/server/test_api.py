@@ -66,7 +66,8 @@ def test_the_command_disables_and_rotates_a_trigger(server):
     number = old.split("/")[-3]
     new = json.loads(trigger("rotate", number, "--url", server.url, "--json"))["url"]
     assert [server.call(url).status_code for url in (old, new)] == [401, 200]
-    trigger("disable", number)
+    assert json.loads(trigger("enable", number, "--json"))["enabled"] is True
+    assert json.loads(trigger("disable", number, "--json"))["enabled"] is False
     assert server.call(new).status_code == 403
     assert re.search(rf"{number} +idle +disabled +nightly", trigger("list"))
 

@@ -58,16 +58,18 @@ def list_all(as_json: bool) -> None:
 
 @command.command()
 @_number
-def disable(number: int) -> None:
+@json_option
+def disable(number: int, as_json: bool) -> None:
     """Stop a trigger from starting runs."""
-    click.echo(f"Trigger {number} is {_state(_triggers().set_enabled(number, False))}.")
+    _show_state(_triggers().set_enabled(number, False), as_json)
 
 
 @command.command()
 @_number
-def enable(number: int) -> None:
+@json_option
+def enable(number: int, as_json: bool) -> None:
     """Let a trigger start runs again."""
-    click.echo(f"Trigger {number} is {_state(_triggers().set_enabled(number, True))}.")
+    _show_state(_triggers().set_enabled(number, True), as_json)
 
 
 @command.command()
@@ -96,6 +98,13 @@ def _name_of(pipeline: str) -> str:
 
 def _state(trigger: Trigger) -> str:
     return "enabled" if trigger.enabled else "disabled"
+
+
+def _show_state(trigger: Trigger, as_json: bool) -> None:
+    if as_json:
+        print_json(trigger)
+    else:
+        click.echo(f"Trigger {trigger.id} is {_state(trigger)}.")
 
 
 def _show(trigger: Trigger, token: str, url: str, as_json: bool) -> None:
