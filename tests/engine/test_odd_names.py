@@ -49,14 +49,17 @@ STEPS = {
 def test_from_a_source(source):
     columns = [cw.Column("^x$", fix_value_fn="upper"), cw.Column("*", allowed_values=["b"])]
     target = cw.Table("sqlite:///out.db", "t", key="*_")
-    run(SOURCES[source](), cw.sort_by("^x$_"), columns=columns, target=target)
+    summary = run(SOURCES[source](), cw.sort_by("^x$_"), columns=columns, target=target).summary()
+    assert summary.count("column *_ stands for *,") == summary.count("^x$_ stands for") == 1
+    assert "blank or repeated" not in summary
     assert run(target).table().to_dicts() == [dict(zip(NAMES, "Abc", strict=True))]
 
 
 @pytest.mark.parametrize("step", STEPS)
 def test_from_a_step(step):
-    table = run([{"x": "c"}], STEPS[step], cw.check_unique("*_")).table()
-    assert table.to_dicts() == [dict(zip(NAMES, "abc", strict=True))]
+    done = run([{"x": "c"}], STEPS[step], cw.check_unique("*_"))
+    assert done.table().to_dicts() == [dict(zip(NAMES, "abc", strict=True))]
+    assert "column *_ stands for *," in done.summary()
 
 
 def test_with_nested_values_and_a_name_that_is_taken():

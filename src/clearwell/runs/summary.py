@@ -10,6 +10,7 @@ import polars as pl
 
 from clearwell.runs.storage.folder import RunFolder
 from clearwell.runs.storage.manifest import LoadRecord, Manifest, TableRecord
+from clearwell.tables.names import pattern_behind
 from clearwell.wording import plural, printable, shortened
 
 WORDS = {"errors": "in error", "fewer": "filtered or merged"}
@@ -26,7 +27,7 @@ def summarize(folder: RunFolder, examples: int = _EXAMPLES) -> str:
         (
             record.label or record.name,
             table_counts(record),
-            [*record.notes, *_examples(folder, record, examples)],
+            [*record.notes, *_renamed(manifest, record), *_examples(folder, record, examples)],
         )
         for record in manifest.of_kind()
         if (record.complete or record.total("errors") + record.total("table_errors"))
@@ -105,6 +106,15 @@ def table_counts(record: TableRecord) -> str:
     if record.skipped:
         counts.append(f"{plural(record.skipped, 'empty row')} skipped")
     return ", ".join(counts) + ("" if record.complete else " when the run stopped")
+
+
+def _renamed(manifest: Manifest, record: TableRecord) -> Iterator[str]:
+    """Names are changed in many places, so it is told from the first table that has each."""
+    for name in record.columns:
+        if given := pattern_behind(name):
+            first = next(each for each in manifest.of_kind() if name in each.columns)
+            if first is record:
+                yield f"column {name} stands for {given}, which Polars would take for a pattern"
 
 
 def _examples(folder: RunFolder, record: TableRecord, most: int) -> Iterator[str]:

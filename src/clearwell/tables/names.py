@@ -40,6 +40,12 @@ def usable(name: str) -> str:
     return f"{name}_" if name == "*" or (name[:1], name[-1:]) == ("^", "$") else name
 
 
+def pattern_behind(name: str) -> str | None:
+    """The name that `usable` would make `name` of, if there is one."""
+    stem = name.rstrip("_")
+    return stem if stem != name and usable(stem) != stem else None
+
+
 def with_usable_names(rows: pl.DataFrame) -> pl.DataFrame:
     """`rows`, with no column named so that an operation on it would fail, or pick others."""
     given = rows.columns

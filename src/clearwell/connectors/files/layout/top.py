@@ -25,7 +25,7 @@ from clearwell.connectors.files.layout.records import (
 )
 from clearwell.connectors.files.options import Options
 from clearwell.errors import SourceError
-from clearwell.tables.names import distinct
+from clearwell.tables.names import distinct, usable
 from clearwell.wording import plural
 
 HEAD_RECORDS = 200
@@ -121,7 +121,7 @@ def _names(
 
 def _naming_notes(header: Record, layout: Layout) -> list[str]:
     pairs = zip(header.cells[layout.margin :], layout.names, strict=False)
-    made = [name for given, name in pairs if given != name]
+    made = [name for given, name in pairs if usable(given) != name]
     notes = [f"named blank or repeated headers {', '.join(made[:9])}"] if made else []
     if empty := len(header.cells) - len(layout.names):
         notes.append(f"left out {plural(empty, 'empty column')} with no header")
