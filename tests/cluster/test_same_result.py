@@ -363,6 +363,27 @@ def _hooks():
     return {"steps": [Started()]}
 
 
+def _dispatch():
+    @functools.singledispatch
+    def kind(value):
+        return "other"
+
+    kind.register(str, lambda value: "text")
+    return {"steps": [row_step(lambda row: row | {"kind": kind(len(row))})]}
+
+
+def _cached_property():
+    class Rated(cw.Transformer):
+        @functools.cached_property
+        def rate(self):
+            return 2
+
+        def transform_record(self, record):
+            return record | {"rate": self.rate}
+
+    return {"steps": [Rated()]}
+
+
 def _generator():
     counter = (each for each in range(100))
     return {"steps": [row_step(lambda row: row | {"at": next(counter)})]}
@@ -380,6 +401,8 @@ def _generator():
         (_seeded, "it uses random; if each row stands alone on any machine, add --trust random"),
         (_file, "it uses open;"),
         (_hooks, "it has its own start()"),
+        (_dispatch, "it uses functools.singledispatch, for kind,"),
+        (_cached_property, "it keeps something from one row to the next"),
         (_generator, "it holds what cannot be sent: TypeError: cannot pickle 'generator'"),
     ],
 )

@@ -31,10 +31,15 @@ from clearwell.model.user_code.inspection import is_users
 from clearwell.model.user_code.results import LateEdits
 
 _CACHED = type(functools.cache(len))
+_DISPATCHER = getattr(functools.singledispatch(len), "__code__", None)
 FINDS_ANY_NAME = {"getattr", "hasattr", "vars", "dir", "__dict__", "attrgetter", "methodcaller"}
 _registering = threading.Lock()
 _opened_in: ContextVar[tuple[Scope, Caches]] = ContextVar("opened_in")
 _CONTAINERS = (list, dict, set, tuple, bytearray, deque, Iterator)
+
+
+class Unsendable(Exception):
+    """Why a step cannot be pickled, where that is better known than pickle would put it."""
 
 
 @dataclass(frozen=True)
@@ -162,6 +167,10 @@ def _cached(function: Any, parameters: dict[str, Any]) -> Any:
     return cached
 
 
+def _dispatches(value: Any) -> bool:
+    return isinstance(value, FunctionType) and value.__code__ is _DISPATCHER
+
+
 def _comes_along(module: ModuleType) -> bool:
     name = module.__name__
     return sys.modules.get(name) is not module or name == "__main__" or _is_projects(module)
@@ -175,7 +184,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return ModuleType, (value.__name__,), self.members(value)
         if type(value) is _CACHED and is_users(_file_of(value.__wrapped__)):
             return _cached, (value.__wrapped__, value.cache_parameters())
+        if type(value) is functools.cached_property:  # before Python 3.12 it holds a lock
+            return type(value), (value.func,), {"attrname": value.attrname}
         reduced = super().reducer_override(value)
+        if reduced is not NotImplemented and _dispatches(value):
+            raise Unsendable(
+                f"it uses functools.singledispatch, for {value.__name__}, which cannot be sent; "
+                "choose by isinstance instead"
+            )
         if isinstance(value, type) and reduced is not NotImplemented and len(reduced) > 2:
             reduced[2][0].pop("__slotnames__", None)  # left there by copying an instance
         return reduced

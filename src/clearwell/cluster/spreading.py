@@ -22,7 +22,7 @@ from clearwell.cluster.parts import Parts
 from clearwell.cluster.reach import outside_reach
 from clearwell.cluster.rounds import Round
 from clearwell.cluster.shelf import shelf_in
-from clearwell.cluster.shipping import pack
+from clearwell.cluster.shipping import Unsendable, pack
 from clearwell.cluster.surroundings import settings_for
 from clearwell.cluster.task import Job, rewrite_portion
 from clearwell.engine.phases.columns import DeclaredColumns
@@ -191,6 +191,8 @@ class _Spreading(Placement):
         try:
             parcel = pack(sent)
             settings = settings_for(parcel) if has_code else {}
+        except Unsendable as error:
+            raise _Stays(str(error)) from None
         except Exception as error:  # pickle raises whatever the object's own methods do
             raise _Stays(f"it holds what cannot be sent: {explain(error)}") from None
         if has_code and (reason := outside_reach(parcel, self._cluster.trust)):
