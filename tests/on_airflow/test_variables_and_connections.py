@@ -152,6 +152,24 @@ def test_a_written_profile_holds_unless_the_task_names_a_connection_for_it(airfl
     assert query(airflow.dags / "connected.db", "SELECT task FROM t") == [("named",)]
 
 
+def test_a_mistyped_key_sends_no_rows_to_the_written_profile(airflow):
+    airflow.write("io_config.yaml", "shop:\n  SQLITE_DATABASE: written.db\nshops: {}\n")
+    airflow.define("""
+        keys = {"typo": "shpo", "url": "profile:shop", "listed": "shops", "unlike": "portal"}
+        with DAG("mistyped"):
+            for name, key in keys.items():
+                target = Table("profile:shop", "t", mode="append")
+                pipeline = Pipeline(name, source=[{"task": name}], target=target)
+                ClearwellOperator(task_id=name, pipeline=pipeline, connections={key: "live"})
+    """)
+    run = airflow.test()
+    assert {name for name, state in run.states.items() if state == "failed"} == {"typo", "url"}
+    loaded = query(airflow.dags / "written.db", "SELECT task FROM t ORDER BY task")
+    assert loaded == [("listed",), ("unlike",)]
+    assert "connections= has 'shpo' but not 'shop'" in run.log
+    assert "not from Airflow: connections= has only 'portal'" in run.log
+
+
 def test_blocks_take_a_connection_in_place_of_their_profile(airflow, mysql):
     airflow.connect("live", mysql.url)
     airflow.write("io_config.yaml", "default:\n  SQLITE_DATABASE: trial.db\n")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import logging
 from collections.abc import Collection, Mapping
@@ -10,13 +11,14 @@ from typing import Any
 from airflow.sdk import Connection, conf
 from airflow.sdk.exceptions import AirflowNotFoundException
 
-from clearwell.connectors.profiles import FILE
+from clearwell.connectors.profiles import FILE, PREFIX
 from clearwell.connectors.sql.urls import KINDS
 from clearwell.errors import ClearwellError, PhaserError, PlaceError
 from clearwell.redaction import conceal
 
 log = logging.getLogger(__name__)
 
+_ALIKE = 0.74  # four letters, with two of them swapped
 _PORTALS = ("ckan", "http", "https")
 _SECRET_STORES = (("secrets", "backend"), ("workers", "secrets_backend"))
 _OTHER_LOGINS = ("iam", "private_key_content")
@@ -34,6 +36,7 @@ class Connections:
     def __init__(self, ids: Mapping[str, str]) -> None:
         self._ids = ids
         self._fetched: dict[str, dict[str, str]] = {}
+        self._allowed: set[str] = set()
 
     @property
     def replaces(self) -> Collection[str]:
@@ -54,6 +57,24 @@ class Connections:
             log.info("Profile %r is %s.", name, title)
         return self._fetched[name]
 
+    def allow_written(self, name: str, written: Collection[str]) -> None:
+        # Code may open any profile, and a DAG's tasks share their keys, so an unused key is no
+        # proof of a slip. One that no file has, and that looks like this profile, is taken for one.
+        unknown = [key for key in self._ids if key not in written]
+        for key in unknown:
+            if _looks_like(str(key), name) or self._ids[key] == name:
+                raise PhaserError(
+                    f"connections= has {key!r} but not {name!r}, which the pipeline would take "
+                    f"from {FILE}. Its keys are profiles, as in {{{name!r}: CONNECTION_ID}}. "
+                    f"If {key!r} is another profile, add `{key}: {{}}` to {FILE}."
+                )
+        if unknown and name not in self._allowed:
+            self._allowed.add(name)
+            log.warning(
+                "Profile %r is taken from %s, not from Airflow: connections= has only %s.",
+                *(name, FILE, ", ".join(map(repr, self._ids))),
+            )
+
     def _not_found(self, name: str) -> ClearwellError:
         either = "" if name in self._ids else f", or put the profile in {FILE}"
         message = (
@@ -63,6 +84,11 @@ class Connections:
         if any(conf.get(*setting, fallback="") for setting in _SECRET_STORES):
             return PlaceError(f"{message} Or the secrets backend is down.", transient=True)
         return PhaserError(message)
+
+
+def _looks_like(key: str, name: str) -> bool:
+    key = key.removeprefix(PREFIX).partition("/")[0]
+    return difflib.SequenceMatcher(None, key.casefold(), name.casefold()).ratio() > _ALIKE
 
 
 def profile_settings(connection: Any, title: str) -> dict[str, str]:

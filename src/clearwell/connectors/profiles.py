@@ -34,6 +34,9 @@ class Supplier(Protocol):
     def settings(self, name: str) -> dict[str, str]:
         """A profile's settings. Raises `PhaserError` if it has none of that name."""
 
+    def allow_written(self, name: str, written: Collection[str]) -> None:
+        """Raise if the file's profile `name` may be one that it was meant to replace."""
+
     def describe(self, name: str) -> str:
         """What a message calls the profile."""
 
@@ -68,6 +71,8 @@ class Profile:
         profiles, self._references = _parse(self.path)
         if name not in profiles:
             raise PhaserError(f"{self.path} has no profile {name!r}. {suggest(name, profiles)}")
+        if _suppliers:
+            _suppliers[-1].allow_written(name, profiles.keys())
         self._settings = profiles[name]
 
     def __repr__(self) -> str:
