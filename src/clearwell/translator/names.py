@@ -38,7 +38,7 @@ class Frame:
         return value or Known(self._outer(name))
 
     def _outer(self, name: str) -> Any:
-        function = self.function
+        function: Any = self.function
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         try:
             if name in cells:
