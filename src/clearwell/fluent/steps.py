@@ -14,6 +14,7 @@ from marshmallow.exceptions import SCHEMA
 from clearwell.errors import DataException, PhaserError, RowProblems, suggest
 from clearwell.fluent.fields import Dumper, cell_reader, kind_of
 from clearwell.fluent.loaders import spelt_as
+from clearwell.fluent.loading import load_function
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import Columns, Outcome, RowMapper, RowStep, Step, WholeStep
 from clearwell.model.user_code.worker import own_copy
@@ -54,7 +55,7 @@ class SchemaStep(RowStep):
     def open(self, scope: Scope) -> Iterator[RowMapper]:
         schema = copy.copy(self.schema)
         vars(schema).update(own_copy(vars(schema)))
-        load, dump, keys = schema.load, _dump_function(schema), keys_of(schema)
+        load, dump, keys = load_function(schema), _dump_function(schema), keys_of(schema)
         readers = [
             (key, read)
             for key, name in keys.items()
