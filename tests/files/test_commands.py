@@ -111,7 +111,8 @@ def test_init_drafts_a_pipeline_that_runs():
     assert "clearwell run orders.py" in call("init", "orders.csv")
     draft = Path("orders.py").read_text()
     for line in (
-        'File("orders.csv", skip_footer="auto")',
+        'File("orders.csv")',
+        "# Line 6 looks like a row of totals",
         'IntColumn("order_id", null=False)',
         'DateColumn("placed", date_format="%d.%m.%Y")',
         'FloatColumn("net_eur", rename="Net (EUR)", decimal=",", null_values=["n/a"])',
@@ -126,6 +127,24 @@ def test_init_drafts_a_pipeline_that_runs():
     ]
     assert "--force" in call("init", "orders.csv", status=2)
     assert json.loads(call("init", "orders.csv", "--force", "--json"))["key"] == ["Order ID"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "flag"),
+    [
+        ("Shell,380\nBP,240\nTotal,200\n", "--skip-footer 1"),
+        ("Goods,100\nServices,50\nTotal revenue,150\nCosts,70\n", "--totals skip"),
+        ("box,kg\nshoe,42\nboot,44\n", "--skip-lines 2"),
+    ],
+)
+def test_a_draft_skips_no_row_that_is_in_doubt(rows, flag):
+    output = call("init", write("o.csv", "item,n\n" + rows))
+    assert "1 row will be set aside" in output
+    assert flag in output
+    run = run_draft("o.py")
+    assert run.table().height == rows.count("\n") - 1
+    assert run.events()["kind"].to_list() == ["dropped"]
+    assert "set aside" not in call("init", "o.csv", "--force", *flag.split())
 
 
 def test_a_draft_replaces_no_table_in_a_database_that_you_named():

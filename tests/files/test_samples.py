@@ -24,6 +24,12 @@ NEEDED = {
     "messy/uk_nhs_utf16.csv": {"encoding": "utf-16"},
     "messy/au_abs_labour.xlsx": {"sheet": "Data1", "skip_lines": "2-10"},
 }
+NOT_DATA = {
+    "messy/de_genesis_area.csv": 5,
+    "messy/mx_budget_cp1252.csv": 1,
+    "messy/au_abs_labour.xlsx": 9,
+}
+"""The rows of units and the footnotes, which a draft sets aside."""
 
 
 def manifest():
@@ -73,7 +79,7 @@ def test_the_draft_for_a_sample_runs_as_written(name, count, columns, spots, tmp
     CliRunner().invoke(main, arguments, catch_exceptions=False)
     result = find_pipeline(tmp_path / "draft.py", None).run()
     assert result.table().height == int(count)
-    assert result.events().is_empty()
+    assert result.events().height == NOT_DATA.get(name, 0)
 
 
 def test_the_cut_sample_is_refused():

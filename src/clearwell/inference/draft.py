@@ -19,6 +19,7 @@ from clearwell.wording import plural, shortened
 
 _WIDTH = 100
 _INDENT = "    "
+_MOST_FAULTS = 5
 # Any other part of a query may be a secret.
 _PLAIN_QUERY = {"accesstype", "bom", "dl", "download", "format", "gid", "lang", "output", "raw"}
 
@@ -130,6 +131,17 @@ class Draft:
         """What was settled about the file, whether by its reader or by the draft's options."""
         return [_sentence(note.removesuffix(", as told")) for note in self._profile.notes]
 
+    def set_aside(self) -> list[str]:
+        """Which records the draft takes for bad rows, and what would settle them."""
+        if not (count := self._profile.faults):
+            return []
+        firsts = list(self._profile.first_faults.items())[:_MOST_FAULTS]
+        return [
+            f"{plural(count, 'row')} will be set aside, as will any bad row: "
+            "see `clearwell rejects` after a run.",
+            *(f"Line {line} {message}." for message, line in firsts),
+        ]
+
     def advice(self) -> Iterator[str]:
         """What to tell `init` about the columns that read two ways."""
         for options, names in self._profile.doubts.items():
@@ -166,11 +178,8 @@ class Draft:
 
     def _pipeline_lines(self) -> Iterator[str]:
         arguments = [_literal(self._table), "source=source", "phases=[clean]", "target=target"]
-        if faults := self._profile.faults:
-            yield from _comment(
-                f"The file has malformed rows ({faults:,}). They are set aside, as any bad row "
-                "will be: see `clearwell rejects`."
-            )
+        if self._profile.faults:
+            yield from (line for each in self.set_aside() for line in _comment(each))
             arguments.append('error_policy="drop_row"')
         yield from _call("pipeline = Pipeline", arguments)
 

@@ -53,6 +53,8 @@ class Profile:
     rows: int
     faults: int
     """How many records are not rows, even with those options."""
+    first_faults: dict[str, int]
+    """The first line that has each of their messages."""
     columns: dict[str, Verdict | None]
     """None stands for a type that no kind of column declares."""
     contents: dict[str, Contents]
@@ -78,16 +80,24 @@ class Profile:
 
 
 def profile(path: str, options: dict[str, Any], hints: Hints, scratch: Path) -> Profile:
-    """Read all of the file, again if its faults name an option that mends them."""
+    """Read all of the file, again if it turns out to need its short rows padded.
+
+    No option that skips rows is ever added. It would hold for later files too, and drop unrecorded
+    whatever looked like totals or units in them.
+    """
     while True:
         reading = Reading(Context(), scratch)
         table, faults = Spool(scratch), Counter[str]()
+        first_faults: dict[str, int] = {}
         for batch in File(path, **options).read(reading):
             table.add(batch.rows)
-            faults.update(() if batch.faults is None else batch.faults["message"])
-        if not (more := _mending(faults, table.height, options)):
+            if batch.faults is not None:
+                faults.update(batch.faults["message"])
+                for line, message in batch.faults.select("line", "message").iter_rows():
+                    first_faults.setdefault(message, line)
+        if "pad_rows" in options or not _needs_padding(faults, table.height):
             break
-        options = options | more
+        options = options | {"pad_rows": True}
         table.discard()
     if not table.schema:
         raise SourceError(f"{File(path).label} has no rows, so there is nothing to draft from.")
@@ -98,8 +108,9 @@ def profile(path: str, options: dict[str, Any], hints: Hints, scratch: Path) -> 
     inferred |= _amounts(table, untyped, hints, scratch)
     columns = {name: inferred.get(name) or _of_type(table, name) for name in table.schema}
     key = _key(table, columns)
+    contents = _contents(table)
     return Profile(
-        options, table.height, faults.total(), columns, _contents(table), key, reading.notes
+        options, table.height, faults.total(), first_faults, columns, contents, key, reading.notes
     )
 
 
@@ -139,16 +150,10 @@ def _contents(table: Spool) -> dict[str, Contents]:
     return found
 
 
-def _mending(faults: Counter[str], rows: int, given: dict[str, Any]) -> dict[str, Any]:
-    options: dict[str, Any] = {}
+def _needs_padding(faults: Counter[str], rows: int) -> bool:
+    """A few short rows are damaged ones."""
     short = sum(count for message, count in faults.items() if "pad_rows" in advised(message))
-    for message in faults:
-        options |= advised(message)
-    if short < max(3, (rows + short) * _MANY_SHORT_ROWS):  # a few short rows are damaged ones
-        options.pop("pad_rows", None)
-    if "skip_footer" in options:  # the next export may have a shorter footer, or none
-        options["skip_footer"] = "auto"
-    return {name: value for name, value in options.items() if name not in given}
+    return short >= max(3, (rows + short) * _MANY_SHORT_ROWS)
 
 
 def _of_type(table: Spool, name: str) -> Verdict | None:

@@ -59,12 +59,15 @@ def command(
     if as_json:
         kinds = {name: each and each.kind.__name__ for name, each in found.columns.items()}
         report = {"rows": found.rows, "columns": kinds, "key": found.key, "options": found.options}
+        report["set_aside"] = found.faults
         print_json({"path": str(path), **report, "environment": draft.secrets})
         return
     overview = draft.overview()
     print_table(("column", "kind", "empty", "first"), overview[:_MOST_SHOWN])
     more = [f"and {len(overview) - _MOST_SHOWN:,} more"] if overview[_MOST_SHOWN:] else []
-    print_lines([*more, "", *draft.notes(), *draft.advice()])
+    print_lines([*more, "", *draft.notes(), *draft.advice(), *draft.set_aside()])
+    if settling := places.advised_flags(list(found.first_faults)):
+        click.echo(settling)
     columns, rows = plural(len(found.columns), "column"), plural(found.rows, "row")
     click.echo(f"Wrote {path}: {columns}, from {rows}.")
     for name in draft.secrets:
