@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from clearwell.connectors.repeats import Repeating, as_given
 from clearwell.model.source import FAULT_SCHEMA, Batch
 from clearwell.tables.values import to_frame, value_text
 
@@ -18,18 +19,21 @@ def records_batch(
 ) -> Batch:
     """A batch of the records that are dicts. Each of the others joins `faults`."""
     if not all(type(record) is dict for record in records):
-        pairs = list(zip(lines, records, strict=True))
-        strays = [
-            (line, value_text(record), "is not a record with named fields")
-            for line, record in pairs
-            if not isinstance(record, dict)
-        ]
-        faults = sorted([*faults, *strays])
-        lines = [line for line, record in pairs if isinstance(record, dict)]
-        records = [record for record in records if isinstance(record, dict)]
+        judged = [(*pair, _fault(*pair)) for pair in zip(lines, records, strict=True)]
+        faults = sorted([*faults, *(fault for _, _, fault in judged if fault)])
+        lines = [line for line, _, fault in judged if not fault]
+        records = [record for _, record, fault in judged if not fault]
     return Batch(
         to_frame(records),
         origin,
         pl.Series(lines, dtype=pl.Int64),
         pl.DataFrame(list(faults), schema=FAULT_SCHEMA, orient="row"),
     )
+
+
+def _fault(line: int, record: Any) -> Fault | None:
+    if isinstance(record, Repeating):
+        return line, as_given(record), record.message
+    if isinstance(record, dict):
+        return None
+    return line, value_text(record), "is not a record with named fields"

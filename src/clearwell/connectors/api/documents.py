@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from clearwell.connectors import notices
+from clearwell.connectors import notices, repeats
 from clearwell.errors import PhaserError, SourceError
 from clearwell.tables.values import value_text
 
@@ -100,6 +100,23 @@ def records_in(document: Any, path: str, place: str) -> list[Any]:
         f"{place} has no records at {path!r}. "
         + (f"It has {', '.join(keys)}." if keys else f"It gave {str(value_text(document))[:80]}.")
     )
+
+
+def refuse_repeats_around(records: list[Any], document: Any, place: str) -> None:
+    """A key with two values is a row error in a record. Elsewhere it puts the page in doubt."""
+    if not (found := repeats.first_in(document)):
+        return
+    inside = {id(value) for each in records for _, value in [("", each), *_members(each)]}
+    around = [
+        value
+        for _, value in [("", document), *_members(document)]
+        if isinstance(value, repeats.Repeating) and value.is_own and id(value) not in inside
+    ]
+    if around or not repeats.first_in(records):
+        raise SourceError(
+            f"{place} has two values for {(around or [found])[0].key!r}, so its records are in "
+            "doubt. Have the API give one."
+        )
 
 
 def sign_of_more(document: Any, count: int) -> str | None:

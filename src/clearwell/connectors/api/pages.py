@@ -6,6 +6,7 @@ import copy
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import httpx
@@ -14,6 +15,7 @@ from clearwell.connectors.api import documents
 from clearwell.connectors.api.paging import ByNumber, ByOffset, Page, Paging, Turn
 from clearwell.connectors.remote import http
 from clearwell.connectors.remote.retrying import RemoteError, persist
+from clearwell.connectors.repeats import loads_marked
 from clearwell.errors import PlaceError, SourceError
 from clearwell.model.source import Reading
 from clearwell.tables import json
@@ -91,7 +93,8 @@ class Walk:
         else:
             url = _with_params(url, self._paging.first() | turn)
         content = None if body is None else json.dumps(body).encode()
-        return persist(lambda: self._client.json(url, content, _complaint), api.access.retries)
+        ask = partial(self._client.json, url, content, _complaint, loads_marked)
+        return persist(ask, api.access.retries)
 
     def _page(self, document: Any, response: httpx.Response, before: Page) -> Page:
         number = before.number + 1
@@ -101,6 +104,7 @@ class Walk:
             if self._path != ".":
                 self._reading.notes.append(f"took the records under {self._path!r}")
         records = documents.records_in(document, self._path, place)
+        documents.refuse_repeats_around(records, document, place)
         # To Python, true is 1.
         if (
             records

@@ -107,6 +107,7 @@ class Client:
         url: httpx.URL,
         body: bytes | None = None,
         explain: Callable[[httpx.Response], str | None] = lambda response: None,
+        load: Callable[[str], Any] = loads,
     ) -> tuple[Any, httpx.Response]:
         """As `open`, for an answer in JSON. An answer of 204 has none."""
         place, content = shown(str(url)), bytearray()
@@ -123,7 +124,7 @@ class Client:
         refuse_web_page(place, bytes(content[:OPENING_BYTES]))
         try:
             text = content.decode(response.charset_encoding or "utf-8")
-            return loads(text.removeprefix("\ufeff")), response
+            return load(text.removeprefix("\ufeff")), response
         except (ValueError, LookupError, RecursionError) as error:
             cut = "truncated" in str(error) or "unexpected end" in str(error)
             opening = content[:80].decode(errors="replace")

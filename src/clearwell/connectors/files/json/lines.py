@@ -6,7 +6,6 @@ types. msgspec takes the rest.
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -19,6 +18,7 @@ import msgspec
 import polars as pl
 
 from clearwell import settings
+from clearwell.connectors import repeats
 from clearwell.connectors.files import limits, text
 from clearwell.connectors.records import Fault, records_batch
 from clearwell.errors import SourceError
@@ -34,7 +34,6 @@ from clearwell.tables.verbatim import JsonLinesText, Verbatim
 _SAMPLE_LINES = 200
 _LEAST_SHARE = 64  # of a batch's bytes
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|([\[{])|([\]}])')
-_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _TOO_DEEP = f"is nested more than {limits.JSON_DEPTH} deep, which is the limit"
 
 
@@ -62,8 +61,9 @@ def decoded(texts: list[bytes], lines: list[int], origin: str) -> Iterator[Batch
     for start in range(0, len(texts), size):
         some, places = texts[start : start + size], lines[start : start + size]
         records, kept, faults = _loaded(some, places, loads)
-        if _has_lost_keys(some, records, faults):
-            records, kept, faults = _loaded(some, places, _loads_every_key)
+        unread = sum(str(value).count(":") for _, value, _ in faults)
+        if repeats.has_lost_keys(b"".join(some), records, unread):
+            records, kept, faults = _loaded(some, places, repeats.loads_marked)
         yield from _batches(records, kept, origin, faults)
 
 
@@ -76,38 +76,18 @@ def _loaded(
         try:
             if len(each) > 2 * limits.JSON_DEPTH and _too_deep(each):
                 raise RecursionError
-            records.append(load(each))
-            kept.append(line)
+            record = load(each)
         except RecursionError:
             faults.append((line, each.decode(), _TOO_DEEP))
         except msgspec.DecodeError as error:
             faults.append((line, each.decode(), f"is not valid JSON: {problem(error, each)}"))
-        except KeyError as error:
-            faults.append((line, each.decode(), f"has two values for {error}. Keep one of them"))
+        else:
+            if type(record) is repeats.Repeating:
+                faults.append((line, each.decode(), record.message))
+            else:
+                records.append(record)
+                kept.append(line)
     return records, kept, faults
-
-
-def _has_lost_keys(texts: list[bytes], records: list[Any], faults: list[Fault]) -> bool:
-    """Each key has a colon, so the records then have fewer than the text that they came from."""
-    text = b"".join(texts)
-    given = text.count(b":") + len(_ESCAPED_COLON.findall(text))
-    given -= sum(str(value).count(":") for _, value, _ in faults)
-    return msgspec.json.encode(records, enc_hook=repr).count(b":") < given
-
-
-def _loads_every_key(record: bytes) -> Any:
-    """As `loads`, but raises `KeyError` for a key that comes again with another value."""
-
-    def refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        members = dict(pairs)
-        for key, value in pairs:
-            if members[key] != value:
-                raise KeyError(key)
-        return members
-
-    value = loads(record)
-    json.loads(record, object_pairs_hook=refuse_repeats, parse_float=str, parse_int=str)
-    return value
 
 
 def problem(error: Exception, content: bytes) -> str:
