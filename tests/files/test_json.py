@@ -286,3 +286,14 @@ def test_a_sound_answer_may_have_the_keys_of_a_failed_or_partial_one(beside):
 )
 def test_a_lone_record_may_tell_of_a_failure_of_its_own(record):
     assert values(read(json.dumps(record), "in.json")) == [record]
+
+
+@pytest.mark.parametrize(
+    ("content", "header"),
+    [
+        ('{"kind": "list", "items": [{"a": 1}]}', ("a",)),
+        ('{"code": 415, "title": "San Francisco", "state": "CA"}', ("code", "title", "state")),
+    ],
+)
+def test_a_plain_listing_and_a_record_with_a_code_need_no_option(content, header):
+    assert cells(read(content, "in.json"))[0] == header

@@ -239,3 +239,94 @@ def test_a_usual_value_is_no_total_for_having_a_gap():
     rows = "".join(f"{n},Average,7,{n}\n{n},Good,9,{n}\n" for n in range(100, 120))
     content = f"id,rating,nights,price\n{rows}1,Poor,1,50\n2,Average,10,\n3,Good,1,60\n"
     assert len(lines(read(content))) == 43
+
+
+LONG = "".join(f"{n},a,{n % 7}\n" for n in range(300))
+
+
+@pytest.mark.parametrize("rows", [LONG, LONG[: LONG.index("199,")], LONG[: LONG.index("9,")]])
+@pytest.mark.parametrize(
+    "other", ["name,town,age\nAnn,Pau,30\n", "People,,\nname,age,\nAnn,30,\n"], ids=["", "narrow"]
+)
+def test_a_second_table_is_found_however_far_down(rows, other, any_batch_size):
+    content, first = f"id,item,n\n{rows}\n{other}", rows.count("\n") + 3
+    assert f"has a second table from line {first}" in refusal(content)
+    assert f"has a second table from line {first}" in refusal(content, skip_lines="2")
+    assert len(lines(read(content, skip_lines=f"{first}-999"))) == first - 3
+
+
+def test_an_empty_line_far_down_ends_no_table():
+    assert len(lines(read(f"id,item,n\n{LONG}\nx,b,n/a\n1,a,2\n\n{LONG}"))) == 602
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "Page 1 of 2,,",
+        ",,Seite 1/2",
+        ",- 2 -,",
+        "Printed on 1 May,,Page 1",
+        "Stock by item,,",
+        "(continued),,",
+    ],
+)
+def test_the_furniture_of_a_page_is_not_data(row):
+    content = f"Stock by item,,\nid,item,n\n{LONG}{row}\n{LONG}"
+    assert "head or foot of a page" in faults(read(content, policy="drop_row"))[303]
+    assert len(lines(read(content, skip_lines="303"))) == 600
+    assert len(lines(read(content, skip_lines=[]))) == 601
+
+
+def test_furniture_is_found_in_a_late_batch_and_in_one_of_many_files(monkeypatch):
+    for name in "abcd":
+        write(f"in/{name}.csv", "id,n\n1,2\n" + "Page 1 of 2,\n" * (name == "c") + "3,4\n")
+    assert list(faults(read(None, "in", "drop_row"))) == [3]
+    monkeypatch.setattr("clearwell.settings.BATCH_BYTES", 50_000)
+    content = f"id,item,n\n{LONG * 120}Page 1 of 2,,\n{LONG}"
+    assert list(faults(read(content, policy="drop_row"))) == [36_002]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "page,views\nPage 1,10\nPage 2,\nPage 3,7\n",
+        "id,note,n\n1,x,2\n2,Page 1 of 2,\n3,y,4\n",
+        "title,year,gross\nAlien,1979,104\nHeat,1995,187\nTotal Recall,2012,\n",
+        "title,year,gross\nAlien,1979,104\nHeat,1995,187\nTotal Recall,,\n",
+        "title,year,gross\nAlien,1979,104\nHeat,1995,187\nEnd of Watch,,\n",
+        "metric,value,unit\nPeople,1200,n\nArea,800,km2\nTotal fertility rate,1.6,\n",
+        "rating,n\nExcellent,10\nGood,20\nPoor,5\nAverage,15\n",
+        "stat,a\ncount,10\nmean,2.5\nmax,4\nsum,25\n",
+        "vehicle,n\nCar,10\nTruck,20\nBus,5\nTrailer,7\n",
+        "tag,n\n#a,1\n#b,2\n#c,\n",
+        "region,n\nNorth,10\nSouth,20\nEast,5\n,120\n",
+        "name,25%,50%\nA,10,20\nB,30,40\n",
+        "item,size\nshirt,M\nshoe,42\nshoe,43\nboot,44\n",
+        table([f"{n + 10}.{n % 9 + 1}" for n in range(40)] + ["21"]),
+        table([f"{n}.99" for n in range(40)] + ["12.5"]),
+        table([30_000 + n * 7919 % 50_000 for n in range(40)] + ["9500"]),
+        table(["A+", "A-"] * 20 + ["A"]),
+        table(["Yes", "Not sure"] * 20 + ["No"]),
+        table([f"{1950 + n}-01-01" for n in range(40)] + [""]).replace("last", "valid_to"),
+    ],
+    ids=lambda content: content.splitlines()[-1],
+)
+def test_plain_data_needs_no_option(content):
+    assert len(lines(read(content))) == len(content.splitlines()) - 1
+
+
+@pytest.mark.parametrize(
+    "last", ["Total sales,35,", "Total Europe,,4", "Trailer,3,35", "End of report,,", "Page 2,,"]
+)
+def test_the_footers_that_are_like_such_data_are_still_found(last):
+    content = f"region,n,rate\nNorth,10,3\nSouth,20,5\nEast,5,4\n{last}\n"
+    assert "skip_footer=1" in faults(read(content, policy="drop_row"))[5]
+
+
+def test_a_cut_is_still_found_under_round_prices_and_in_amounts():
+    assert "cut short" in refusal(table([f"{n}.99" for n in range(40)])[:-1])
+    assert "cut short" in refusal(table([30_000 + n * 7919 % 50_000 for n in range(40)])[:-1])
+
+
+def test_an_address_of_two_lines_swallows_no_row():
+    assert lines(read('id,address\n1,"12 High St\n3, Low Rd"\n2,x\n3,y\n')) == [2, 4, 5]

@@ -219,3 +219,13 @@ def test_subtotals_leave_no_mark_on_the_types():
     save(Data=[("id", "net"), (1, 2), (2, 3), ("Subtotal", 5), (3, 4), ("Total", 9)])
     assert 'totals="skip"' in faults(read(None, "in.xlsx", "drop_row"))[4]
     assert cells(read(None, "in.xlsx", totals="skip"))[1:] == [(1, 2), (2, 3), (3, 4)]
+
+
+def test_furniture_and_a_second_table_are_found_far_down_a_sheet():
+    rows = [("id", "net"), *((n, 2) for n in range(300))]
+    save(Data=[*rows, ("Page 1 of 2",), (1, 2)])
+    result = read(None, "in.xlsx", "drop_row")
+    assert list(faults(result)) == [302]
+    assert cells(result)[-1] == (1, 2)
+    save(Data=[*rows, (), ("name", "age"), ("Ann", 30)])
+    assert "second table from line 303" in refusal(None, "in.xlsx")

@@ -63,13 +63,15 @@ def in_json(document: Any) -> str | None:
     errors = [document[key] for key in _ERROR_KEYS if _is_complaint(document.get(key))]
     words = [document[key] for key in _MESSAGE_KEYS if document.get(key)]
     codes = [document.get(key) for key in ("status", "code", "statusCode", "status_code")]
+    own = sum(bool(value) and not _ENVELOPE.fullmatch(key) for key, value in document.items())
+    if own and words == [document.get("title")] and not _STOCK_PHRASE.search(str(words[0])):
+        codes[1] = None  # a record with a code and a title, such as an area's
     failed = (
         any(document.get(key) is False for key in ("success", "ok"))
         or any(re.fullmatch("errors?|fail(?:ed|ure)?", str(code), re.I) for code in codes)
         or (words and any(re.fullmatch(r"[45]\d\d", str(code)) for code in codes))
         or (words and document.keys() <= {*_MESSAGE_KEYS[:-1], "documentation_url"})
     )
-    own = sum(bool(value) and not _ENVELOPE.fullmatch(key) for key, value in document.items())
     is_record = "id" in document and own > 2 and not words  # such as that of a job that failed
     if not (errors or (failed and not is_record)):
         return None

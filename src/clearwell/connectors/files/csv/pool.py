@@ -51,18 +51,21 @@ class CsvPool(Pool):
     def _all_data(self, rows: pl.DataFrame) -> bool:
         misfits = self._leader.misfits(rows).values()
         totals = layout.Totals(self._leader.dialect.layout, self._options)
+        furniture = layout.Furniture(self._leader.dialect.layout, self._options)
+        own = self._leader.own_columns(rows)
         return (
             empty_rows(rows) is None
             and all(rows.filter(each).is_empty() for each in misfits)
             # A total adds up the rows of its own file only.
-            and not totals.may_be_among(self._leader.own_columns(rows))
+            and not totals.may_be_among(own)
+            and not furniture.among(own)
         )
 
     def _may_be_cut(self, body: bytes) -> bool:
         lines = body.decode(errors="replace").split("\n")[-layout.CUT_ROWS :]
         mark = self._leader.dialect.delimiter
         *others, last = (line.rpartition(mark)[2].strip('" \r') for line in lines)
-        return layout.looks_cut(last, others)
+        return layout.looks_cut(self._leader.dialect.layout.names[-1], last, others)
 
     def _has_plain_ends(self, body: bytes) -> bool:
         """Whether the first row cannot be units, nor the last a footer."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from itertools import chain, islice
@@ -16,11 +16,12 @@ from clearwell.connectors.files import layout, text
 from clearwell.connectors.files.csv import dialect
 from clearwell.connectors.files.csv.blocks import NEVER_CLOSES, Parser
 from clearwell.connectors.files.csv.quoting import requoted
+from clearwell.connectors.files.csv.records import Records
 from clearwell.connectors.files.layout import Record
 from clearwell.connectors.files.options import Options
 from clearwell.connectors.files.unpacking import Part
 from clearwell.errors import SourceError
-from clearwell.model.source import FAULT_SCHEMA, Batch, Reading
+from clearwell.model.source import Batch, Reading
 from clearwell.tables.identity import LINE
 from clearwell.tables.verbatim import Verbatim
 from clearwell.wording import plural
@@ -55,24 +56,26 @@ class CsvFile:
         self._blocks = _joined(chain(_after(top, len(self.head)), blocks), together or 1)
         self._notes = list(self.dialect.layout.notes)
         self._totals = layout.Totals(self.dialect.layout, options)
+        self._furniture = layout.Furniture(self.dialect.layout, options)
+        self._later_tables = layout.LaterTables(part.origin, self.dialect.layout, options)
         self._count = 0
 
     def batches(self, reading: Reading) -> Iterator[Batch]:
         """The rows. A block waits until enough records follow it to show that it has no footer."""
         waiting = layout.foot_records(self._options)
-        held: list[_Records] = []
+        held: list[Records] = []
         block = next(self._blocks, b"")
         while True:
             following = next(self._blocks, None)
             held.append(self._data(self.parser.parse(block, last=following is None)))
             while sum(each.count for each in held[1:]) >= waiting:
-                yield self._batch(self._without_totals(held.pop(0)))
+                yield self._batch(self._without_strays(held.pop(0)))
             held = [each for each in held[:-1] if each.count] + held[-1:]
             if following is None:
                 break
             block = following
         last = self._without_footer(reduce(add, held), waiting, block)
-        yield self._batch(self._without_totals(last, but_last=self._options.skip_footer == 0))
+        yield self._batch(self._without_strays(last, but_last=self._options.skip_footer == 0))
         reading.skipped += self.parser.empty
         if padded := self.parser.padded:
             self._notes.append(f"padded {plural(padded, 'short row')}")
@@ -124,11 +127,11 @@ class CsvFile:
                 )
         return misfits
 
-    def _data(self, batch: Batch) -> _Records:
+    def _data(self, batch: Batch) -> Records:
         assert batch.lines is not None
         assert batch.faults is not None
         rows = batch.rows.with_columns(batch.lines.alias(LINE))
-        records = _Records(rows, batch.faults, self.dialect.delimiter, batch.verbatim)
+        records = Records(rows, batch.faults, self.dialect.delimiter, batch.verbatim)
         self._count += records.count
         if self._options.skip_lines:
             records = records.without(list(self._options.skip_lines))
@@ -146,8 +149,10 @@ class CsvFile:
         if self._options.quoting or not (found.figures and texts) or rows.width > _WIDEST_LOOKED_AT:
             return rows[LINE].clear()
         cell = rf"[^{mark}\r\n]*"
+        # Prose, such as an address, has a space after its commas.
+        word = cell if self.dialect.spaced else rf"(?:[^ {mark}\r\n]{cell})?"
         row = [
-            rf" ?[-+$]?[0-9]{cell}" if at in found.figures else cell for at in range(rows.width - 1)
+            rf" ?[-+$]?[0-9]{cell}" if at in found.figures else word for at in range(rows.width - 1)
         ]
         between = rf"(?:\r\n?|\n)(?:(?:{mark.join([cell] * len(row))})?(?:\r\n?|\n))*"
         following = pl.col(LINE).shift(-1, fill_value=self.parser.line)
@@ -161,14 +166,19 @@ class CsvFile:
         )
         return spanning.filter(pl.any_horizontal(swallows)).select(LINE).collect()[LINE]
 
-    def _without_totals(self, records: _Records, *, but_last: bool = False) -> _Records:
+    def _without_strays(self, records: Records, *, but_last: bool = False) -> Records:
+        if self.parser.empty:
+            self._later_tables.check(self.own_columns(records.rows), records.rows[LINE])
+        if places := self._furniture.among(self.own_columns(records.rows)):
+            lines = records.rows[LINE].gather(places).to_list()
+            records = records.faulted(dict.fromkeys(lines, layout.FURNITURE))
         rows = records.rows[:-1] if but_last else records.rows
         lines = rows[LINE].gather(self._totals.among(self.own_columns(rows))).to_list()
         if self._options.totals == "skip":
             return records.without(lines)
         return records.faulted(dict.fromkeys(lines, layout.SUBTOTAL))
 
-    def _without_footer(self, records: _Records, count: int, last_block: bytes) -> _Records:
+    def _without_footer(self, records: Records, count: int, last_block: bytes) -> Records:
         faulted = self.dialect.layout.faults
         last = [each for each in records.last(count).as_text() if each.line not in faulted]
         footer = layout.footer(last, self.dialect.layout, self._options)
@@ -187,7 +197,7 @@ class CsvFile:
         return records.faulted(dict.fromkeys(footer.lines, footer.fault))
 
     def _refuse_if_cut(
-        self, records: _Records, last: Record, footer: layout.Footer, block: bytes
+        self, records: Records, last: Record, footer: layout.Footer, block: bytes
     ) -> None:
         """A last line with no line break is whole if it has all its cells, or is a footer."""
         ending = block[max(block.rfind(b"\n"), block.rfind(b"\r")) + 1 :].decode()
@@ -214,92 +224,21 @@ class CsvFile:
                 )
             )
         is_open = fault is None and not footer.lines and not ending.endswith('"')
-        if (
-            is_open
-            and self._options.skip_footer != 0
-            and _last_cell_looks_cut(self.own_columns(records.rows))
-        ):
+        if is_open and self._options.skip_footer != 0 and self._last_cell_looks_cut(records.rows):
             raise SourceError(
                 f"{self._origin} seems cut short: its last line, {self.parser.line - 1}, has no "
                 f"line break, and ends with {ending[-40:]!r}, unlike the rows above. Fetch it "
                 "again, or pass skip_footer=0 if it is whole."
             )
 
-    def _batch(self, records: _Records) -> Batch:
+    def _last_cell_looks_cut(self, rows: pl.DataFrame) -> bool:
+        cells = self.own_columns(rows)[-layout.CUT_ROWS :, -1]
+        *others, last = cells.str.strip_chars().fill_null("")
+        return layout.looks_cut(self.dialect.layout.names[-1], last, others)
+
+    def _batch(self, records: Records) -> Batch:
         batch = self.batch_of(records.rows, self._origin, records.rows[LINE], records.parsed)
         return replace(batch, faults=records.faults)
-
-
-class _Records:
-    """Some consecutive records: the rows, with their lines as a last column, and the faults."""
-
-    def __init__(
-        self,
-        rows: pl.DataFrame,
-        faults: pl.DataFrame,
-        delimiter: str,
-        parsed: Verbatim | None = None,
-    ) -> None:
-        self.rows = rows
-        self.faults = faults
-        self.parsed = parsed
-        self.count = rows.height + faults.height
-        self._delimiter = delimiter
-
-    def __add__(self, later: _Records) -> _Records:
-        return self._of(pl.concat([self.rows, later.rows]), pl.concat([self.faults, later.faults]))
-
-    def _of(self, rows: pl.DataFrame, faults: pl.DataFrame) -> _Records:
-        return _Records(rows, faults, self._delimiter)
-
-    def last(self, count: int) -> _Records:
-        """The last `count`."""
-        lines = sorted([*self.rows[LINE].tail(count), *self.faults["line"].tail(count)])[-count:]
-        rows, faults = (
-            int((each < lines[0]).sum()) if lines else 0
-            for each in (self.rows[LINE], self.faults["line"])
-        )
-        return self._of(self.rows[rows:], self.faults[faults:])
-
-    def without(self, lines: list[int]) -> _Records:
-        """The records that start on other lines than these."""
-        if not lines:
-            return self
-        return self._of(
-            self.rows.filter(~pl.col(LINE).is_in(lines)),
-            self.faults.filter(~pl.col("line").is_in(lines)),
-        )
-
-    def faulted(self, messages: Mapping[int, str]) -> _Records:
-        """With the records on these lines as faults."""
-        if not messages:
-            return self
-        chosen = self.rows.filter(pl.col(LINE).is_in(list(messages)))
-        texts = {
-            line: dialect.joined(cells, self._delimiter) for *cells, line in chosen.iter_rows()
-        }
-        texts |= {line: value for line, value, _ in self.faults.iter_rows() if line in messages}
-        faults = [(line, value, messages[line]) for line, value in texts.items()]
-        rest = self.without(list(texts))
-        new = pl.DataFrame(faults, schema=FAULT_SCHEMA, orient="row")
-        return self._of(rest.rows, pl.concat([rest.faults, new]).sort("line"))
-
-    def as_text(self) -> list[Record]:
-        """Each record's cells, for the layout to judge."""
-        records = [
-            Record(line, [(cell or "").strip() for cell in cells])
-            for *cells, line in self.rows.iter_rows()
-        ]
-        records += [
-            Record(line, dialect.cells(value, self._delimiter))
-            for line, value, _ in self.faults.iter_rows()
-        ]
-        return sorted(each for each in records if any(each.cells))
-
-
-def _last_cell_looks_cut(rows: pl.DataFrame) -> bool:
-    *others, last = rows[-layout.CUT_ROWS :, -1].str.strip_chars().fill_null("")
-    return layout.looks_cut(last, others)
 
 
 def _top(blocks: Iterator[bytes], count: int) -> tuple[list[bytes], list[bytes]]:

@@ -97,6 +97,13 @@ def _batches(every: list[Row], origin: str, options: Options, reading: Reading) 
         faults += [(line, cells, footer.fault) for line, cells in rows[end:]]
     del rows[end:]
     frame, totals = _frame(rows, found), layout.Totals(found, options)
+    if empty:
+        numbers = pl.Series([line for line, _ in rows], dtype=pl.Int64)
+        layout.LaterTables(origin, found, options).check(frame, numbers)
+    if places := set(layout.Furniture(found, options).among(frame)):
+        faults += [(*rows[at], layout.FURNITURE) for at in places]
+        rows = [row for at, row in enumerate(rows) if at not in places]
+        frame = _frame(rows, found)
     if places := set(totals.among(frame[:-1] if options.skip_footer == 0 else frame)):
         if options.totals != "skip":
             faults += [(*rows[at], layout.SUBTOTAL) for at in places]

@@ -30,6 +30,7 @@ from clearwell.tables import json
 _WHOLE = "."
 _SEARCH_DEPTH = 3
 _SMALL_BYTES = 10_000
+_LISTING_KEYS = {"items", "kind", "etag", "apiVersion", "count", "total_count", "totalItems"}
 _NOTHING = re.compile(rb"\s*(?:null|\[\s*\]|\{\s*\})\s*")
 _RECORDS = re.compile(rb"\s*\[\s*[{\]]")
 _ARRAY = re.compile(rb"\s*\[")
@@ -200,9 +201,9 @@ def _likely_path(document: Raw, origin: str) -> str:
     paths = list(_arrays_of_records(document, _SEARCH_DEPTH))
     if not (members := _members(document)):
         raise SourceError(f"{origin} holds only {{}}. A JSON file with no records holds [].")
-    if len(paths) == 1 and (
-        len(members) == 1 or paths[0].rpartition(".")[2] in documents.USUAL_KEYS - {"items"}
-    ):
+    # An order has items too, and is itself the record.
+    usual = documents.USUAL_KEYS - (set() if members.keys() <= _LISTING_KEYS else {"items"})
+    if len(paths) == 1 and (len(members) == 1 or paths[0].rpartition(".")[2] in usual):
         return paths[0]
     nested = len(members) > 1 and all(
         _ARRAY.match(each) or _OBJECT.match(each) for each in members.values()

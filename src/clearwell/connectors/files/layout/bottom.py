@@ -10,6 +10,7 @@ from typing import NamedTuple
 from clearwell.connectors.files.layout.records import (
     MISSING,
     TOTAL,
+    YEAR,
     Record,
     cell_at,
     glimpse,
@@ -23,6 +24,12 @@ _FOOT_RECORDS = 50
 _TOTALS = "a row of totals"
 _TRAILER = re.compile(r"eof|trailer|trl|(?:record|row)[ _]?count:?", re.I)
 _WHOLE = re.compile(r"(?:all|overall)\b", re.I)
+_TITLE = re.compile(r"total (?!(?:for|of|all|in|to|as)\b)\w", re.I)
+_SCALES = (
+    re.compile(r"(?:very )?(?:good|poor|bad|high|low)|excellent|fair|\w+ average|average", re.I),
+    re.compile(r"count|n|mean|median|min\w*|max\w*|std\w*|sd|var\w*|\d+%|sum|average", re.I),
+)
+"""Ratings and statistics, among which Average and Sum are labels like the others."""
 
 
 class Footer(NamedTuple):
@@ -91,13 +98,17 @@ def _afterword(record: Record, before: Sequence[Record], layout: Layout) -> str 
         sentence = len(label.split()) > 2 and not alone
         apart = record.line > before[-1].line + 1 or len(before[-1].filled) == 1
         keyed = all(is_figure(cell_at(each, at)) for each in data[-4:-1] or data)
-        if is_note(record) or (sentence and (apart or keyed or len(record.cells) == 1)):
+        marked = is_note(record) and not all(map(is_note, data))  # as tags all start with #
+        if marked or (sentence and (apart or keyed or len(record.cells) == 1)):
             return "a footnote"
     if others and len(others) < 3 and is_note(record) and label.endswith(":"):
         return "a footnote"
     is_new = all(cell_at(each, at) != label for each in data)
     if data and is_new and _TRAILER.fullmatch(label) and all(map(is_figure, others)):
-        return "a trailer"
+        return None if _is_vehicle(record, before, layout) else "a trailer"
+    labels = [cell_at(each, at) for each in data]
+    if len(data) > 1 and any(all(map(each.fullmatch, [label, *labels])) for each in _SCALES):
+        return None
     # `Total UK` may be a firm. It is not if it lacks a cell that the other rows all have.
     lacking = any(
         not cell and all(cell_at(each, at) for each in data) for at, cell in enumerate(record.cells)
@@ -105,15 +116,57 @@ def _afterword(record: Record, before: Sequence[Record], layout: Layout) -> str 
     first, last = label.split()[0], label.split()[-1]
     qualified = TOTAL.fullmatch(first) or TOTAL.fullmatch(last)
     if others and data and (TOTAL.fullmatch(label) or (lacking and qualified)):
+        if _is_title(record, data):
+            return None
         sums = all(is_figure(cell) or MISSING.fullmatch(cell) for cell in others)
         return _TOTALS if sums and is_new else None
     if others and (qualified or _WHOLE.match(label)):  # such as `All regions`: its sums decide
         record = Record(record.line, [*record.cells[:at], "", *record.cells[at + 1 :]])
         return _TOTALS if _adds_up(record, data, layout, most=1.001) else None
-    return _TOTALS if _adds_up(record, data, layout) else None
+    most = 2 if _is_from_top(before, layout) else inf
+    return _TOTALS if _adds_up(record, data, layout, most) else None
 
 
-def _adds_up(record: Record, data: Sequence[Record], layout: Layout, most: float = inf) -> bool:
+def _is_from_top(records: Sequence[Record], layout: Layout) -> bool:
+    return any(each.line == records[0].line for each in layout.opening[:2])
+
+
+def _is_vehicle(record: Record, before: Sequence[Record], layout: Layout) -> bool:
+    """Whether it is a full row called Trailer, with no figure that may count the rows."""
+    label, *figures = record.filled
+    most = len(before) + 2 if _is_from_top(before, layout) else inf
+    counts = any(each.isdecimal() and len(before) <= float(each) <= most for each in figures)
+    return (
+        label in ("Trailer", "trailer") and len(record.filled) == len(layout.names) and not counts
+    )
+
+
+def _is_title(record: Record, data: Sequence[Record]) -> bool:
+    """Such as `Total Recall,1990,`: it has a year among years, or figures too small for sums."""
+    label = record.filled[0]
+    if not _TITLE.match(label) or TOTAL.fullmatch(label):
+        return False
+    columns = [
+        (cell, [other for each in data if (other := cell_at(each, at))])
+        for at, cell in enumerate(record.cells)
+        if is_figure(cell)
+    ]
+    if any(above and all(map(YEAR.fullmatch, [cell, *above])) for cell, above in columns):
+        return not any(_may_be_sum(*each) for each in columns if not YEAR.fullmatch(each[0]))
+    # A row of totals leaves out the text between its label and its figures.
+    is_unbroken = all(record.cells[record.cells.index(label) : record.reach])
+    return is_unbroken and not any(_may_be_sum(*each) for each in columns)
+
+
+def _may_be_sum(cell: str, above: Sequence[str]) -> bool:
+    try:
+        values = list(map(float, above))
+        return min(values) < 0 or float(cell) >= max(values)
+    except ValueError:
+        return True
+
+
+def _adds_up(record: Record, data: Sequence[Record], layout: Layout, most: float) -> bool:
     """Whether a row lacks the first cell that all others have, and each of its cells is a sum.
 
     A cell may be up to `most` times the sum, as `data` may be only the last of the rows.

@@ -8,6 +8,7 @@ from itertools import pairwise, takewhile
 
 from clearwell.connectors.files.layout.records import (
     MISSING,
+    YEAR,
     Record,
     cell_at,
     figure_columns,
@@ -21,7 +22,6 @@ _DETAIL_RECORDS = 30
 _DATE = re.compile(r"\d[-/:]\d|\d\.\d\d?\.\d")
 _ADDRESS = re.compile(r"\w@\w+\.\w|://")
 _RULE = re.compile(r":?[-=_+]{2,}:?")
-_YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
 _USUAL_NAME = re.compile(
     r"(?:.*[\W_])?(?:id|name|date|code|type|title|description|category|status|city|country|state|"
     r"address|e-?mail|phone|value|notes?|comments?)s?",
@@ -213,7 +213,7 @@ def _may_be_header(record: Record, following: Record) -> bool:
     return all(
         any(
             kind(cell) and not kind(cell_at(following, at))
-            for kind in (_YEAR.fullmatch, _DATE.search)
+            for kind in (YEAR.fullmatch, _DATE.search)
         )
         for at, cell in enumerate(record.cells)
         if is_figure(cell)
@@ -222,7 +222,7 @@ def _may_be_header(record: Record, following: Record) -> bool:
 
 def _may_be_data(record: Record) -> bool:
     first = record.filled[0]
-    return is_figure(first) and not (_YEAR.fullmatch(first) or _DATE.search(first))
+    return is_figure(first) and not (YEAR.fullmatch(first) or _DATE.search(first))
 
 
 def refuse_data_as_header(
@@ -255,7 +255,8 @@ def _has_figures_like(record: Record, body: Sequence[Record], figures: set[int])
     pairs = [(cell_at(record, at), cell_at(body[0], at)) for at in figures]
     return (
         all(is_figure(name) for name, _ in pairs)
-        and not all(_YEAR.fullmatch(name) and not _YEAR.fullmatch(cell) for name, cell in pairs)
+        and not all(YEAR.fullmatch(name) and not YEAR.fullmatch(cell) for name, cell in pairs)
+        and not all("%" in name and "%" not in cell for name, cell in pairs)  # percentiles
         and all(bool(_DATE.search(name)) == bool(_DATE.search(cell)) for name, cell in pairs)
     )
 
@@ -277,28 +278,48 @@ def is_more_header(header: Record, body: Sequence[Record], figures: set[int]) ->
     first, *rest = body
     if all(map(_RULE.fullmatch, first.filled)) and len(first.filled) in (1, len(header.filled)):
         return first.filled[0] != cell_at(rest[0], 0)
-    years = [cell_at(first, at) for at in figures if not _YEAR.fullmatch(cell_at(rest[0], at))]
-    if len(years) > 1 and all(map(_YEAR.fullmatch, years)):
+    years = [cell_at(first, at) for at in figures if not YEAR.fullmatch(cell_at(rest[0], at))]
+    if len(years) > 1 and all(map(YEAR.fullmatch, years)):
         return not (cell_at(first, 0) and all(cell_at(header, at) for at in figures))
     return _is_units(first, rest, figures)
 
 
 def second_table(header: Record, body: Sequence[Record]) -> Record | None:
     """The first record of another table, if one with its own header follows an empty line."""
-    gaps = [at for at in range(1, len(body) - 1) if _is_apart(body[at], body[at - 1])]
-    for at in gaps if gaps[:1] != [1] else ():  # else the whole file may be double-spaced
-        below = at + (len(body[at].filled) == 1)  # past a title
-        names, *rows = body[below : below + 2]
+    return None if is_double_spaced(body) else table_after_gap(header, body, body)
+
+
+def is_double_spaced(body: Sequence[Record]) -> bool:
+    """Whether an empty line may follow every row, and so end nothing."""
+    return len(body) > 1 and _is_apart(body[1], body[0])
+
+
+def table_after_gap(
+    header: Record, body: Sequence[Record], records: Sequence[Record]
+) -> Record | None:
+    """As `second_table`, among any consecutive `records` of a table that starts with `body`."""
+    for at in range(1, len(records) - 1):
+        if not _is_apart(records[at], records[at - 1]):
+            continue
+        below = at + (len(records[at].filled) == 1)  # past a title
+        names, *rows = records[below : below + 2]
         if (
             len(names.filled) > 1
             and any(is_figure(cell) for row in rows for cell in row.cells)
             and not (
-                names.cells == header.cells or is_note(names) or any(map(is_figure, names.cells))
+                names.filled == header.filled or is_note(names) or any(map(is_figure, names.cells))
             )
-            and _heads(names, body[:at], figure_columns(body[:at]))
+            and (above := [each for each in body if each.line < records[at].line])
+            and (_heads(names, above, figure_columns(above)) or _is_narrower(names, rows, above))
         ):
-            return body[at]
+            return records[at]
     return None
+
+
+def _is_narrower(names: Record, rows: Sequence[Record], above: Sequence[Record]) -> bool:
+    """Whether it heads `rows`, which like it stop short of a column that all those above fill."""
+    reach = min(each.reach for each in above)
+    return rows[0].reach <= names.reach < reach and _heads(names, rows, figure_columns(rows))
 
 
 def _is_apart(record: Record, above: Record) -> bool:
@@ -325,6 +346,8 @@ def _is_units(record: Record, rest: Sequence[Record], figures: set[int]) -> bool
     always = [at for at in texts if all(cell_at(each, at) for each in rest[:10])]
     if always and not any(record.cells[at] for at in texts):
         return True
+    if words in (["S"], ["M"], ["L"]):  # a size
+        return False
     if words and all(map(_UNIT.fullmatch, words)):
         return True
     return len(rest) > 2 and len(words) > 1

@@ -10,6 +10,7 @@ from clearwell.wording import shortened
 
 # Only a look: it tells numbers, dates and times from words, and never decides a value.
 _FIGURE = re.compile(r"[-+(\u2212]?[$€£]? ?[.,]?\d[\d.,\s:/T'+\-eE]*[%)Z€]?")
+YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
 MISSING = re.compile(
     r"[-.*?x_:\u2013\u2014\u2026]*|n\.?/?[ad]\.?|\\N|nil|null|none|nan|missing|unknown|pending|tb[acd]|"
     r"suppressed|withheld|not (?:available|applicable|reported)|no data|#[#\w/]{2,}[!?]?",
@@ -21,9 +22,18 @@ TOTAL = re.compile(
     r"(?: general| général| \(.*\))? ?:?",
     re.I,
 )
+PAGE = (
+    r"[-(\[ ]*(?:(?:page|seite|p[aá]gina):? ?[0-9]+(?: ?(?:of|von|de|di|sur|van|/) ?[0-9]+)?|"
+    r"continued(?: on next page| overleaf)?\.*)[-)\] ]*|- [0-9]+ -"
+)
+STAMP = (
+    r"(?:(?:report )?(?:generated|exported|printed)|last updated|(?:run|print) date)"
+    r"(?: ?:| [0-9]| (?:on|at|by|from|with|in|using) )"
+)
 _NOTE = re.compile(
     r"[*#©†]|[-_=]{3}|\(?\d+ (?:rows?|records?)\b|(?:sources?|notes?|fuente|quelle|fonte|stand) ?:|"
-    r"(?:copyright|generated|exported|printed|end of|total|last updated)\b.",
+    rf"(?:{PAGE})$|{STAMP}|copyright\b.|total\b.*(?::|[0-9]|rows|records)|"
+    r"end of (?:\w+ )?(?:report|file|data|list|listing|table|export|extract|statement|records)\b",
     re.I,
 )
 

@@ -53,6 +53,10 @@ class Layout:
     notes: list[str] = field(default_factory=list)
     stated_rows: int = 0
     """How many rows the details above the header say that there are."""
+    titles: list[str] = field(default_factory=list)
+    """The phrases above the header, which each page may repeat."""
+    opening: Sequence[Record] = ()
+    """The header and the first rows."""
 
     @property
     def reach(self) -> int:
@@ -74,9 +78,10 @@ def settle(origin: str, records: Sequence[Record], options: Options) -> Layout:
         at = header_at(origin, records, options.header)
         header, body = records[at], records[at + 1 :]
     margin, names = _names(origin, header, body, options)
-    layout = Layout(header.line, names, margin, figure_columns(body))
+    layout = Layout(header.line, names, margin, figure_columns(body), opening=[header, *body])
     if at:
         titles = _lines(range(records[0].line, header.line))
+        layout.titles = [cell for each in records[:at] for cell in each.filled if " " in cell]
         layout.stated_rows = _stated_rows(records[:at])
         layout.notes.append(f"skipped {titles} above the header: {glimpse(records[0])}")
     if options.skip_lines:
@@ -89,12 +94,16 @@ def settle(origin: str, records: Sequence[Record], options: Options) -> Layout:
         layout.faults = _under_header(header, body, layout)
         if other := second_table(header, body):
             is_all = len(records) < HEAD_RECORDS // 2
-            lines = f"{other.line}-{records[-1].line if is_all else 'LAST'}"
-            raise SourceError(
-                f"{origin} has a second table from line {other.line}: {glimpse(other)}. To read "
-                f'the first, set skip_lines="{lines}". If these are its rows, set skip_lines=[].'
-            )
+            raise second_table_error(origin, other, records[-1].line if is_all else "LAST")
     return layout
+
+
+def second_table_error(origin: str, first: Record, last: int | str) -> SourceError:
+    """The refusal of another table, from the record `first` to the line `last`."""
+    return SourceError(
+        f"{origin} has a second table from line {first.line}: {glimpse(first)}. To read the "
+        f'first, set skip_lines="{first.line}-{last}". If these are its rows, set skip_lines=[].'
+    )
 
 
 def _stated_rows(titles: Sequence[Record]) -> int:
