@@ -114,6 +114,11 @@ class Pipeline:
             self.variables, self.working_dir, policy(self.error_policy) or "collect", self.verbose
         )
         self.phases = [_phase(each) for each in listed(self.phases)]
+        if isinstance(self.extra_sources, Mapping):
+            raise PhaserError(
+                "extra_sources is a list of ExtraMapping and ExtraRecords, not a dict. To read "
+                "several tables, name them in source, as in source={'orders': ..., 'shops': ...}."
+            )
         DropLimit.parse(self.max_dropped)
         whole_number("keep_runs", self.keep_runs, least=0)
         self._given = self.source

@@ -316,3 +316,8 @@ def test_a_phase_on_its_own_hands_its_load_data_the_rows_of_a_file():
             super().load_data([{**row, "b": "2"} for row in data])
 
     assert Own().run(write("in.csv", "a\n1\n")) == [{"a": "1", "b": "2"}]
+
+
+def test_sources_given_as_extra_sources_are_not_ignored():
+    with pytest.raises(cw.PhaserError, match="name them in source"):
+        cw.Pipeline(source="orders.csv", extra_sources={"shops": "shops.csv"})
