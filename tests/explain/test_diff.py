@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -247,3 +248,15 @@ def test_a_file_against_a_table():
         "not a column of both"
         in command("diff", "in.csv", "new.csv", "--key", "no", status=2).stderr
     )
+
+
+def test_a_row_is_shown_with_its_file_where_there_are_several():
+    for name in "ab":
+        write(f"in/{name}.csv", "id,net\n1,2\n2,n/a\n")
+    columns = [FloatColumn("net", on_error="drop_row")]
+    run("in/*.csv", columns=columns)
+    assert "\na.csv line 3  removed" in command("diff", "clean").stdout
+    command("report", "--out", "report.html")
+    assert ">b.csv 3</td>" in Path("report.html").read_text(encoding="utf-8")
+    run("in/a.csv", columns=columns)
+    assert "\nline 3  removed" in command("diff", "clean").stdout

@@ -85,7 +85,9 @@ def _row_name(row: RowDiff, diff: Diff) -> str:
     if diff.key:
         key = [cell for cell in row.cells if cell.column in diff.key]
         return " ".join(f"{cell.column}={shortened(cell.new or cell.old or '')}" for cell in key)
-    return "new row" if row.line is None and row.change == "added" else f"line {row.line or '?'}"
+    if row.line is None:
+        return "new row" if row.change == "added" else "line ?"
+    return f"{row.source} " * diff.several_files + f"line {row.line}"
 
 
 def _row_cells(row: RowDiff) -> str:

@@ -53,6 +53,8 @@ def phase_diff(
     diff = compare(old, new, pairing, renames, rows)
     diff.old, diff.new = first.label or first.name, last.label or last.name
     _add_reasons(diff, folder, between)
+    label = ancestry(folder, last.name)[0].label
+    diff.several_files = any(row.source not in (None, label) for row in diff.rows)
     if pairing is None:
         diff.notes.append(
             f"Step {lost_by} renumbered the rows. To compare them, name a key: --key COLUMN."

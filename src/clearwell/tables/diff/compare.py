@@ -85,6 +85,8 @@ class Diff(msgspec.Struct, kw_only=True):
     columns: list[ColumnDiff]
     rows: list[RowDiff] = []
     notes: list[str] = []
+    several_files: bool = False
+    """Whether a row's line says where it is only together with its source."""
 
     @property
     def totals(self) -> str:
