@@ -1,3 +1,4 @@
+import logging
 import os
 
 import pytest
@@ -25,6 +26,16 @@ settings.load_profile("seeded")
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("CLEARWELL_HOME", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def with_logging_restored():
+    """A command that is called in this process takes the library's logger for its own."""
+    logger = logging.getLogger("clearwell")
+    handlers, propagate, level = list(logger.handlers), logger.propagate, logger.level
+    yield
+    logger.handlers, logger.propagate = handlers, propagate
+    logger.setLevel(level)
 
 
 @pytest.fixture(params=["one batch", "tiny batches"])
