@@ -330,3 +330,12 @@ def test_a_cut_is_still_found_under_round_prices_and_in_amounts():
 
 def test_an_address_of_two_lines_swallows_no_row():
     assert lines(read('id,address\n1,"12 High St\n3, Low Rd"\n2,x\n3,y\n')) == [2, 4, 5]
+
+
+@pytest.mark.parametrize("gap", ["\n", "\r\n", "\r"])
+def test_the_lines_of_a_cell_are_no_gap_between_rows(gap):
+    run = read(f'room,who,floor\n"East{gap}wing",Ann,7\nLobby,Bo,ground\n101,Cy,ground\n')
+    assert cells(run)[0] == ("room", "who", "floor")
+    assert lines(run) == [2, 4, 5]
+    run = read(f'task,note\nMop,done\nDust,"top{gap}shelf"\nWater the plants,\n')
+    assert lines(run) == [2, 3, 5]

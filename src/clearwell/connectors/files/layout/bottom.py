@@ -14,6 +14,7 @@ from clearwell.connectors.files.layout.records import (
     Record,
     cell_at,
     glimpse,
+    is_apart,
     is_figure,
     is_note,
 )
@@ -96,7 +97,7 @@ def _afterword(record: Record, before: Sequence[Record], layout: Layout) -> str 
     if not others and not is_figure(label) and data and at <= layout.margin:
         alone = sum(len(each.filled) == 1 for each in before[: before.index(data[-1])])
         sentence = len(label.split()) > 2 and not alone
-        apart = record.line > before[-1].line + 1 or len(before[-1].filled) == 1
+        apart = is_apart(record, before[-1]) or len(before[-1].filled) == 1
         keyed = all(is_figure(cell_at(each, at)) for each in data[-4:-1] or data)
         marked = is_note(record) and not all(map(is_note, data))  # as tags all start with #
         if marked or (sentence and (apart or keyed or len(record.cells) == 1)):

@@ -13,6 +13,7 @@ from clearwell.connectors.files.layout.records import (
     cell_at,
     figure_columns,
     glimpse,
+    is_apart,
     is_figure,
     is_note,
 )
@@ -63,7 +64,7 @@ def _past_titles(origin: str, records: Sequence[Record]) -> int:
     padded = len(title.cells) >= candidate.reach and not is_remark
     if (
         not _may_be_header(candidate, body[0] if body else candidate)
-        or (padded and not _is_apart(candidate, title) and _is_like_rows(candidate, body))
+        or (padded and not is_apart(candidate, title) and _is_like_rows(candidate, body))
         or _continues(candidate, titles[1:], figure_columns(body))
     ):
         return _sparse_header(titles)
@@ -72,7 +73,7 @@ def _past_titles(origin: str, records: Sequence[Record]) -> int:
     plain = all(len(each.filled) == 1 or _is_short_remark(each, candidate) for each in titles)
     is_phrase = plain and len(title.filled[0].split()) > 1 and (at > 1 or len(candidate.filled) > 2)
     if (
-        _is_apart(candidate, title)
+        is_apart(candidate, title)
         or is_remark
         or _names_columns(candidate, body)
         or (is_phrase and (at > 1 or not padded))
@@ -149,7 +150,7 @@ def _past_details(origin: str, records: Sequence[Record]) -> int:
         figures = figure_columns(body)
         if not _heads(candidate, body, figures):
             continue
-        apart = candidate.line > above[-1].line + 1 and body[0].line == candidate.line + 1
+        apart = is_apart(candidate, above[-1]) and not is_apart(body[0], candidate)
         has_details = any(_is_remark(each) or any(map(is_figure, each.cells)) for each in above)
         has_data = any(_is_like(each, body[0], figures) for each in above)
         if apart and has_details and not has_data:
@@ -291,7 +292,7 @@ def second_table(header: Record, body: Sequence[Record]) -> Record | None:
 
 def is_double_spaced(body: Sequence[Record]) -> bool:
     """Whether an empty line may follow every row, and so end nothing."""
-    return len(body) > 1 and _is_apart(body[1], body[0])
+    return len(body) > 1 and is_apart(body[1], body[0])
 
 
 def table_after_gap(
@@ -299,7 +300,7 @@ def table_after_gap(
 ) -> Record | None:
     """As `second_table`, among any consecutive `records` of a table that starts with `body`."""
     for at in range(1, len(records) - 1):
-        if not _is_apart(records[at], records[at - 1]):
+        if not is_apart(records[at], records[at - 1]):
             continue
         below = at + (len(records[at].filled) == 1)  # past a title
         names, *rows = records[below : below + 2]
@@ -320,10 +321,6 @@ def _is_narrower(names: Record, rows: Sequence[Record], above: Sequence[Record])
     """Whether it heads `rows`, which like it stop short of a column that all those above fill."""
     reach = min(each.reach for each in above)
     return rows[0].reach <= names.reach < reach and _heads(names, rows, figure_columns(rows))
-
-
-def _is_apart(record: Record, above: Record) -> bool:
-    return record.line > above.line + 1 + sum(cell.count("\n") for cell in above.cells)
 
 
 def _is_units(record: Record, rest: Sequence[Record], figures: set[int]) -> bool:

@@ -11,6 +11,7 @@ from clearwell.wording import shortened
 # Only a look: it tells numbers, dates and times from words, and never decides a value.
 _FIGURE = re.compile(r"[-+(\u2212]?[$€£]? ?[.,]?\d[\d.,\s:/T'+\-eE]*[%)Z€]?")
 YEAR = re.compile(r"(?:1[89]|2[01])\d\d")
+_LINE_BREAK = re.compile(r"\r\n?|\n")
 MISSING = re.compile(
     r"[-.*?x_:\u2013\u2014\u2026]*|n\.?/?[ad]\.?|\\N|nil|null|none|nan|missing|unknown|pending|tb[acd]|"
     r"suppressed|withheld|not (?:available|applicable|reported)|no data|#[#\w/]{2,}[!?]?",
@@ -53,6 +54,12 @@ class Record(NamedTuple):
     def reach(self) -> int:
         """How many cells there are, up to the last that holds something."""
         return max((at + 1 for at, cell in enumerate(self.cells) if cell), default=0)
+
+
+def is_apart(record: Record, above: Record) -> bool:
+    """Whether an empty line lies between them. The lines of a cell are no such thing."""
+    breaks = sum(len(_LINE_BREAK.findall(cell)) for cell in above.cells)
+    return record.line > above.line + 1 + breaks
 
 
 def is_figure(cell: str) -> bool:
