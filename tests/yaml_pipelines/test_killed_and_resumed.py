@@ -8,9 +8,15 @@ import time
 from pathlib import Path
 
 import pytest
-from support.running import clearwell, query
+from support.running import query
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "sensors"
+RESUME_WITH_A_SHORT_LEASE = """
+from clearwell.cli.main import main
+from clearwell.runs.storage import lease
+lease.LASTS_SECONDS = 8
+main(["resume"])
+"""
 
 
 def kill_after_some_checkpoints():
@@ -34,7 +40,7 @@ def test_each_reading_lands_once(store, request, monkeypatch):
     kill_after_some_checkpoints()
     if store == "s3":
         shutil.rmtree(".clearwell")
-    summary = clearwell("resume").stdout
+    summary = subprocess.check_output([sys.executable, "-c", RESUME_WITH_A_SHORT_LEASE], text=True)
     assert int(re.search(r"went on after ([\d,]+) rows", summary)[1].replace(",", "")) >= 400
     counts = "SELECT count(*), count(DISTINCT station * 100 + hour), max(station) FROM readings"
     assert query("sensors.db", counts) == [(5970, 5970, 2999)]

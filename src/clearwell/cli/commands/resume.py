@@ -59,12 +59,18 @@ def command(
 
 
 def _latest_unfinished(store: Store, pipeline: str | None) -> RunFolder:
-    """The newest run that stopped, and that no later run with its variables has made up for."""
+    """The newest run that stopped, and that no later run with its variables has made up for.
+
+    One that another machine holds counts too, as that machine may have died a moment ago.
+    """
     done = set()
     for entry in store.entries(pipeline=pipeline, dry_run=False):
         if entry.status == "succeeded":
             done.add((entry.pipeline, entry.variables))
-        elif entry.status != "running" and (entry.pipeline, entry.variables) not in done:
+        elif (entry.pipeline, entry.variables) not in done and (
+            entry.status != "running"
+            or store.is_held_elsewhere(store.path_of(entry.pipeline, entry.run_id))
+        ):
             return store.find(entry.run_id, entry.pipeline)
     raise StoreError(
         f"There is no unfinished run in {store.home}. `clearwell runs` lists them all."
