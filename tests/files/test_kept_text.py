@@ -45,3 +45,11 @@ def test_damage_to_the_text_is_noticed():
     assert kept.intact()
     kept.paths[1].write_bytes(kept.paths[1].read_bytes().replace(b"7", b"8"))
     assert not kept.intact()
+
+
+def test_a_search_by_value_finds_a_row_in_any_part_of_the_text(monkeypatch):
+    monkeypatch.setattr(settings, "BATCH_BYTES", 600)
+    Path("in.csv").write_text("id,a\n" + "".join(f'{n}," {n}"" x{n} "\n' for n in _ROWS))
+    run = Pipeline(source="in.csv").run()
+    for where in ({"id": 333}, {"a": '333" x333'}):
+        assert [story.line for story in run.why(where=where)] == [335]

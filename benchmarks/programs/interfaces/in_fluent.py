@@ -11,6 +11,7 @@ class Order(fluent.BaseSchema):
     placed = fields.Date()
     quantity = fields.Integer()
     price = fields.Float()
+    net = fields.Float(dump_only=True)
 
     @post_load
     def add_net(self, order):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from clearwell.errors import StoreError
@@ -27,14 +29,15 @@ def last_table(folder: RunFolder, *, finished: bool = False) -> TableRecord:
 
 
 def saved_rows(
-    folder: RunFolder, record: TableRecord, where: pl.Expr | None = None
+    folder: RunFolder, record: TableRecord, where: pl.Expr | None = None, texts: Sequence[str] = ()
 ) -> pl.LazyFrame | None:
     """Whichever of a table's rows are on disk, even if it was cut short or has been pruned.
 
-    `where` is a condition on their identity.
+    `where` is a condition on their identity. Rows that lack one of `texts` may be left out.
     """
     if not record.pruned:
-        return Checkpoint(folder.folder_of(record), record).lazy(where) if record.parts else None
+        checkpoint = Checkpoint(folder.folder_of(record), record)
+        return checkpoint.lazy(where, texts) if record.parts else None
     if record.kind != "source":
         return None
     rows = folder.raw_rows(record.name)

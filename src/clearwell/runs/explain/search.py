@@ -144,8 +144,9 @@ def _matching(
     chain = ancestry(folder, table or last_table(folder).name)
     found: dict[Subject, None] = {}
     known: dict[str, None] = {}
+    texts = [(value_text(value) or "").strip() for value in where.values()]
     for index, record in reversed(list(enumerate(chain))):
-        if (rows := saved_rows(folder, record)) is None:
+        if (rows := saved_rows(folder, record, texts=texts)) is None:
             known |= dict.fromkeys(record.columns)
             continue
         names = _later_names(rows.collect_schema().names(), chain[index + 1 :])

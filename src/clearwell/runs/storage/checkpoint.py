@@ -21,7 +21,7 @@ from clearwell.errors import StoreError
 from clearwell.runs.storage.manifest import Part, TableRecord
 from clearwell.tables.identity import IDENTITY, IDENTITY_SCHEMA, data_columns
 from clearwell.tables.schema import SchemaUnion, conform, type_name
-from clearwell.tables.verbatim import Notation, Verbatim
+from clearwell.tables.verbatim import CsvText, Notation, Verbatim
 from clearwell.tables.whole import WholeTable
 
 _PART = "__clearwell_part"
@@ -60,9 +60,13 @@ class Checkpoint(WholeTable):
     def select(self, *columns: pl.Expr | str) -> Iterator[pl.DataFrame]:
         return (_scan([stored]).select(columns).collect() for stored in self._parts)
 
-    def lazy(self, where: pl.Expr | None = None) -> pl.LazyFrame:
-        """The rows, or those whose identity meets `where`, which reads only the parts with any."""
+    def lazy(self, where: pl.Expr | None = None, texts: Sequence[str] = ()) -> pl.LazyFrame:
+        """The rows, or those whose identity meets `where`, which reads only the parts with any.
+
+        A part is also passed over if it plainly lacks one of `texts`.
+        """
         parts = self._parts if where is None else self._having(where)
+        parts = [each for each in parts if all(map(each.may_hold, texts))] or parts[:1]
         if self.record.complete:
             runs = groupby(parts, lambda stored: stored.notation)
             rows = pl.concat(_scan(list(alike)) for _, alike in runs)
@@ -107,6 +111,13 @@ class _Stored:
             return None
         with self.paths[0].open("rb") as file:
             return _notation(file)
+
+    def may_hold(self, text: str) -> bool:
+        """Whether a cell could have `text` in it. CSV spells all but a quote as it is."""
+        if not isinstance(self.notation, CsvText) or '"' in text:
+            return True
+        content = pl.Series([self.paths[1].read_bytes()])
+        return bool(content.bin.contains(text.encode(errors="replace")).item())
 
     def contents(self) -> list[bytes]:
         return [path.read_bytes() if path.exists() else b"" for path in self.paths]
