@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import traceback
 from pathlib import Path
 
@@ -56,7 +57,8 @@ def everything_shown(result):
 
 
 def assert_clean(text):
-    assert [secret for secret in SECRETS if secret[:-1] in text] == []
+    # Not in the middle of a timing or a checksum, where the digits can come by chance.
+    assert [each for each in SECRETS if re.search(f"(?<![0-9a-f.]){each[:-1]}", text)] == []
 
 
 @row_step
