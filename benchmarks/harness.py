@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import statistics
@@ -16,6 +17,12 @@ PROGRAMS = Path(__file__).parent / "programs"
 
 CLEARWELL = (sys.executable, "-m", "clearwell")
 CACHE = Path(os.environ.get("CLEARWELL_PEERS") or Path.home() / ".cache" / "clearwell-benchmarks")
+
+_USUAL_RATIOS = Path(__file__).parent / "usual_ratios.json"
+_REGRESSION = 1.3
+"""How many times its recorded ratio a job may take before that counts as a regression."""
+_ENOUGH_SECONDS = 5
+"""A command is not timed again once its runs have taken this long."""
 
 _KNOWN_PEERS = {
     "dlt": (
@@ -42,18 +49,24 @@ while (limit := os.environ.get("KILL_AT_BYTES")) and process.poll() is None:
             print(f"It was killed for taking more than {limit} bytes.", file=sys.stderr)
     time.sleep(0.02)
 status = process.wait()
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(time.perf_counter() - start, peak / (1 << (20 if sys.platform == "darwin" else 10)))
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+peak = usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
+print(time.perf_counter() - start, peak, usage.ru_utime + usage.ru_stime)
 sys.exit(status)
 """
 
 
+class JobFailed(Exception):
+    """A program failed, or the programs' results differ."""
+
+
 @dataclass(frozen=True)
 class Timing:
-    """The median time of a command, and the most memory that it took."""
+    """The median time and CPU time of a command, and the most memory that it took."""
 
     seconds: float
     peak_mb: float = 0.0
+    cpu_seconds: float = 0.0
 
 
 def peer(name: str, *requirements: str) -> str:
@@ -69,6 +82,16 @@ def peer(name: str, *requirements: str) -> str:
     return python
 
 
+def cached(name: str, make: Callable[[Path], object]) -> Path:
+    """An input file or folder that is kept between runs. `make` writes it on first use."""
+    path = CACHE / "data" / name
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        make(unfinished := path.with_name(f"unfinished-{os.getpid()}-{name}"))
+        unfinished.replace(path)
+    return path
+
+
 @dataclass
 class Bench:
     """What a job is given. Its commands run in `folder`, which is emptied before each job."""
@@ -77,6 +100,7 @@ class Bench:
     scale: float = 1.0
     repeat: int = 3
     missed: list[str] = field(default_factory=list)
+    records: bool = False
 
     def size(self, rows: int) -> int:
         """`rows`, or fewer in a trial run."""
@@ -89,8 +113,11 @@ class Bench:
         before: Callable[[], object] | None = None,
         env: dict[str, str] | None = None,
     ) -> Timing:
-        """Run `command` a few times, each after `before`, with a new store of runs."""
-        results = []
+        """Run `command` a few times, each after `before`, with a new store of runs.
+
+        Without `repeat`, a slow command is run fewer times. Of two runs, the quicker counts.
+        """
+        results: list[tuple[float, ...]] = []
         for _ in range(min(repeat or self.repeat, self.repeat)):
             shutil.rmtree(self.folder / ".clearwell", ignore_errors=True)
             if before:
@@ -103,15 +130,17 @@ class Bench:
                 text=True,
             )
             if done.returncode:
-                raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
+                raise JobFailed(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
             results.append(tuple(map(float, done.stdout.split())))
-        seconds, peaks = zip(*results, strict=True)
-        return Timing(statistics.median(seconds), max(peaks))
+            if repeat is None and sum(result[0] for result in results) >= _ENOUGH_SECONDS:
+                break
+        seconds, peaks, cpu = zip(*results, strict=True)
+        return Timing(statistics.median_low(seconds), max(peaks), statistics.median_low(cpu))
 
     def agree(self, *results: object) -> None:
         """Stop unless every program got the same result."""
         if any(result != results[0] for result in results):
-            raise SystemExit(f"The results differ: {results}")
+            raise JobFailed(f"The results differ: {str(results)[:3000]}")
 
     def faster(self, what: str, ours: Timing, theirs: Timing, target: float) -> None:
         """Report a target of being so many times faster than a peer."""
@@ -124,6 +153,23 @@ class Bench:
         ratio = ours.seconds / baseline.seconds
         figures = f"{ratio:.2f}x the time ({ours.seconds:.2f} s against {baseline.seconds:.2f} s)"
         self._report(what, figures, f"at most {target:g}x", ratio <= target)
+
+    def as_usual(self, what: str, ours: Timing, baseline: Timing, *, wall: bool = False) -> None:
+        """Report a ratio that has no target, but must stay near the one that was recorded.
+
+        It compares CPU time, which varies so little that one run is enough. Where a server does
+        much of the work, pass `wall`.
+        """
+        mine, theirs = (each.seconds if wall else each.cpu_seconds for each in (ours, baseline))
+        ratio, usual = mine / theirs, json.loads(_USUAL_RATIOS.read_text())
+        if self.records:
+            usual[what] = round(ratio, 2)
+            _USUAL_RATIOS.write_text(json.dumps(usual, indent=2, sort_keys=True) + "\n")
+        clock = "time" if wall else "CPU time"
+        figures = f"{ratio:.2f}x the {clock} ({mine:.2f} s against {theirs:.2f} s)"
+        bound = usual.get(what, 0) * _REGRESSION
+        rule = f"a regression past {bound:.2f}x" if bound else "none is recorded"
+        self._report(what, figures, rule, ratio <= bound)
 
     def under(self, what: str, value: float, limit: float, unit: str) -> None:
         """Report a target on a figure of its own, such as memory."""

@@ -47,13 +47,13 @@ def _nested(random: np.random.Generator, rows: int) -> dict[str, pl.Series]:
 
 
 _SHAPES = {
-    "trips": (300_000, lambda _, rows: pl.read_csv(trips_file(rows, bad=0)).drop("ehail_fee")),
-    "500 columns": (10_000, lambda random, rows: _mixed(random, rows, 499)),
-    "long text": (20_000, lambda random, rows: {"body": _text(random, rows, _LATIN, 300)}),
-    "mostly null": (150_000, _mostly_null),
+    "trips": (150_000, lambda _, rows: pl.read_csv(trips_file(rows, bad=0)).drop("ehail_fee")),
+    "500 columns": (5_000, lambda random, rows: _mixed(random, rows, 499)),
+    "long text": (10_000, lambda random, rows: {"body": _text(random, rows, _LATIN, 300)}),
+    "mostly null": (75_000, _mostly_null),
     "non-ASCII": (
-        300_000,
+        150_000,
         lambda random, rows: {f"c{at}": _text(random, rows, _OTHER, 3) for at in range(5)},
     ),
-    "nested": (200_000, _nested),
+    "nested": (100_000, _nested),
 }

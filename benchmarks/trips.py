@@ -5,24 +5,31 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import CACHE
+from benchmarks.harness import cached
 
 _CHUNK = 1_000_000
 
 
 def trips_file(rows: int, *, bad: float = 0.01, with_id: bool = False) -> Path:
     """A CSV of 20 columns, or 21 with `trip_id`, which is made on first use."""
-    path = CACHE / "data" / f"trips-{rows}-{bad}{'-id' if with_id else ''}.csv"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
+
+    def write(path: Path) -> None:
         random = np.random.default_rng(2020)
-        with path.with_suffix(".tmp").open("wb") as file:
+        with path.open("wb") as file:
             for start in range(0, rows, _CHUNK):
                 chunk = _trips(random, min(_CHUNK, rows - start), bad)
                 chunk = chunk.with_row_index("trip_id", start + 1) if with_id else chunk
                 chunk.write_csv(file, include_header=not start, datetime_format="%F %T")
-        path.with_suffix(".tmp").replace(path)
-    return path
+
+    return cached(f"trips-{rows}-{bad}{'-id' if with_id else ''}.csv", write)
+
+
+def changed_trips_file(rows: int) -> Path:
+    """The file that has `trip_id`, with a tip in every hundredth row that no row had before."""
+    is_changed = pl.col("trip_id").cast(pl.Int64) % 100 == 0
+    tip = pl.when(is_changed).then(pl.lit("12.5")).otherwise("tip_amount").alias("tip_amount")
+    trips = pl.scan_csv(trips_file(rows, with_id=True), infer_schema=False)
+    return cached(f"trips-{rows}-changed.csv", trips.with_columns(tip).sink_csv)
 
 
 def _trips(random: np.random.Generator, count: int, bad: float) -> pl.DataFrame:

@@ -26,7 +26,7 @@ def bench_small(bench: Bench) -> None:
 
 
 def bench_month(bench: Bench) -> None:
-    timings = _both(bench, bench.size(50_000), mage_repeats=1)
+    timings = _both(bench, bench.size(50_000))
     bench.faster("Three blocks, 50,000 rows into DuckDB, against Mage", *timings, 3)
 
 
@@ -36,9 +36,7 @@ def bench_large(bench: Bench) -> None:
     bench.faster("Three blocks, 500,000 rows into Parquet by pandas, against Mage", *timings, 3)
 
 
-def _both(
-    bench: Bench, rows: int, export: str = "duckdb", mage_repeats: int | None = None
-) -> tuple[Timing, Timing]:
+def _both(bench: Bench, rows: int, export: str = "duckdb") -> tuple[Timing, Timing]:
     variables = {"file": str(trips_file(rows, bad=0)), "export": export, "parquet": "out.parquet"}
     env = {"TRIPS_DATABASE": str(bench.folder / "out.duckdb"), **_NO_REPORTING}
     options = {"before": lambda: remove(bench.folder, ["out.*"]), "env": env}
@@ -63,7 +61,7 @@ def _both(
         "--runtime-vars",
         json.dumps(variables),
     )
-    theirs = bench.time(*command, repeat=mage_repeats, **options)
+    theirs = bench.time(*command, **options)
     bench.agree(our_totals, totals())
     return ours, theirs
 

@@ -42,17 +42,20 @@ def bench_nested_api(bench: Bench) -> None:
 
 
 def bench_memory(bench: Bench) -> None:
-    """Into PostgreSQL, as DuckDB's own memory would count as the process's. Each loads twice."""
+    """Into PostgreSQL, as DuckDB's own memory would count as the process's.
+
+    The first load makes the tables, and the two that are measured merge into them.
+    """
     peaks = []
     with databases.run_postgres() as port:
         server = databases.postgres_database(port, "postgres")
-        for count in (bench.size(200_000), bench.size(2_000_000)):
+        for count in map(bench.size, (20_000, 200_000, 2_000_000)):
             with _serving(count, latency=0) as url:
-                command = (*_load(url, server.url), "--schema", f"s{count}")
-                peaks.append(bench.time(*command, repeat=2).peak_mb)
-            bench.agree(server.sql(_TOTALS.format(f"s{count}"))[0][0], count)
-    what = f"Memory for ten times the nested records ({peaks[0]:.0f} MB, then {peaks[1]:.0f} MB)"
-    bench.under(what, peaks[1] / peaks[0], 1.25, "times")
+                peaks.append(bench.time(*_load(url, server.url), repeat=1).peak_mb)
+            bench.agree(server.sql(_TOTALS.format("public"))[0][0], count)
+    _, small, large = peaks
+    what = f"Memory for ten times the nested records ({small:.0f} MB, then {large:.0f} MB)"
+    bench.under(what, large / small, 1.25, "times")
 
 
 def _load(url: str, target: str) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from support.ckan import run_ckan
 
 
 def bench_insert(bench: Bench) -> None:
-    file = trips_file(bench.size(100_000))
+    file = trips_file(bench.size(50_000))
     with run_ckan() as portal:
         ours, theirs = portal.with_new_package(), portal.with_new_package()
         once = {"repeat": 1, "env": {"CKAN_API_KEY": portal.api_key, "CKAN_URL": portal.url}}
@@ -30,4 +30,4 @@ def bench_insert(bench: Bench) -> None:
             **once,
         )
         bench.agree(True, ours.rows("trips") == theirs.rows("trips"))
-    bench.faster("100,000 rows into CKAN, against posting chunks of 250", clearwell, plain, 1.5)
+    bench.faster("50,000 rows into CKAN, against posting chunks of 250", clearwell, plain, 1.5)

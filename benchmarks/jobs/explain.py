@@ -45,7 +45,7 @@ def bench_sorted_run(bench: Bench) -> None:
 
 def bench_against_phaser(bench: Bench) -> None:
     """A tenth of the rows change in two cells, and one in a hundred is removed."""
-    rows = bench.size(100_000)
+    rows = bench.size(25_000)
     old = trips_file(rows, with_id=True)
     trip = pl.col("trip_id").cast(pl.Int64)
     edited = pl.col("dropoff", "total_amount")

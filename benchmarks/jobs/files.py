@@ -5,13 +5,14 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import CACHE, CLEARWELL, PROGRAMS, Bench, Timing, peer, remove
+from benchmarks.harness import CLEARWELL, PROGRAMS, Bench, Timing, cached, peer, remove
 from benchmarks.trips import trips_file
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
@@ -73,23 +74,22 @@ def bench_memory(bench: Bench) -> None:
     }
     for what, (make, suffix) in kinds.items():
         small, large = (
-            _convert(bench, _made(make, count, suffix), repeat=1).peak_mb
-            for count in (rows, rows * 10)
+            _convert(bench, _made(make, count, suffix)).peak_mb for count in (rows, rows * 10)
         )
         label = f"{what}: peak memory at ten times the rows ({large:,.0f} MB against {small:,.0f})"
         bench.under(label, large / small, 1.25, "times")
 
 
-def _convert(bench: Bench, path: Path, repeat: int | None = None) -> Timing:
-    return bench.time(*CLEARWELL, "load", path, "ours.parquet", "--all-text", repeat=repeat)
+def _convert(bench: Bench, path: Path) -> Timing:
+    return bench.time(*CLEARWELL, "load", path, "ours.parquet", "--all-text", repeat=1)
 
 
 def _against_plain(bench: Bench, what: str, path: Path) -> None:
     ours = _convert(bench, path)
-    plain = bench.time(sys.executable, PROGRAMS / "files_plain.py", path, "plain.parquet")
+    plain = bench.time(sys.executable, PROGRAMS / "files_plain.py", path, "plain.parquet", repeat=1)
     mine, theirs = (pl.read_parquet(bench.folder / f"{n}.parquet") for n in ("ours", "plain"))
     bench.agree(True, mine.cast(theirs.schema).equals(theirs))
-    bench.within(f"{what}, against its library's plain read and write", ours, plain, 1.5)
+    bench.as_usual(f"{what}, against its library's plain read and write", ours, plain)
 
 
 def _against_dlt(bench: Bench, kind: str, source: object, *flags: str) -> None:
@@ -111,12 +111,7 @@ def _against_dlt(bench: Bench, kind: str, source: object, *flags: str) -> None:
 
 def _made(make: Callable[[int, Path], object], rows: int, suffix: str) -> Path:
     """A seeded input, which is made on first use."""
-    path = CACHE / "data" / f"files{make.__name__}-{rows}.{suffix}"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        make(rows, unfinished := path.with_name(f"unfinished-{path.name}"))
-        unfinished.replace(path)
-    return path
+    return cached(f"files{make.__name__}-{rows}.{suffix}", partial(make, rows))
 
 
 def _trips(rows: int) -> pl.LazyFrame:

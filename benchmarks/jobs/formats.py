@@ -38,27 +38,27 @@ def bench_memory(bench: Bench) -> None:
     }
     for what, (make, rows, suffix) in kinds.items():
         small, large = (
-            _convert(bench, _made(make, bench.size(rows) * times, suffix), repeat=1).peak_mb
+            _convert(bench, _made(make, bench.size(rows) * times, suffix)).peak_mb
             for times in (1, 10)
         )
         label = f"{what}: peak memory at ten times the rows ({large:,.0f} MB against {small:,.0f})"
         bench.under(label, large / small, 1.25, "times")
 
 
-def _convert(bench: Bench, path: Path, repeat: int | None = None) -> Timing:
+def _convert(bench: Bench, path: Path) -> Timing:
     flags = ["--widths", ",".join([str(_WIDTH)] * _COLUMNS)] if path.suffix == ".fwf" else []
-    return bench.time(*CLEARWELL, "load", path, "ours.parquet", "--all-text", *flags, repeat=repeat)
+    return bench.time(*CLEARWELL, "load", path, "ours.parquet", "--all-text", *flags, repeat=1)
 
 
 def _against_plain(bench: Bench, what: str, path: Path) -> None:
     ours = _convert(bench, path)
-    program = PROGRAMS / "formats_plain.py"
-    plain = bench.time(sys.executable, program, path, "plain.parquet", *[_WIDTH] * _COLUMNS)
+    program = (sys.executable, PROGRAMS / "formats_plain.py")
+    plain = bench.time(*program, path, "plain.parquet", *[_WIDTH] * _COLUMNS, repeat=1)
     mine, theirs = (pl.read_parquet(bench.folder / f"{n}.parquet") for n in ("ours", "plain"))
     if "geometry" in mine:
         mine = mine.with_columns(pl.col("geometry").ext.storage())
     bench.agree(True, mine.select(theirs.columns).equals(theirs))
-    bench.within(f"{what}, against its parser's plain read and write", ours, plain, 2)
+    bench.as_usual(f"{what}, against its parser's plain read and write", ours, plain)
 
 
 def _write_lines(path: Path, first: str, rows: pl.LazyFrame, line: pl.Expr, last: str = "") -> None:

@@ -3,10 +3,8 @@
 import sys
 from pathlib import Path
 
-import polars as pl
-
-from benchmarks.harness import CLEARWELL, PROGRAMS, Bench, Timing, peer
-from benchmarks.trips import trips_file
+from benchmarks.harness import CLEARWELL, PROGRAMS, Bench, JobFailed, Timing, peer
+from benchmarks.trips import changed_trips_file, trips_file
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from support import databases
@@ -34,10 +32,8 @@ def bench_history_duckdb(bench: Bench) -> None:
 
 def _second_loads(bench: Bench, server: databases.Db, *settling: str) -> tuple[Timing, Timing]:
     """Each program fills its own table from one file. Its load of a changed file is timed."""
-    old, new = trips_file(bench.size(1_000_000), with_id=True), bench.folder / "changed.csv"
-    is_changed = pl.col("trip_id").cast(pl.Int64) % 100 == 0
-    tip = pl.when(is_changed).then(pl.lit("12.345")).otherwise("tip_amount").alias("tip_amount")
-    pl.scan_csv(old, infer_schema=False).with_columns(tip).sink_csv(new)
+    rows = bench.size(1_000_000)
+    old, new = trips_file(rows, with_id=True), changed_trips_file(rows)
     programs = {"ours": _ours, "dlt": _dlt}
     for program in programs.values():  # both first, so that neither pays for the server's new logs
         bench.time(*program(old, server.url), repeat=1)
@@ -55,7 +51,7 @@ def _second_loads(bench: Bench, server: databases.Db, *settling: str) -> tuple[T
     totals = [server.sql(_TOTALS.format(schema)) for schema in programs]
     bench.agree(*totals)
     if not totals[0][0][1]:
-        raise SystemExit("No version was closed, so the wrong thing was timed.")
+        raise JobFailed("No version was closed, so the wrong thing was timed.")
     return timings[0], timings[1]
 
 

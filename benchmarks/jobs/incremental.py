@@ -3,15 +3,17 @@
 import sqlite3
 import sys
 from contextlib import closing
+from datetime import datetime, timedelta
 from pathlib import Path
 
-from benchmarks.harness import CLEARWELL, Bench
+from benchmarks.harness import CLEARWELL, Bench, cached
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from support import databases
 
 _TABLE = "CREATE TABLE events (id BIGINT PRIMARY KEY, updated_at {time}, amount INT)"
 _INDEX = "CREATE INDEX by_time ON events (updated_at)"
+_LATEST_ROWS = 10_000
 _PIPELINE = """
 from clearwell import Pipeline, Table
 
@@ -28,7 +30,7 @@ def bench_nothing_new_in_postgres(bench: Bench) -> None:
     with databases.run_postgres() as port:
         server = databases.postgres_database(port, "postgres")
         server.sql(_TABLE.format(time="TIMESTAMP"), fill, _INDEX, "VACUUM ANALYZE")
-        _time_later_runs(bench, "PostgreSQL", server.url, rows)
+        _time_later_runs(bench, "PostgreSQL", server.url, rows, loaded_whole_by="updated_at")
 
 
 def bench_nothing_new_in_mariadb(bench: Bench) -> None:
@@ -43,24 +45,36 @@ def bench_nothing_new_in_mariadb(bench: Bench) -> None:
 
 
 def bench_nothing_new_in_sqlite(bench: Bench) -> None:
-    rows, path = bench.size(10_000_000), bench.folder / "source.db"
+    rows = bench.size(10_000_000)
     fill = f"""WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers
         WHERE n < {rows})
         INSERT INTO events SELECT n, datetime('2024-01-01', n || ' seconds'), n % 100
         FROM numbers"""
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(";".join([_TABLE.format(time="TIMESTAMP"), fill, _INDEX]))
-    _time_later_runs(bench, "SQLite", f"sqlite:///{path}", rows)
+
+    def write(path: Path) -> None:
+        with closing(sqlite3.connect(path)) as connection:
+            connection.executescript(";".join([_TABLE.format(time="TIMESTAMP"), fill, _INDEX]))
+
+    _time_later_runs(bench, "SQLite", f"sqlite:///{cached(f'events-{rows}.db', write)}", rows)
 
 
-def _time_later_runs(bench: Bench, database: str, url: str, rows: int) -> None:
-    """Load the whole table by each cursor, and then time the runs that follow."""
-    for cursor in ("updated_at", "id"):
-        program = bench.folder / f"by_{cursor}.py"
-        program.write_text(_PIPELINE.format(url=url, cursor=cursor, name=cursor))
+def _time_later_runs(
+    bench: Bench, database: str, url: str, rows: int, loaded_whole_by: str | None = None
+) -> None:
+    """Load the table's latest rows by each cursor, and then time the runs that follow.
+
+    One cursor may load them all, to show that the target's size does not count either.
+    """
+    for column in ("updated_at", "id"):
+        first = 1 if column == loaded_whole_by else max(1, rows - _LATEST_ROWS + 1)
+        initial = first if column == "id" else str(datetime(2024, 1, 1) + timedelta(seconds=first))
+        cursor = {"column": column, "initial": initial}
+        program = bench.folder / f"by_{column}.py"
+        program.write_text(_PIPELINE.format(url=url, cursor=cursor, name=column))
         bench.time(*CLEARWELL, "run", program, repeat=1)
         later = bench.time(*CLEARWELL, "run", program)
-        with closing(sqlite3.connect(bench.folder / f"{cursor}.db")) as target:
-            bench.agree(target.execute("SELECT count(*) FROM events").fetchone(), (rows,))
-        what = f"Nothing new by {cursor} in {rows:,} rows of {database}"
+        with closing(sqlite3.connect(bench.folder / f"{column}.db")) as target:
+            (count,) = target.execute("SELECT count(*) FROM events").fetchone()
+        bench.agree(count, rows - first + 1)
+        what = f"Nothing new by {column} in {rows:,} rows of {database}"
         bench.under(what, later.seconds, 1, "s")

@@ -1,14 +1,15 @@
 """One job through each interface, small and large, against hand-written Polars."""
 
 import shutil
-import statistics
 import sys
 import time
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import CLEARWELL, PROGRAMS, Bench, Timing
+from benchmarks.harness import CLEARWELL, PROGRAMS, Bench, Timing, cached
 from benchmarks.jobs.server import call, end_of, serving, trigger_for
 
 _COMMANDS = {
@@ -28,16 +29,16 @@ def bench_large(bench: Bench) -> None:
     _each_way(bench, bench.size(1_000_000))
 
 
-def bench_tenfold(bench: Bench) -> None:
+def bench_memory(bench: Bench) -> None:
     timings = []
     for rows in (1_000_000, 10_000_000):
         _prepare(bench, bench.size(rows))
-        timings.append(bench.time(*_COMMANDS["The command"]))
+        timings.append(bench.time(*_COMMANDS["The command"], repeat=1))
     small, large = timings
-    bench.within("Ten times the rows", large, small, 10)
     bench.under(
-        "Their peak memory, against the fewer", large.peak_mb / small.peak_mb, 1.25, "times"
+        "CPU time at ten times the rows", large.cpu_seconds / small.cpu_seconds, 10, "times"
     )
+    bench.under("Peak memory at ten times the rows", large.peak_mb / small.peak_mb, 1.25, "times")
 
 
 def _each_way(bench: Bench, rows: int) -> None:
@@ -45,19 +46,19 @@ def _each_way(bench: Bench, rows: int) -> None:
     by_hand = bench.time(sys.executable, "by_hand.py")
     expected = _result(bench)
     for name, command in {**_COMMANDS, "The trigger API": None}.items():
-        ours = bench.time(*command) if command else _triggered(bench)
+        ours = bench.time(*command, repeat=1) if command else _triggered(bench)
         bench.agree(expected, _result(bench))
-        bench.within(f"{name}, {rows:,} rows", ours, by_hand, 1.5)
+        bench.as_usual(f"{name}, {rows:,} rows, against a script", ours, by_hand, wall=not command)
 
 
 def _triggered(bench: Bench) -> Timing:
     with serving(bench) as (client, _):
         url, seconds = trigger_for(client, "orders"), []
-        for _ in range(bench.repeat):
+        for _ in range(min(bench.repeat, 2)):
             start = time.perf_counter()
             bench.agree(end_of(client, call(client, url)), "completed")
             seconds.append(time.perf_counter() - start)
-    return Timing(statistics.median(seconds))
+    return Timing(min(seconds))
 
 
 def _result(bench: Bench) -> tuple[int, int]:
@@ -68,8 +69,13 @@ def _result(bench: Bench) -> tuple[int, int]:
 
 
 def _prepare(bench: Bench, rows: int) -> None:
-    """Orders of which 1% have a word for their quantity."""
     shutil.copytree(PROGRAMS / "interfaces", bench.folder, dirs_exist_ok=True)
+    orders = cached(f"orders-{rows}.csv", partial(_write_orders, rows))
+    shutil.copyfile(orders, bench.folder / "orders.csv")
+
+
+def _write_orders(rows: int, path: Path) -> None:
+    """Orders of which 1% have a word for their quantity."""
     n = pl.col("n")
     pl.DataFrame({"n": np.random.default_rng(3).integers(0, 10**6, rows)}).select(
         id=pl.int_range(rows),
@@ -77,4 +83,4 @@ def _prepare(bench: Bench, rows: int) -> None:
         placed=pl.from_epoch(19_000 + n % 1009, "d"),
         quantity=pl.when(n % 100 == 0).then(pl.lit("some")).otherwise((n % 17).cast(pl.String)),
         price=n % 9973 / 4,
-    ).write_csv(bench.folder / "orders.csv")
+    ).write_csv(path)

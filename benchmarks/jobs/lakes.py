@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.harness import PROGRAMS, Bench, Timing, peer
-from benchmarks.trips import trips_file
+from benchmarks.trips import changed_trips_file, trips_file
 from clearwell.common.digests import digest
 
 _ROOT = Path(__file__).parents[2]
@@ -47,10 +47,7 @@ def _replace(bench: Bench, kind: str) -> None:
 
 
 def _upsert(bench: Bench, kind: str, rows: int) -> None:
-    old, new = trips_file(rows, with_id=True), bench.folder / "changed.csv"
-    is_changed = pl.col("trip_id").cast(pl.Int64) % 100 == 0
-    tip = pl.when(is_changed).then(pl.lit("12.5")).otherwise("tip_amount").alias("tip_amount")
-    pl.scan_csv(old, infer_schema=False).with_columns(tip).sink_csv(new)
+    old, new = trips_file(rows, with_id=True), changed_trips_file(rows)
     ours, dlt = _second_loads(bench, kind, "upsert", old, new)
     what = f"Upserting {rows:,} rows into {kind.title()} with 1% changed, against dlt"
     bench.faster(what, ours, dlt, 2)

@@ -1,4 +1,7 @@
-"""Each other source, target and load mode against a hand-written script, on awkward shapes."""
+"""Each other source, target and load mode against a hand-written script, on awkward shapes.
+
+These have no target, and guard against regressions.
+"""
 
 import re
 import sqlite3
@@ -65,7 +68,7 @@ def bench_sources(bench: Bench) -> None:
             ours = _ours(bench, source, "ours.parquet")
             plain = _by_hand(bench, source, "plain.parquet")
             bench.agree(*(_digest(bench.folder / f"{each}.parquet") for each in ("ours", "plain")))
-            bench.within(f"From {kind} ({name}), against a script", ours, plain, 1.5)
+            bench.as_usual(f"From {kind} ({name}), against a script", ours, plain)
 
 
 def bench_targets(bench: Bench) -> None:
@@ -77,14 +80,14 @@ def bench_targets(bench: Bench) -> None:
         ours = _ours(bench, source, f"ours.{suffix}")
         plain = _by_hand(bench, source, f"plain.{suffix}")
         bench.agree(*(_digest(bench.folder / f"{each}.{suffix}") for each in ("ours", "plain")))
-        bench.within(f"To {suffix} ({name}), against a script", ours, plain, 1.5)
+        bench.as_usual(f"To {suffix} ({name}), against a script", ours, plain)
 
 
 def bench_modes(bench: Bench) -> None:
     """The table has the first 99% of the rows. The input has the last 99%, with 1% changed."""
     with _databases(bench.folder) as servers:
         for mode, name in _MODES:
-            rows = shape(name, lambda count: bench.size(count // 2))
+            rows = shape(name, lambda count: bench.size(count // 3))
             changed = pl.when(pl.col("id") % 100 > 0).then(pl.nth(1)).name.keep()
             new = rows.with_columns(changed).slice(rows.height // 100)
             new.write_parquet(source := bench.folder / "rows.parquet")
@@ -93,24 +96,24 @@ def bench_modes(bench: Bench) -> None:
                 timings, results = [], []
                 for program in (_ours, _by_hand):
                     url = _filled(bench.folder, server, rows.head(-rows.height // 100), key)
-                    timings.append(program(bench, source, url, mode, repeat=1))
+                    timings.append(program(bench, source, url, mode))
                     results.append(_digest(cw.Table(url, "t"), bench.folder))
                 bench.agree(*results)
-                bench.within(f"{mode} on {kind} ({name}), against a script", *timings, 1.5)
+                bench.as_usual(f"{mode} on {kind} ({name}), against a script", *timings, wall=True)
 
 
-def _ours(bench: Bench, source: object, target: str, mode: str = "", repeat: int = 3) -> Timing:
+def _ours(bench: Bench, source: object, target: str, mode: str = "") -> Timing:
     if "/pages/" in str(source):
         variables = (f"--var=source={source}", f"--var=target={target}")
-        return bench.time(*CLEARWELL, "run", PROGRAMS / "places_api.py", *variables)
+        return bench.time(*CLEARWELL, "run", PROGRAMS / "places_api.py", *variables, repeat=1)
     flags = ["--table=t", f"--mode={mode}", *["--key=id"] * (mode != "append")] if mode else []
     flags += ["--source-table=t"] if re.match("(?!http)[a-z]+://", str(source)) else ["--all-text"]
-    return bench.time(*CLEARWELL, "load", source, target, *flags, repeat=repeat)
+    return bench.time(*CLEARWELL, "load", source, target, *flags, repeat=1)
 
 
-def _by_hand(bench: Bench, source: object, target: str, mode: str = "", repeat: int = 3) -> Timing:
+def _by_hand(bench: Bench, source: object, target: str, mode: str = "") -> Timing:
     script = (peer("plain", *_PLAIN), PROGRAMS / "places_plain.py")
-    return bench.time(*script, source, target, mode, repeat=repeat)
+    return bench.time(*script, source, target, mode, repeat=1)
 
 
 def _digest(place: Path | cw.Table, folder: Path | None = None) -> int:

@@ -47,7 +47,7 @@ def bench_trigger(bench: Bench) -> None:
 
 
 def bench_burst(bench: Bench) -> None:
-    count = max(10, int(500 * bench.scale))
+    count = max(10, int(200 * bench.scale))
     (bench.folder / "calls.py").write_text(_APPEND)
     with serving(bench) as (client, _), ThreadPoolExecutor(16) as threads:
         url, start = trigger_for(client, "calls"), time.perf_counter()

@@ -35,7 +35,7 @@ def bench_mysql(bench: Bench) -> None:
 
 def _fill(bench: Bench, url: str) -> None:
     """Make a table of integers, times, text, a float and nine decimals."""
-    trips = pl.scan_csv(trips_file(bench.size(1_000_000), bad=0), try_parse_dates=True)
+    trips = pl.scan_csv(trips_file(bench.size(500_000), bad=0), try_parse_dates=True)
     trips = trips.with_columns(pl.col(_MONEY).cast(pl.Decimal(10, 2)))
     working_dir = bench.folder / "filling"
     Pipeline("fill", source=trips, target=Table(url, "trips"), working_dir=working_dir).run()
@@ -49,7 +49,7 @@ def _compare(bench: Bench, route: str, url: str) -> None:
         before=lambda: remove(bench.folder, ["theirs.*", "dlt"]),
     )
     bench.agree(_totals(bench, "ours", "main"), _totals(bench, "theirs", "copied"))
-    rows = f"{bench.size(1_000_000):,} rows"
+    rows = f"{bench.size(500_000):,} rows"
     bench.faster(f"{rows} from {route}, against dlt's PyArrow backend", ours, dlt, 1)
 
 

@@ -1,7 +1,7 @@
 """Row steps in plain Python: translated, left in Python, and against Phaser."""
 
 import sys
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 import polars as pl
@@ -15,36 +15,29 @@ _MADE = {"minutes": pl.Float64, "tip_share": pl.Float64, "payment": pl.String, "
 
 
 def bench_phaser(bench: Bench) -> None:
-    """Phaser takes minutes and some 7 GB here, so three rows share one run of it."""
-    file = trips_file(bench.size(1_000_000), bad=0)
-    translated, first = _ours(bench, "plain", file, "columns")
-    in_python, second = _ours(bench, "counted", file, "python")
-    fifth = _first_fifth(bench, file)
-    switched_off, third = _ours(bench, "plain", fifth, "python", _OFF)
-    phaser, theirs = _time(bench, peer("phaser"), "phaser", "plain", file, repeat=1)
-    bench.agree(True, first.equals(theirs), second.equals(theirs))
-    bench.agree(True, third.equals(theirs.head(third.height)), third.height > theirs.height / 5.1)
-    bench.faster("1 million rows through three row steps, against Phaser", translated, phaser, 75)
-    bench.faster("The same, with steps that cannot be translated", in_python, phaser, 15)
-    what = "200,000 of those rows with translation off, against a fifth of Phaser's time"
-    bench.faster(what, switched_off, Timing(phaser.seconds / 5), 10)
-
-
-def bench_phasers_style(bench: Bench) -> None:
     """Steps that take `**kwargs`. Phaser gets a fifth of the rows, to finish within a minute."""
-    file = trips_file(bench.size(1_000_000), bad=0)
-    fifth = _first_fifth(bench, file)
-    whole, ours = _ours(bench, "styled", file, "columns")
-    part, _ = _ours(bench, "styled", fifth, "columns")
+    file, fifth = trips_file(bench.size(1_000_000), bad=0), _first_fifth(bench)
     phaser, theirs = _time(bench, peer("phaser"), "phaser", "styled", fifth, repeat=1)
-    bench.agree(True, theirs.equals(ours.head(theirs.height)), theirs.height > ours.height / 5.1)
+    fivefold = Timing(phaser.seconds * 5)
+
+    def checked(way: str, rows: Path, ran_as: str, env: dict[str, str] | None = None) -> Timing:
+        timing, ours = _ours(bench, way, rows, ran_as, env)
+        bench.agree(True, theirs.equals(ours.head(theirs.height)))
+        bench.agree(5 if rows == file else 1, round(ours.height / theirs.height))
+        return timing
+
     what = "1 million rows in Phaser's style, against five times Phaser's time for 200,000"
-    bench.faster(what, whole, Timing(phaser.seconds * 5), 100)
-    bench.faster("200,000 of those rows, against Phaser", part, phaser, 40)
+    bench.faster(what, checked("styled", file, "columns"), fivefold, 100)
+    what = "The same, with steps that cannot be translated"
+    bench.faster(what, checked("counted", file, "python"), fivefold, 15)
+    what = "200,000 of those rows, against Phaser"
+    bench.faster(what, checked("styled", fifth, "columns"), phaser, 40)
+    what = "The same, with translation off"
+    bench.faster(what, checked("styled", fifth, "python", _OFF), phaser, 10)
 
 
 def bench_pure_calls(bench: Bench) -> None:
-    tried, untried = _on_and_off(bench, "repeating", "columns")
+    tried, untried = _on_and_off(bench, "repeating", bench.size(1_000_000), "columns")
     bench.faster("Pure calls on values that repeat, against translation off", tried, untried, 1.3)
 
 
@@ -60,24 +53,28 @@ def bench_derive(bench: Bench) -> None:
 
 
 def bench_in_vain(bench: Bench) -> None:
-    tried, untried = _on_and_off(bench, "failing", "python")
-    bench.within("A step that sends every row to Python, against not trying", tried, untried, 1.15)
-    tried, untried = _on_and_off(bench, "never repeating", None)
-    bench.within("Pure calls on values that never repeat, against not trying", tried, untried, 1.15)
+    ways = {
+        "failing": ("A step that sends every row to Python", "python"),
+        "never repeating": ("Pure calls on values that never repeat", None),
+    }
+    for (way, (what, ran_as)), rows in product(ways.items(), (20_000, 300_000)):
+        timings = _on_and_off(bench, way, bench.size(rows), ran_as)
+        bench.within(f"{what}, on {rows:,} rows, against not trying", *timings, 1.15)
 
 
-def _on_and_off(bench: Bench, way: str, ran_as: str | None) -> tuple[Timing, Timing]:
-    file = trips_file(bench.size(1_000_000), bad=0)
+def _on_and_off(bench: Bench, way: str, rows: int, ran_as: str | None) -> tuple[Timing, Timing]:
+    file = trips_file(rows, bad=0)
     tried, ours = _ours(bench, way, file, ran_as)
     untried, theirs = _ours(bench, way, file, "python", _OFF)
     bench.agree(True, ours.equals(theirs))
     return tried, untried
 
 
-def _first_fifth(bench: Bench, file: Path) -> Path:
+def _first_fifth(bench: Bench) -> Path:
+    rows = bench.size(1_000_000)
     fifth = bench.folder / "fifth.csv"
-    with file.open("rb") as lines:
-        fifth.write_bytes(b"".join(islice(lines, 1 + bench.size(1_000_000) // 5)))
+    with trips_file(rows, bad=0).open("rb") as lines:
+        fifth.write_bytes(b"".join(islice(lines, 1 + rows // 5)))
     return fifth
 
 

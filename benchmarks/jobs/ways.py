@@ -14,13 +14,11 @@ def bench_records(bench: Bench) -> None:
     count = bench.size(200_000)
     nodestream = peer("nodestream", "nodestream==0.16.2")
     ours = bench.time(sys.executable, PROGRAMS / "records_clearwell.py", count, "ours.jsonl")
-    theirs = bench.time(
-        nodestream, PROGRAMS / "records_nodestream.py", count, "theirs.jsonl", repeat=1
-    )
+    theirs = bench.time(nodestream, PROGRAMS / "records_nodestream.py", count, "theirs.jsonl")
     texts = [(bench.folder / name).read_text() for name in ("ours.jsonl", "theirs.jsonl")]
     bench.agree(*([json.loads(line) for line in text.splitlines()] for text in texts))
     what = "200,000 records through an extractor, two transformers and a filter, against Nodestream"
-    bench.faster(what, ours, theirs, 5)
+    bench.faster(what, ours, theirs, 10)
 
 
 def bench_schema(bench: Bench) -> None:

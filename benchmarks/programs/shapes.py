@@ -1,10 +1,10 @@
 """Each column type, built-in step and awkward shape: its input, its pipeline, and its Polars twin.
 
-shapes.py ours|hand|bare CASE FILE
+shapes.py ours|hand CASE FILE
 
 The twin finds the same bad rows, writes them with their lines but no reasons, and writes the others
-to Parquet. As `hand` it also saves what a run does: a copy of the input, and each phase's rows with
-their lines. As `bare` it saves neither the input nor the last phase.
+to Parquet. It also saves what a run does: a copy of the input, and each phase's rows with their
+lines.
 """
 
 import shutil
@@ -278,22 +278,19 @@ def ours(name: str, file: str) -> None:
     cw.Pipeline(source=sources, phases=phases, target="ours.parquet", error_policy="drop_row").run()
 
 
-def bare(name: str, file: str, *, saving: bool = False) -> None:
+def hand(name: str, file: str) -> None:
+    shutil.copyfile(file, "input.csv")
     text = pl.scan_csv(file, infer_schema=False, row_index_name=LINE, row_index_offset=2)
     kept, rejects = CASES[name].hand(text)
-    kept = kept.cache() if saving else kept
-    sinks = [kept.drop(LINE).sink_parquet("hand.parquet", lazy=True)]
+    kept = kept.cache()
+    sinks = [
+        kept.drop(LINE).sink_parquet("hand.parquet", lazy=True),
+        kept.sink_parquet("phase.parquet", compression="lz4", lazy=True),
+    ]
     if rejects is not None:
         sinks.append(rejects.sink_parquet("rejects.parquet", lazy=True))
-    if saving:
-        sinks.append(kept.sink_parquet("phase.parquet", compression="lz4", lazy=True))
     pl.collect_all(sinks)
 
 
-def hand(name: str, file: str) -> None:
-    shutil.copyfile(file, "input.csv")
-    bare(name, file, saving=True)
-
-
 if __name__ == "__main__":
-    {"ours": ours, "hand": hand, "bare": bare}[sys.argv[1]](*sys.argv[2:])
+    {"ours": ours, "hand": hand}[sys.argv[1]](*sys.argv[2:])
