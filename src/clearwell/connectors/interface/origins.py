@@ -12,8 +12,10 @@ import xxhash
 
 from clearwell.common.redaction import names_secret
 
-# The parts of a presigned URL, which is another each time that it is handed out.
-_SIGNATURE = re.compile(r"x-(amz|goog)-.*|sig|signature|expires|s[etpv]|awsaccesskeyid", re.I)
+# A presigned URL has other values for these each time that it is handed out. In a URL with no
+# signature they are ordinary parameters, as `st=PA` may be for a state.
+_SIGNATURE = re.compile(r"(x-(amz|goog)-)?signature|sig", re.I)
+_SIGNED_WITH = re.compile(r"x-(amz|goog)-.*|sig|signature|expires|s[etpv]|awsaccesskeyid", re.I)
 
 
 def url_origin(url: str, details: Mapping[str, Any] | None = None) -> str:
@@ -27,10 +29,12 @@ def url_origin(url: str, details: Mapping[str, Any] | None = None) -> str:
     """
     address, _, query = url.partition("#")[0].partition("?")
     address = re.sub(r"(?<=://)[^/]*@", "", address, count=1)
-    given = [*parse_qsl(query, keep_blank_values=True), *(details or {}).items()]
-    telling = sorted(
-        msgspec.json.encode(pair, enc_hook=str)
-        for pair in given
-        if pair[1] is not None and not names_secret(pair[0]) and not _SIGNATURE.fullmatch(pair[0])
+    parameters = parse_qsl(query, keep_blank_values=True)
+    if any(_SIGNATURE.fullmatch(name) for name, _ in parameters):
+        parameters = [pair for pair in parameters if not _SIGNED_WITH.fullmatch(pair[0])]
+    identifying = sorted(
+        msgspec.json.encode((name, value), enc_hook=str)
+        for name, value in [*parameters, *(details or {}).items()]
+        if value is not None and not names_secret(name)
     )
-    return f"{address}#{xxhash.xxh32_hexdigest(b''.join(telling))}" if telling else address
+    return f"{address}#{xxhash.xxh32_hexdigest(b''.join(identifying))}" if identifying else address

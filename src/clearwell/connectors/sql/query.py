@@ -60,7 +60,8 @@ class Query(SqlSource):
 
     @property
     def origin(self) -> str:
-        details = {"query": " ".join(self.sql.split()), **self.parameters}
+        details = {f":{name}": value for name, value in self.parameters.items()}
+        details["query"] = " ".join(self.sql.split())
         return f"{urls.origin_of(self.url)} {url_origin('query', details)}"
 
     @property
@@ -75,7 +76,7 @@ class Query(SqlSource):
         resolved.parameters = self.parameters | bound
         return resolved
 
-    def select(self, database: Database, context: ReadContext) -> Result:
+    def select(self, database: Database, partition: None, context: ReadContext) -> Result:
         if wanted_ranges(context, self.incremental):
             columns = database.result_columns(self.sql, self.parameters)
             where, bindings = self.cursor_filter(database, columns, context)
