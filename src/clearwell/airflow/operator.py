@@ -22,7 +22,7 @@ class ClearwellOperator(BaseOperator):
         cwd: Where the pipeline's relative paths start. By default, beside its file.
         working_dir: Where its runs are kept, in place of the pipeline's own setting.
         timezone: That of the date variables. By default the pipeline's, or else the DAG's.
-        retry_all: Also retry failures that only a change elsewhere can mend, such as a missing
+        retry_all: Also retry failures that only a change elsewhere can fix, such as a missing
             file.
         resend: Let a retry load a target that keeps no receipt, and may have the rows already.
         **options: Options of Airflow's `BaseOperator`.

@@ -88,7 +88,7 @@ def _with_children(
     target: Table, descriptions: Mapping[str, str], pipeline: str
 ) -> Iterator[LoadedTable]:
     children = _child_names(target, pipeline) if target.child_tables is not None else []
-    with connect(target.url, "rehearse", target.label) as database:
+    with connect(target.url, "dry_run", target.label) as database:
         yield _looked_up(database, target, descriptions)
         for name in children:
             yield _looked_up(database, target.for_table(name), {})

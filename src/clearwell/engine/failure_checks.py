@@ -45,7 +45,7 @@ def _enforce(limit: RowLimit | None, who: str, dropped: int, total: int, owed: i
     if limit and limit.is_exceeded(dropped, total):
         raise DataError(
             f"{who} dropped {dropped:,} of {total:,} rows, and max_dropped allows {limit}. "
-            "Mend the rows or raise the limit.",
+            "Fix the rows or raise the limit.",
             code="too_many_dropped",
         )
 
@@ -65,7 +65,7 @@ def refuse_errors(attempt: Attempt, records: list[TableRecord]) -> None:
         code="rows_in_error",
         advice=[
             *faulty[0].advice,
-            Advice("Mend the input, or to set such rows aside", {"error_policy": "drop_row"}),
+            Advice("Fix the input, or to set such rows aside", {"error_policy": "drop_row"}),
         ],
     )
 

@@ -65,7 +65,7 @@ class FileProfile:
     key: list[str]
     notes: list[str]
     advice: list[Advice]
-    """The options of `File` that would mend the faults."""
+    """The options of `File` that would fix the faults."""
 
     @property
     def doubts(self) -> list[Doubt]:

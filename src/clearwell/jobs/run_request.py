@@ -58,7 +58,7 @@ class AttemptOutcome(msgspec.Struct):
 
     error: str | None = None
     retryable: bool = True
-    """False for a mistake in the definition, which no wait will mend."""
+    """False for a mistake in the definition, which no wait will fix."""
     already_done: bool = False
     advice: tuple[Advice, ...] = ()
     """The ways past the error, for whoever shows it to word."""

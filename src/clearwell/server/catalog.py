@@ -124,7 +124,7 @@ class Catalog:
                 found.pipelines = before.pipelines or _unfinished_blocks(own)
                 found.imports += before.imports
             others = [*map(Path, found.imports), Path(".env"), *Path().glob("*.y*ml")]
-            if found.problem:  # the file that would mend it may not be among its imports yet
+            if found.problem:  # the file that would fix it may not be among its imports yet
                 others += own.parent.glob("*.py")
             self._surveys[path] = _stamps(others) | stamps, found
             self._index()

@@ -20,7 +20,7 @@ _BROKEN_CONNECTION = "HTTP error"
 _UNTRUSTED = "InvalidCertificate"
 _NO_BUCKET = ("NoSuchBucket", "ContainerNotFound")
 _NO_KEY = "NoSuchKey"
-_PASSING_STATUSES = (408, 425, 429)
+_TRANSIENT_STATUSES = (408, 425, 429)
 
 MISSING = "no_such_object"
 """The code of the error for a key that has no object."""
@@ -81,5 +81,5 @@ def refusal(url: StorageUrl, place: str, status: int, code: str) -> StorageError
     advice = " Check the credentials, and what they allow." if refused else ""
     return StorageError(
         f"{url.service.title} answered {answer} for {place}.{advice}",
-        transient=status >= 500 or status in _PASSING_STATUSES or code == "RequestTimeout",
+        transient=status >= 500 or status in _TRANSIENT_STATUSES or code == "RequestTimeout",
     )

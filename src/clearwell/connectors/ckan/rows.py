@@ -26,7 +26,7 @@ def written(fields: Sequence[Field], batch: pl.DataFrame, start: int) -> pl.Data
             shown = shortened(to_text(batch[field.source].slice(index, 1))[0])
             raise RowRefused(
                 f"Its field {field.name!r} is {field.type}, and {json.dumps(shown)} {why}. "
-                "CKAN cannot change a field's type: mend the value, set such rows aside, or load a "
+                "CKAN cannot change a field's type: fix the value, set such rows aside, or load a "
                 "new resource with a wider type in fields=.",
                 start + index,
             )

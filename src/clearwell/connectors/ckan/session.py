@@ -292,14 +292,14 @@ class CkanSession(LoadSession):
             resource.delete_rows(difference.absent)
 
     def _taken_back(self, resource: Resource, refused: RowRefused, inserted: int) -> RowRefused:
-        """Without a key, a mended input would repeat the rows so far, so they are deleted."""
+        """Without a key, a fixed input would repeat the rows so far, so they are deleted."""
         untouched = False
         with suppress(RemoteError):
             ids = None if self._layout.key else resource.row_ids(self._layout.row_count)
             if ids is not None and len(ids) == inserted:
                 resource.delete_rows(ids)
                 untouched = not self._tried_before
-        problem = f"{refused.problem} Mend the row, and run again."
+        problem = f"{refused.problem} Fix the row, and run again."
         return RowRefused(problem, *refused.rows, untouched=untouched)
 
     def _check_count(self, resource: Resource, result: LoadResult) -> None:

@@ -148,7 +148,7 @@ class ChangeLog(ABC):
 
     @abstractmethod
     def check(self) -> None:
-        """Raise `SourceError`, with the SQL that mends it, if a setting or a right is lacking."""
+        """Raise `SourceError`, with the SQL that fixes it, if a setting or a right is lacking."""
 
     @abstractmethod
     def claim(self) -> None:
@@ -156,7 +156,7 @@ class ChangeLog(ABC):
 
     @abstractmethod
     def obstacles(self, tables: Sequence[FollowedTable]) -> dict[TableName, str]:
-        """Say why a table cannot be followed and what mends that, for each that cannot."""
+        """Say why a table cannot be followed and what fixes that, for each that cannot."""
 
     @abstractmethod
     def follow(self, tables: Sequence[FollowedTable], *, dry_run: bool) -> None:

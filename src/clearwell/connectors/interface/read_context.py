@@ -47,7 +47,7 @@ class ReadReport:
         is_corrections: Set it before the first batch if the input is corrected rejects.
         skipped: How many empty rows were passed over.
         notes: What was settled about the input, for the summary.
-        advice: The options that would mend the faults in its batches.
+        advice: The options that would fix the faults in its batches.
         load_time_columns: Columns that describe this reading and not the record.
         json_columns: The columns whose own type is JSON, whatever values they have.
         primary_key: Set it before the first batch to the columns that identify a row, if known.

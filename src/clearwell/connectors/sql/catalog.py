@@ -87,28 +87,21 @@ class SqlCatalog(LoggedCatalog):
                 )
             )
 
-    def full_name(self, table: TableName) -> Name:
-        """Give a table's name as the database has it."""
-        return Name(table.schema or self.default_schema, table.name)
-
     def tables(self) -> list[TableName]:
         database = self.snapshot.database
         return [
-            self._short_name(Name(schema, table))
+            Name(schema, table).in_catalog(self.default_schema)
             for schema, table in sorted(database.list_tables())
             if not table.casefold().startswith(_OWN_PREFIX)
             and (schema == self.default_schema or not database.address.schema)
         ]
 
     def inheritance(self) -> list[tuple[TableName, TableName]]:
-        pairs = self.snapshot.database.inheritance()
-        return [(self._short_name(heir), self._short_name(ancestor)) for heir, ancestor in pairs]
-
-    def _short_name(self, name: Name) -> TableName:
-        return TableName(name.table, None if name.schema == self.default_schema else name.schema)
+        pairs, default = self.snapshot.database.inheritance(), self.default_schema
+        return [(child.in_catalog(default), parent.in_catalog(default)) for child, parent in pairs]
 
     def describe(self, table: TableName) -> TableInfo:
-        name = self.full_name(table)
+        name = Name.of(table, self.default_schema)
         with _isolated(self.snapshot, f"{self.label}:{table}") as snapshot:
             self._columns[table] = snapshot.database.columns_to_read(name)
             key = snapshot.database.enforced_key(name)
@@ -139,7 +132,7 @@ class SnapshotTable(SqlSource):
     ) -> None:
         super().__init__(catalog.url, incremental, lineage=False)
         self._catalog, self._table, self._columns = catalog, table, columns
-        self._name = catalog.full_name(table)
+        self._name = Name.of(table, catalog.default_schema)
 
     @property
     def label(self) -> str:
@@ -171,12 +164,7 @@ class SnapshotTable(SqlSource):
             database.join_snapshot(str(self._catalog.exported))
             yield Snapshot(database, None)
 
-    def select(self, database: Database, context: ReadContext) -> Result:
-        return self.select_partition(database, None, context)
-
-    def select_partition(
-        self, database: Database, partition: str | None, context: ReadContext
-    ) -> Result:
+    def select(self, database: Database, partition: str | None, context: ReadContext) -> Result:
         rows = self._rows(database, partition)
         where, bindings = self.cursor_filter(database, self._columns, context)
         picked = ", ".join(database.quote(column.name) for column in self._columns)

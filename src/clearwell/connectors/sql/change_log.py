@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import msgspec
 import xxhash
 
-from clearwell.connectors import Catalog, ChangeLog, SourceError, TableName
-from clearwell.connectors.sql.database import Database, Name
+from clearwell.connectors import Catalog, ChangeLog, SourceError
+from clearwell.connectors.sql.database import Database
 
 _CLAIM_SECONDS = 5
 
@@ -59,7 +59,7 @@ class SqlChangeLog(ChangeLog):
                 )
             time.sleep(0.05)
 
-    def demand(self, statements: Sequence[str], who: str = "an administrator") -> None:
+    def require_setup(self, statements: Sequence[str], who: str = "an administrator") -> None:
         """Raise `SourceError` with the statements that must be run first, if there are any."""
         if statements:
             lines = "".join(f"\n    {statement}" for statement in statements)
@@ -68,14 +68,6 @@ class SqlChangeLog(ChangeLog):
                 f"Have {who} run:{lines}",
                 code="change_log_settings",
             )
-
-    def table_name(self, name: Name) -> TableName:
-        """Name a table as a catalog does."""
-        return TableName(name.table, None if name.schema == self.default_schema else name.schema)
-
-    def full_name(self, table: TableName) -> Name:
-        """Name a table as the database does."""
-        return Name(table.schema or self.default_schema, table.name)
 
 
 def fingerprint(facts: object) -> str:

@@ -98,7 +98,8 @@ def repeated_keys_in(text: pl.Series) -> list[Misfit]:
         return []
     marked = (repeated_keys.loads_marked(cell) for cell in text.fill_null("null"))
     repeats = pl.Series([repeated_keys.first_in(value) is not None for value in marked])
-    return [(repeats, "has two values for one key, of which it would keep one")] * repeats.any()
+    why = "has two values for one key, of which it would keep one"
+    return [(repeats, why)] if repeats.any() else []
 
 
 def _parse(text: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Series]:

@@ -85,7 +85,7 @@ class ColumnPlanner:
     @cached_property
     def _fields(self) -> list[Field]:
         key, schema = self._options.key, self._request.schema
-        key_width = len(key) + self._request.mode.keeps_versions
+        key_width = len(key) + (1 if self._request.mode.keeps_versions else 0)  # for valid_from
 
         def new_column(source: str, name: str) -> DatabaseColumn:
             return self.evolution.new_column(source, name, key_width if source in key else 0)
@@ -161,11 +161,11 @@ class ColumnPlanner:
             if field.column.name != self._database.normalize_identifier(naming.column(field.source))
         ]
         if not self._table.columns:
-            return notes + ["new table"] * self._request.dry_run
+            return [*notes, "new table"] if self._request.dry_run else notes
         notes += [f"new column {field.column.name} ({field.column.type})" for field in added]
         return notes + [
             f"column {field.column.name} changed from {field.former.type} to {field.column.type}"
-            + ", as it had held only nulls" * field.was_empty
+            + (", as it had held only nulls" if field.was_empty else "")
             for field in fields
             if field.former
         ]

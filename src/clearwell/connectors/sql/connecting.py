@@ -7,9 +7,15 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from clearwell.common.redaction import redact
-from clearwell.connectors import ConnectorError, DefinitionError, SourceError, TargetError
+from clearwell.connectors import (
+    ConnectorError,
+    DefinitionError,
+    RowRefused,
+    SourceError,
+    TargetError,
+)
 from clearwell.connectors.sql import schemes, urls
-from clearwell.connectors.sql.database import Access, Database
+from clearwell.connectors.sql.database import Access, BulkRowError, Database
 from clearwell.connectors.sql.dialect import Dialect
 
 
@@ -63,9 +69,30 @@ def as_connector_error(
 ) -> ConnectorError:
     """Turn one of the driver's errors into a `failure` that says whether a retry can help."""
     cause, message = dialect.diagnose(error)
-    return failure(f"{label}: {sentence(message)}", transient=cause == "passing")
+    return failure(f"{label}: {sentence(message)}", transient=cause == "transient")
 
 
 def sentence(message: str) -> str:
     """Put a driver's message on one line, without credentials."""
     return redact(" ".join(message.split())).rstrip(".") + "."
+
+
+def refusal_for(database: Database, error: Exception, index: int | None = None) -> RowRefused:
+    """Word a driver's error about a value or a constraint, with the row if that is known."""
+    if index is None and isinstance(error, BulkRowError):
+        index = error.index
+    words = sentence(database.diagnose(error)[1])
+    problem = f"The database said: {words} Fix the input, or change the table's constraint."
+    return RowRefused(problem) if index is None else RowRefused(problem, index)
+
+
+@contextmanager
+def translating_errors(database: Database, label: str) -> Iterator[None]:
+    """Raise the driver's errors as Clearwell's, and as those of the table with this label."""
+    database.label = label
+    try:
+        yield
+    except database.errors as error:
+        if database.diagnose(error)[0] == "row":
+            raise refusal_for(database, error) from None
+        raise as_connector_error(type(database), error, database.label, TargetError) from None

@@ -6,12 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import polars as pl
 
-from clearwell.connectors import EncodedRows, OpenTransaction
+from clearwell.connectors import EncodedRows, OpenTransaction, TableName
 from clearwell.connectors.sql import parameters
 from clearwell.connectors.sql.columns import ColumnType, DatabaseColumn
 from clearwell.connectors.sql.cursors import Bindings, Range, between, in_column_type
@@ -21,11 +22,15 @@ from clearwell.tables import names
 from clearwell.tables.values import to_series
 from clearwell.tables.whole import BatchSizer
 
-Access = Literal["read", "rehearse", "write"]
-"""To `rehearse` is to write to temporary tables only, as a dry run does."""
-Cause = Literal["passing", "row", "other"]
+Access = Literal["read", "dry_run", "write"]
+"""What a connection is for. A dry run writes to temporary tables only."""
+Cause = Literal["transient", "row", "other"]
+"""Why a statement failed: for a reason that a retry may get past, for a row, or otherwise."""
 Batches = Generator[pl.DataFrame, None, None]
 Parameters = Mapping[str, Any] | None
+CLOCK_CHANGE = timedelta(hours=1)
+"""How far out an age may be, where the server has a transaction's start in its local time."""
+
 WAIT_SECONDS = 3600
 """How long a load waits for the one before it."""
 
@@ -43,6 +48,15 @@ class Name(NamedTuple):
 
     schema: str | None
     table: str
+
+    @classmethod
+    def of(cls, table: TableName, default_schema: str | None) -> Name:
+        """Give the full name of a table that a catalog has listed."""
+        return cls(table.schema or default_schema, table.name)
+
+    def in_catalog(self, default_schema: str | None) -> TableName:
+        """Name the table as a catalog lists it, which is without the default schema."""
+        return TableName(self.table, None if self.schema == default_schema else self.schema)
 
 
 @dataclass(frozen=True)
@@ -113,7 +127,7 @@ class Database(ABC):
     @classmethod
     @abstractmethod
     def diagnose(cls, error: Any) -> tuple[Cause, str]:
-        """Say whether one of `errors` may pass or is a row's fault, and give its message."""
+        """Say whether one of `errors` is transient or is a row's fault, and give its message."""
 
     def execute(self, statement: str, values: Parameters = None) -> int:
         """Run a statement with `:name` parameters, and return how many rows it changed."""

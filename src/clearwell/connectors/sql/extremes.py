@@ -108,17 +108,17 @@ def without_exponents(text: pl.Series) -> pl.Series:
 
 
 def valid_json(text: pl.Series) -> pl.Series:
-    """Mend the words that some databases write in JSON: NaN becomes text, and `undefined` null."""
+    """Make valid what some databases write in JSON: NaN becomes text, and `undefined` null."""
 
-    def mend(token: re.Match[str]) -> str:
+    def as_json(token: re.Match[str]) -> str:
         word = token[0]
         return word if word.startswith('"') else "null" if word == "undefined" else f'"{word}"'
 
     places = text.str.contains("NaN|Infinity|undefined").arg_true()
     if places.is_empty():
         return text
-    mended = [re.sub(_NOT_A_NUMBER, mend, cell) for cell in text.gather(places)]
-    return text.clone().scatter(places, mended)
+    valid = [re.sub(_NOT_A_NUMBER, as_json, cell) for cell in text.gather(places)]
+    return text.clone().scatter(places, valid)
 
 
 def _all_as(text: pl.Series, dtype: pl.DataType) -> pl.Series | None:

@@ -2,42 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import polars as pl
 
-from clearwell.connectors import RowRefused, TargetError
+from clearwell.connectors import RowRefused
 from clearwell.connectors.sql.applying import Applier, StagedRows
 from clearwell.connectors.sql.columns import ColumnType, DatabaseColumn
-from clearwell.connectors.sql.connecting import as_connector_error, sentence
-from clearwell.connectors.sql.database import BulkRowError, Database
+from clearwell.connectors.sql.connecting import refusal_for
 from clearwell.connectors.sql.fields import Field
 from clearwell.connectors.sql.loader import Loader
 from clearwell.connectors.sql.transaction import LoadTransaction, open_transaction
 
 ROW_NUMBER = Field("", DatabaseColumn("", "BIGINT", ColumnType(pl.Int64())), new=False, staged="C0")
-
-
-def refusal_for(database: Database, error: Exception, index: int | None = None) -> RowRefused:
-    """Word a driver's error about a value or a constraint, with the row if that is known."""
-    if index is None and isinstance(error, BulkRowError):
-        index = error.index
-    words = sentence(database.diagnose(error)[1])
-    problem = f"The database said: {words} Mend the input, or change the table's constraint."
-    return RowRefused(problem) if index is None else RowRefused(problem, index)
-
-
-@contextmanager
-def translating_errors(database: Database, label: str) -> Iterator[None]:
-    """Raise the driver's errors as Clearwell's, and as those of the table with this label."""
-    database.label = label
-    try:
-        yield
-    except database.errors as error:
-        if database.diagnose(error)[0] == "row":
-            raise refusal_for(database, error) from None
-        raise as_connector_error(type(database), error, database.label, TargetError) from None
 
 
 def find_bad_row(
@@ -83,11 +60,11 @@ def find_bad_row(
 def _bisect(
     count: int, attempt: Callable[[int, int], Exception | None]
 ) -> tuple[int, Exception] | None:
-    sound, end, failure = 0, count, attempt(0, count)
-    while failure and end - sound > 1:
-        middle = (sound + end) // 2
-        if error := attempt(sound, middle):
+    accepted, end, failure = 0, count, attempt(0, count)
+    while failure and end - accepted > 1:
+        middle = (accepted + end) // 2
+        if error := attempt(accepted, middle):
             end, failure = middle, error
         else:
-            sound = middle
-    return (sound, failure) if failure else None
+            accepted = middle
+    return (accepted, failure) if failure else None

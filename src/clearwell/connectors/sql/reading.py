@@ -45,12 +45,8 @@ class SqlSource(Source):
         return None
 
     @abstractmethod
-    def select(self, database: Database, context: ReadContext) -> Result:
-        """Start the query for all the rows, or for at least those that the cursor wants."""
-
-    def select_partition(self, database: Database, partition: Any, context: ReadContext) -> Result:
-        """Start the query for one of the `partitions`, of which by default there is only one."""
-        return self.select(database, context)
+    def select(self, database: Database, partition: Any, context: ReadContext) -> Result:
+        """Start the query for a partition's rows, or for at least those that the cursor wants."""
 
     def in_snapshot(self, partition: Any, context: ReadContext) -> AbstractContextManager[Snapshot]:
         """Take the snapshot that the rows are read in, or join it."""
@@ -63,7 +59,7 @@ class SqlSource(Source):
             report.uses_since = report.stores_types = True
             report.open_transactions = snapshot.open_transactions if has_cursor else None
             snapshot.database.scratch = context.scratch
-            result = self.select_partition(snapshot.database, partition, context)
+            result = self.select(snapshot.database, partition, context)
             report.fixed_schema = result.fixed_schema
             with closing(result.batches) as batches:
                 for rows in chain.from_iterable(map(within_memory, batches)):
@@ -108,7 +104,7 @@ class TableSource(SqlSource):
     def table_name(self) -> str | None:
         return self.name and (self.name if self.schema else self.name.rpartition(".")[2])
 
-    def select(self, database: Database, context: ReadContext) -> Result:
+    def select(self, database: Database, partition: None, context: ReadContext) -> Result:
         name = self._locate(database)
         if not (columns := database.columns_to_read(name)):
             raise SourceError(

@@ -87,7 +87,7 @@ class RowCoercer:
             key = ", ".join(f"{field.column.name!r} ({field.column.type})" for field in self._key)
             raise RowRefused(
                 f"They have the same key once it is stored as {key}. "
-                "Mend one of them, or declare the key's type and pass keep=.",
+                "Fix one of them, or declare the key's type and pass keep=.",
                 *pair[_POSITION].head(2),
             )
 
@@ -99,7 +99,7 @@ class RowCoercer:
         return ValueRefused(
             f"Its column {column.name!r} is {column.type}, and "
             f"{'the value' if text is None else json.dumps(shortened(text))} {why}. "
-            "Mend the value, or change the table's column.",
+            "Fix the value, or change the table's column.",
             self.count + index,
             field,
         )

@@ -32,8 +32,9 @@ from clearwell.connectors import (
 from clearwell.connectors.sql import refusals
 from clearwell.connectors.sql.applying import Applier, HistoryApplier, StagedRows, version_time
 from clearwell.connectors.sql.changes import ALL_ROWS, Changes
+from clearwell.connectors.sql.connecting import translating_errors
 from clearwell.connectors.sql.database import Name
-from clearwell.connectors.sql.find_bad_row import ROW_NUMBER, find_bad_row, translating_errors
+from clearwell.connectors.sql.find_bad_row import ROW_NUMBER, find_bad_row
 from clearwell.connectors.sql.loader import Loader, WriteRows
 from clearwell.connectors.sql.options import TableOptions
 from clearwell.connectors.sql.planning import LoadPlan, Planner

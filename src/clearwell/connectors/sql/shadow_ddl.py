@@ -83,12 +83,12 @@ class ShadowDdl:
             self._loader.rename(self.name(load_id), self._table)
         except database.errors as error:
             cause, message = database.diagnose(error)
-            if cause == "passing":
+            if cause == "transient":
                 raise
             if load_id in self._tables():  # or another load has just shown it
                 raise TargetError(
                     f"The rows for {database.label} have landed in {hidden}, which cannot be "
-                    f"given its name: {message}. Mend that, and run again."
+                    f"given its name: {message}. Fix that, and run again."
                 ) from None
 
     def _tables(self) -> list[str]:

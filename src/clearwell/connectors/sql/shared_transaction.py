@@ -19,9 +19,8 @@ from clearwell.connectors import (
     Target,
     TargetError,
 )
-from clearwell.connectors.sql.connecting import connect, dialect_of
+from clearwell.connectors.sql.connecting import connect, dialect_of, translating_errors
 from clearwell.connectors.sql.database import Database, Name
-from clearwell.connectors.sql.find_bad_row import translating_errors
 from clearwell.connectors.sql.loader import Loader
 from clearwell.connectors.sql.options import TableOptions
 from clearwell.connectors.sql.session import SqlSession
@@ -47,7 +46,7 @@ class SqlTransaction(SharedTransaction):
 
     def open(self, target: Target, request: LoadRequest) -> LoadSession:
         if self._loader is None:
-            connecting = connect(self._url, "rehearse" if request.dry_run else "write")
+            connecting = connect(self._url, "dry_run" if request.dry_run else "write")
             database = self._connection.enter_context(connecting)
             self._loader = dialect_of(database.address).loader(database)
         with translating_errors(self._loader.database, target.label):
@@ -105,7 +104,7 @@ class _SharingSession(SqlSession):
 
     def find_refused_row(self, batches: Iterable[pl.DataFrame]) -> RowRefused | None:
         self._roll_back()
-        # Alone, a sound row would be refused for lack of the row that it refers to.
+        # Alone, a valid row would be refused for lack of the row that it refers to.
         with suppress(*self.database.errors):
             others = (table for table, other in self.shared.sessions.items() if other is not self)
             if not any(self.database.columns(t) and self._loader.references(t) for t in others):

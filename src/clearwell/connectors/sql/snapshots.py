@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -42,7 +42,9 @@ def snapshot_for(
         _login(address), partial(take_snapshot, url, label, find_open=True)
     )
     database = snapshot.database
-    logins = context.shared.get(("logins", urls.database_origin(url)), _new_set)
+    logins = context.shared.get(
+        ("logins", urls.database_origin(url)), lambda: nullcontext(set[object]())
+    )
     logins.add(_login(address))
     if len(logins) > 1 or not database.has_snapshots:
         why = "it logs in another way" if database.has_snapshots else "the database has none"
@@ -69,8 +71,3 @@ def _login(address: urls.Address) -> tuple[object, ...]:
     # Only Snowflake's connections have a current schema, and it has no snapshots to share.
     place = address if address.kind == "snowflake" else replace(address, schema=None)
     return (place.origin, address.user, address.password, *sorted(address.options.items()))
-
-
-@contextmanager
-def _new_set() -> Iterator[set[object]]:
-    yield set()

@@ -37,14 +37,14 @@ class SqlStore(TableStore):
     @contextmanager
     def open(self, *, dry_run: bool) -> Iterator[Self]:
         # Even where loads connect for themselves, this keeps DuckDB from reopening its file.
-        with connect(self.url, "rehearse" if dry_run else "write", self.label) as database:
+        with connect(self.url, "dry_run" if dry_run else "write", self.label) as database:
             opened = copy.copy(self)
             opened._database, opened._in_use = database, threading.Lock()
             opened.ignores_case = database.ignores_case
             yield opened
 
     def target(self, table: TableName, mode: Mode, key: Sequence[str]) -> Table:
-        return _StoredTable(self, self._name_here(table), mode, key)
+        return _ReplicaTable(self, self._name_here(table), mode, key)
 
     def allowing_text(self, target: Target, columns: Sequence[str]) -> Target:
         allowing = copy.copy(target)
@@ -53,19 +53,21 @@ class SqlStore(TableStore):
         return allowing
 
     def source(self, table: TableName) -> Table:
-        return _StoredTable(self, self._name_here(table))
+        return _ReplicaTable(self, self._name_here(table))
 
     def foreign_keys(self, tables: Sequence[TableName]) -> list[tuple[TableName, TableName]]:
         database = self._database
         assert database is not None
         default = database.default_schema()
 
-        def spelt(schema: str | None, name: str) -> str:
-            text = repr([schema or default, name])
+        def comparable(name: Name) -> str:
+            text = repr([name.schema or default, name.table])
             return text.casefold() if self.ignores_case else text
 
-        known = {spelt(*reversed(self._name_here(table))): table for table in tables}  # type: ignore[arg-type]
-        pairs = ((spelt(*child), spelt(*parent)) for child, parent in database.foreign_keys())
+        known = {comparable(Name.of(self._name_here(table), default)): table for table in tables}
+        pairs = (
+            (comparable(child), comparable(parent)) for child, parent in database.foreign_keys()
+        )
         return [
             (known[child], known[parent])
             for child, parent in pairs
@@ -87,14 +89,14 @@ class SqlStore(TableStore):
             self._in_use.release()
 
     def _name_here(self, table: TableName) -> TableName:
-        """A schema of MySQL's is another database, which the user has not offered."""
+        """Fold the schema into the name where there are none, or where it is another database."""
         address = urls.parse(self.url)
         if table.schema and (address.kind == "mysql" or not address.scheme.has_schemas):
             return TableName(f"{table.schema}_{table.name}")
         return table
 
 
-class _StoredTable(Table):
+class _ReplicaTable(Table):
     """One table of a `SqlStore`. A dot in its name is a part of that."""
 
     is_replica = True

@@ -188,11 +188,11 @@ class Table(TableSource, Target):
         require_writable(address)
         dialect_of(address)
         if address.path is None:  # to open a file's database would be to wait for its turn
-            with connect(self.url, "rehearse", self.label):
+            with connect(self.url, "dry_run", self.label):
                 pass
 
     def open(self, request: LoadRequest) -> LoadSession:
-        access: Access = "rehearse" if request.dry_run else "write"
+        access: Access = "dry_run" if request.dry_run else "write"
         with ExitStack() as opening:
             connection = opening.enter_context(ExitStack())
             database = connection.enter_context(self._connect(access))

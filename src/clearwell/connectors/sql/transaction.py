@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from clearwell.connectors import TargetError
 from clearwell.connectors.sql.columns import ColumnType
@@ -80,7 +80,7 @@ class LoadTransaction:
         with ExitStack() as shadowing:
             if plan.added:
                 shadowing.enter_context(self._shadow.settling(self._load_id, exclusive=exclusive))
-            with self.loader.lock_for_retyping(self.table) if plan.retyped else ExitStack():
+            with self.loader.lock_for_retyping(self.table) if plan.retyped else nullcontext():
                 self._change_schema()
             yield
 

@@ -22,10 +22,12 @@ KINDS = {name: scheme.kind for name, scheme in schemes.BUILT_IN.items()}
 _SECRET_OPTIONS = ("token", "private_key_file_pwd", "ssl_key_password", "sslpassword")
 _ODBC_OPTION = re.compile(r"\s*([^=;]+?)\s*=\s*(\{(?:[^}]|\}\})*\}|[^;]*)")
 _SCHEMA_OPTION = re.compile(r"(?<=[?&])schema=[^&]*&?")
-_HOW = re.compile(r"(?i)^(driver|uid|charset|encrypt|app(lication_?name)?)$|ssl|cert|timeout|token")
+_CONNECTION_OPTION = re.compile(
+    r"(?i)^(driver|uid|charset|encrypt|app(lication_?name)?)$|ssl|cert|timeout|token"
+)
 """The options that say how to connect, and not to what."""
 _THIS_MACHINE = ("127.0.0.1", "::1")
-# These are not slips for a built-in name, however like one they look.
+# These are not misspellings of a built-in name, however like one they look.
 _OTHER_DATABASES = {
     *("sqlserver", "db2", "bigquery", "redshift", "clickhouse", "trino"),
     *("databricks", "mongodb", "cockroachdb"),
@@ -115,9 +117,13 @@ class SqlAlchemyAddress(Address):
     @property
     def origin(self) -> str:
         # Many dialects name the server or the database in an option, such as `service_name`.
-        telling = {name: value for name, value in self.options.items() if not _HOW.search(name)}
+        identifying = {
+            name: value
+            for name, value in self.options.items()
+            if not _CONNECTION_OPTION.search(name)
+        }
         place = super().origin.partition("://")[2]
-        return url_origin(f"{self.kind}://", telling).replace("://", f"://{place}", 1)
+        return url_origin(f"{self.kind}://", identifying).replace("://", f"://{place}", 1)
 
 
 def is_database_url(text: object) -> bool:
@@ -150,9 +156,9 @@ def check_url(url: str) -> None:
 def unknown_scheme_hint(scheme: str) -> str:
     """Say what to do about a scheme that no dialect has."""
     known = [*KINDS, "mssql", "oracle", *schemes.registered_names()]
-    slips = [] if scheme in _OTHER_DATABASES else get_close_matches(scheme, known, 1, 0.75)
-    if slips:
-        return f"Did you mean {slips[0]!r}?"
+    nearest = [] if scheme in _OTHER_DATABASES else get_close_matches(scheme, known, 1, 0.75)
+    if nearest:
+        return f"Did you mean {nearest[0]!r}?"
     return (
         f"Clearwell has no dialect for {scheme}://, only for {', '.join(known)}. "
         f"If SQLAlchemy has one, sqlalchemy+{scheme}:// reads the database as a source. "

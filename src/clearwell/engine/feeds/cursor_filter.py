@@ -56,7 +56,7 @@ class Filtered:
         watermark: The one that it started from, with its remembered rows brought up to date.
         edited: The positions of rows that looked new, but are edits of appended ones.
         outdated: The positions of rows whose key has a later version.
-        mended: The positions of rows that looked old, but are owed ones with a mended value.
+        corrected: The positions of rows that looked old, but are owed ones with a corrected value.
         owed_again: The positions of rows that were rejected before, and have not changed.
         ambiguous: A cursor value at which edited rows cannot be told from new ones, if any.
         already_loaded: How many rows were passed over.
@@ -67,7 +67,7 @@ class Filtered:
     watermark: Watermark
     edited: pl.Series
     outdated: pl.Series
-    mended: pl.Series
+    corrected: pl.Series
     owed_again: pl.Series
     ambiguous: str | None
     already_loaded: int
@@ -206,7 +206,7 @@ class CursorFilter:
         else:
             kept += [unmet.filter(~self._is_among(unmet["value"], unknown["value"])), self._owed]
         more_below = self._below - (self.start.rows_below or 0)
-        mended = self._at_owed_lines if more_below >= len(self._at_owed_lines) else []
+        corrected = self._at_owed_lines if more_below >= len(self._at_owed_lines) else []
         late = more_below if met.height or not more_below else self._below
         counted = is_whole and self.start.rows_below is not None
         watermark = msgspec.structs.replace(
@@ -220,11 +220,11 @@ class CursorFilter:
             watermark,
             edited["position"],
             old_versions["position"],
-            pl.Series(mended, dtype=pl.Int64),
+            pl.Series(corrected, dtype=pl.Int64),
             offered_again.join(old_versions, "position", "anti")["position"],
             None if ambiguous is None else self._values.to_text(ambiguous),
-            self._below - len(mended) + met.filter(~IS_OWED).height + edited.height,
-            max(late - len(mended), 0) if counted else 0,
+            self._below - len(corrected) + met.filter(~IS_OWED).height + edited.height,
+            max(late - len(corrected), 0) if counted else 0,
             bool(vanished.height or old_versions.height or (repeats and self._unmet_owed.total())),
         )
 
@@ -253,7 +253,7 @@ class CursorFilter:
         return not set(self.start.hashed_columns) <= set(self._hashed_columns)
 
     @property
-    def unmended(self) -> pl.Series:
+    def uncorrected(self) -> pl.Series:
         """The positions of the old rows that `mark_new` let through for being on an owed line."""
         return pl.Series(self._at_owed_lines, dtype=pl.Int64)
 

@@ -264,8 +264,8 @@ class IncrementalRead:
             recipient.filtered = filtered = recipient.filter.finish(
                 is_whole=not report.uses_since, in_line_order=self._has_lines
             )
-            unwanted = recipient.filter.unmended.filter(
-                ~recipient.filter.unmended.is_in(filtered.mended.implode())
+            unwanted = recipient.filter.uncorrected.filter(
+                ~recipient.filter.uncorrected.is_in(filtered.corrected.implode())
             )
             unwanted = pl.concat([unwanted, filtered.outdated])
             if filtered.ambiguous is None:

@@ -1,7 +1,7 @@
 """Keeps an old version of a key from overwriting a later one, in a source that holds both.
 
-An old version comes back when it was rejected and is mended, when its file is late, and when it is
-saved again with some change.
+An old version comes back when it was rejected and is corrected, when its file is late, and when it
+is saved again with some change.
 """
 
 from __future__ import annotations

@@ -241,7 +241,7 @@ def _owed_note(watermark: Watermark) -> list[str]:
     owed = watermark.owed_rows()
     if not owed:
         return []
-    return [f"still owed: {plural(owed, 'rejected row')}, to be loaded once mended"]
+    return [f"still owed: {plural(owed, 'rejected row')}, to be loaded once corrected"]
 
 
 def _refuse_wide_overlap(values: CursorValues, highest: pl.Series, floor: Any, most: int) -> None:

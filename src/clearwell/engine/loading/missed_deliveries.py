@@ -67,7 +67,7 @@ def _count_missed(attempt: Attempt, earlier: RunFolder, feed: Feed) -> int:
     held = state_of(attempt, stored_state(attempt, feed.target), feed)
     if share.version != (held.version if held else None) or not earlier.intact(name):
         return 0
-    # A mended row is not missing, so rows are known by their key, or else by their cursor value.
+    # A corrected row is not missing, so rows are known by their key, or else by their cursor value.
     shared = table.columns.keys() & attempt.manifest.tables[name].columns.keys()
     keys = (source.incremental.key, feed.target.target.key)
     key = next((list(key) for key in keys if key and set(key) <= shared), None)

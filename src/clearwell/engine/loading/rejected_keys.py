@@ -160,7 +160,7 @@ class _Rejects:
         return DataError(
             f"{self.node.target.label} cannot be synced. The key of {place(row[SOURCE], row[LINE])}"
             f", which was rejected in {self.record.label or self.record.name!r}, is not known: "
-            f"{why}. The table's row for it could be deleted. Mend that row, run such steps in "
+            f"{why}. The table's row for it could be deleted. Fix that row, run such steps in "
             "a phase before any row is dropped, or use mode 'upsert'."
         )
 

@@ -164,7 +164,7 @@ class _TableLoad:
         return self.record.failure is not None and self.record.failure.code == RowRefused.code
 
     def explain_circle(self, circle: Sequence[TableName]) -> None:
-        """Say how to mend a failure that may come of the foreign keys between these tables."""
+        """Say how to fix a failure that may come of the foreign keys between these tables."""
         if (failure := self.record.failure) and self._was_refused:
             failure.code = "circular_foreign_keys"
             failure.message += (

@@ -113,7 +113,7 @@ class TableRecord(msgspec.Struct, kw_only=True):
     owed_again: int = 0
     """How many of a source's rows an earlier run has rejected, and have not changed since."""
     advice: list[Advice] = []
-    """The options that would mend a source's faulty records."""
+    """The options that would fix a source's faulty records."""
     others: str | None = None
     """A checksum of a finished table's other files: its events, and what Python steps left."""
 
@@ -251,7 +251,7 @@ class Manifest(msgspec.Struct, kw_only=True):
 
     @property
     def failed_on_data(self) -> bool:
-        """Whether the last attempt failed in a way that only other data or code can mend."""
+        """Whether the last attempt failed in a way that only other data or code can fix."""
         return self.failure is not None and self.failure.stage in ("data", "definition")
 
     @property

@@ -211,8 +211,8 @@ class Parser:
         one_line = rf"\A{cell}(?:{self._mark}{cell})*\z"
         if not (regular := records.str.contains(one_line)).all():
             tidy = records.str.replace_all(rf"({_QUOTED}) +({self._mark}|$)", "${1}${2}")
-            mended = ~regular & tidy.str.contains(one_line)  # spaces after a closing quote
-            records, regular = tidy.zip_with(mended, records), regular | mended
+            fixed = ~regular & tidy.str.contains(one_line)  # spaces after a closing quote
+            records, regular = tidy.zip_with(fixed, records), regular | fixed
         irregular = (~regular).arg_true()
         lines = physical.to_list() if len(irregular) else []
         rewritten: dict[int, str | None] = {}

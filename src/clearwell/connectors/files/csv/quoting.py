@@ -44,7 +44,7 @@ def requoted(blocks: Iterator[bytes], origin: str, options: Options) -> Iterator
     except csv.Error as error:
         raise SourceError(
             f"{origin} line {done + 1} does not fit quoting={options.quoting!r}: {error}. "
-            "Mend its quotes."
+            "Fix its quotes."
         ) from None
     yield block.getvalue().encode()[: None if lines.last.endswith(("\n", "\r")) else -1]
 

@@ -55,7 +55,7 @@ class CsvFile:
             raise with_full_advice(error, options, self._rehearse) from None
 
     def batches(self, context: ReadContext) -> Iterator[Batch]:
-        """Yield the rows, and then report what was skipped and what would mend the faults."""
+        """Yield the rows, and then report what was skipped and what would fix the faults."""
         try:
             yield from self.table.batches(context.report)
         except SourceError as error:

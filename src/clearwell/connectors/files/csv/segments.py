@@ -12,7 +12,7 @@ from clearwell.tables.identity import LINE
 from clearwell.tables.verbatim import Verbatim
 
 FAULTS_WITH_FIX = pl.Schema({**FAULT_SCHEMA, "fix": pl.String()})
-"""A fault's `fix` names the entry of `FIXES` that would mend it, if any would."""
+"""A fault's `fix` names the entry of `FIXES` that would fix it, if any would."""
 FIXES: dict[str, dict[str, object]] = {
     "pad": {"pad_rows": True},
     "trim": {"trim_rows": True},

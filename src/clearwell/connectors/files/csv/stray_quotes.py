@@ -11,7 +11,7 @@ from clearwell.tables.identity import LINE
 _WIDEST_LOOKED_AT = 40
 _MESSAGE = (
     "has a quote that closes in a later row, and would make one cell of the rows between. "
-    'Mend it, or set quoting="none" if quotes are just text in this file'
+    'Fix it, or set quoting="none" if quotes are just text in this file'
 )
 
 

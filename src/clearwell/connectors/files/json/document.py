@@ -297,7 +297,7 @@ def _decode(content: bytes, origin: str) -> Raw:
         otherwise = ', or pass format="jsonl" if each line is a record'
         raise SourceError(
             f"{origin} line {line} is not valid JSON: {json_lines.problem(error, content)}. "
-            f"Mend it there{otherwise if 'trailing characters' in str(error) else ''}."
+            f"Fix it there{otherwise if 'trailing characters' in str(error) else ''}."
         ) from None
 
 

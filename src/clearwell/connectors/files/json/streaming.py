@@ -165,7 +165,7 @@ def _refuse_half_pairs(file: IO[bytes], origin: str) -> None:
                 near = block[max(found.start() - 20, 0) : found.end()].decode(errors="ignore")
                 raise SourceError(
                     f"{origin} is not valid JSON: it has half of a surrogate pair, near {near!r}. "
-                    "Mend it there."
+                    "Fix it there."
                 )
             end = max(end, found.end())
         rest = block[end:]
@@ -216,7 +216,7 @@ def _errors(origin: str) -> Iterator[None]:
         ).partition("\n")
         place = f", near {near.splitlines()[0].strip()!r}" if near else ""
         raise SourceError(
-            f"{origin} is not valid JSON: {problem.rstrip('.')}{place}. Mend it there, or pass "
+            f"{origin} is not valid JSON: {problem.rstrip('.')}{place}. Fix it there, or pass "
             'format="jsonl" if each line is a record.'
         ) from None
 

@@ -23,7 +23,7 @@ _PURPOSES = {
 
 
 class Fixes:
-    """Collects the options that would mend one file's row errors."""
+    """Collects the options that would fix one file's row errors."""
 
     def __init__(self, options: Options) -> None:
         self._options = options
@@ -31,7 +31,7 @@ class Fixes:
         self._lines: set[int] = set()
 
     def add(self, **options: Any) -> None:
-        """Note options that would mend some rows."""
+        """Note options that would fix some rows."""
         self._found |= options
 
     def skip(self, lines: Iterable[int]) -> None:

@@ -125,7 +125,7 @@ class RowScreen:
         ]
 
     def advice(self) -> list[Advice]:
-        """Return the options that would mend the row errors."""
+        """Return the options that would fix the row errors."""
         return self.fixes.advice()
 
     def _stray_lines(self, lines: list[int], message: str) -> NonData:

@@ -52,7 +52,7 @@ def read_spreadsheet_xml(part: Part, options: Options, context: ReadContext) -> 
                 sheet.add(number, _cells(element), len(element))
             except ValueError:
                 problem = f"{origin} line {line} has a row or cell whose place is not valid."
-                raise SourceError(f"{problem} Mend it there.", code="damaged_file") from None
+                raise SourceError(f"{problem} Fix it there.", code="damaged_file") from None
     if not order:
         raise SourceError(f"{origin} is a workbook with no sheet.", code="no_such_sheet")
     return sheet_batches(list(map(sheet_of, order)), "sheet", options, context)

@@ -198,6 +198,6 @@ class XmlStream:
         else:
             problem = (
                 f"line {error.lineno + self._blank_lines}, column {error.offset + 1}, is not valid "
-                f"XML: {expat.errors.messages[error.code]}. Mend it there"
+                f"XML: {expat.errors.messages[error.code]}. Fix it there"
             )
         return SourceError(f"{self._origin} {problem}.", code="damaged_file")

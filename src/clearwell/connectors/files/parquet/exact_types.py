@@ -89,15 +89,15 @@ def _entries(dtype: pl.Map) -> pl.List:
 
 def decoded(rows: pl.DataFrame, columns: dict[str, list[Kind]]) -> pl.DataFrame:
     """Turn the UUIDs, enums and JSON that Polars gives as bytes into their usual text."""
-    mended = []
+    fixed = []
     for name, kinds in columns.items():
         if kinds == ["json"] and rows.schema[name] in (pl.Binary, pl.String):
-            mended.append(rows[name].cast(pl.String).ext.to(json.JSON))
+            fixed.append(rows[name].cast(pl.String).ext.to(json.JSON))
         elif {"uuid", "enum", "json"}.intersection(kinds):
             values = rows[name].to_frame("values")
             text = _as_text(pl.col("values"), rows.schema[name], iter(kinds))
-            mended.append(values.select(text).to_series().alias(name))
-    return rows.with_columns(mended) if mended else rows
+            fixed.append(values.select(text).to_series().alias(name))
+    return rows.with_columns(fixed) if fixed else rows
 
 
 def _as_text(values: pl.Expr, dtype: Any, kinds: Iterator[Kind]) -> pl.Expr:

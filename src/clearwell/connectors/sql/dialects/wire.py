@@ -25,7 +25,7 @@ _PADDING = bytes(12 * CELLS_AT_ONCE)  # the last cells, however short, are read 
 _CACHED_BYTES = 1 << 18
 
 
-class Inbox:
+class RowBuffer:
     """Gathers rows: `sizes.append(write(row))`, until they come to `room` bytes."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -80,7 +80,7 @@ class DuckDB(Database):
         if isinstance(error, duckdb.ConstraintException | duckdb.DataError):
             return "row", message
         if isinstance(error, duckdb.TransactionException):
-            return "row" if "constraint" in message.lower() else "passing", message
+            return "row" if "constraint" in message.lower() else "transient", message
         return "other", message
 
     def run(self, statement: str, values: Parameters = None) -> Any:
@@ -94,7 +94,7 @@ class DuckDB(Database):
         # With the database's name, since a schema may be called what the file is.
         return f"{self.quote(self._database)}.{super().table(name)}"
 
-    @property
+    @cached_property
     def _database(self) -> str:
         return str(self.query("SELECT current_database()")[0][0])
 

@@ -20,6 +20,7 @@ from clearwell.tables.values import DECIMAL_DIGITS
 
 WIDE_INTEGERS = ("HUGEINT", "UHUGEINT", "BIGNUM")
 
+_SECOND_DIGITS = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP_NS": 9}
 _LIST = re.compile(r"(\[\d*\])+$")
 _WHOLE_NUMBER = TextRule(r"^\s*[+-]?\d+(\.0*)?\s*$", "would not be stored exactly")
 _decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -62,8 +63,8 @@ class DuckDBTypes(TypeSystem):
             return ColumnType(rules=(_WHOLE_NUMBER,), is_number=True)
         if _LIST.search(declared) and not is_nested(element := _LIST.sub("", declared)):
             return ColumnType(element=self.holds(element))
-        if digits := {"TIMESTAMP_S": [0], "TIMESTAMP_MS": [3], "TIMESTAMP_NS": [9]}.get(declared):
-            return ColumnType(pl.Datetime("ns" if digits == [9] else "us"), second_digits=digits[0])
+        if (digits := _SECOND_DIGITS.get(declared)) is not None:
+            return ColumnType(pl.Datetime("ns" if digits == 9 else "us"), second_digits=digits)
         return super().holds(declared)
 
     def new_type(self, dtype: pl.DataType, key_width: int = 0) -> str:

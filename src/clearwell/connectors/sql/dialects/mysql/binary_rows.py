@@ -19,7 +19,8 @@ from clearwell.connectors.sql.dialects.wire import CELLS_AT_ONCE, Array, SentRow
 from clearwell.connectors.sql.extremes import DAY
 from clearwell.tables.values import to_text
 
-_ANY_SCALE = 31
+NO_FIXED_SCALE = 31
+"""The scale that the server reports for a FLOAT or DOUBLE that was declared without one."""
 _INTEGER_BYTES = {
     FIELD_TYPE.TINY: 1,
     **dict.fromkeys([FIELD_TYPE.SHORT, FIELD_TYPE.YEAR], 2),
@@ -37,7 +38,7 @@ def can_decode(fields: Sequence[Any]) -> bool:
     """Tell whether the values would be those of the server's text, which rounds a FLOAT(5,2)."""
     return bool(fields) and not any(
         field.type_code == FIELD_TYPE.TIME
-        or (field.type_code in _FLOATS and field.scale < _ANY_SCALE)
+        or (field.type_code in _FLOATS and field.scale < NO_FIXED_SCALE)
         for field in fields
     )
 

@@ -28,7 +28,7 @@ from clearwell.connectors.sql.urls import Address
 
 _LONGEST_NAME = 64
 _ACCESS_DENIED = {1044, 1142, 1227}
-_PASSING = {1040, 1053, 1158, 1159, 1160, 1161, 1205, 1213, 1412, 1927, 2003, 2006, 2013, 4031}
+_TRANSIENT = {1040, 1053, 1158, 1159, 1160, 1161, 1205, 1213, 1412, 1927, 2003, 2006, 2013, 4031}
 _OF_A_ROW = {1048, 1264, 1265, 1292, 1364, 1366, 1406, 1644, 3140, 3819, 4025}
 HIDDEN_COLUMN = re.compile(
     rf"Clearwell load (\w{{32}}): ([A-Z ]+(?:\([\d,]+\))?(?:{IN_UTC}|{AS_JSON})?)"
@@ -83,8 +83,8 @@ class MySQL(Database):
         code, message = error.args[0], str(error.args[-1]) or "the connection was lost"
         if code in _OF_A_ROW or isinstance(error, pymysql.IntegrityError | pymysql.DataError):
             return "row", message
-        lost = code in _PASSING or isinstance(error, pymysql.InterfaceError)
-        return "passing" if lost and "certificate" not in message else "other", message
+        lost = code in _TRANSIENT or isinstance(error, pymysql.InterfaceError)
+        return "transient" if lost and "certificate" not in message else "other", message
 
     def read(
         self, sql: str, values: Parameters = None, stored: Sequence[DatabaseColumn] = ()

@@ -32,9 +32,8 @@ def respell(text: pl.Series) -> tuple[pl.Series, pl.Series]:
         except ArithmeticError:
             cells.append(cell)
             rounded[place] = True
-    return text.clone().scatter(places, cells) if cells else text, pl.Series(
-        rounded, dtype=pl.Boolean
-    )
+    respelt = text.clone().scatter(places, cells) if cells else text
+    return respelt, pl.Series(rounded, dtype=pl.Boolean)
 
 
 def _respelt(token: re.Match[str]) -> str:
@@ -46,7 +45,9 @@ def _respelt(token: re.Match[str]) -> str:
         raise ArithmeticError
     if Decimal(repr(value)) != Decimal(text):
         raise ArithmeticError
-    return ("-" * (value < 0) + _spelling(abs(value))) if value else text
+    if not value:
+        return text
+    return f"-{_spelling(-value)}" if value < 0 else _spelling(value)
 
 
 def _spelling(value: float) -> str:

@@ -214,7 +214,9 @@ class MySQLLoader(Loader):
 
     def staged_table(self, staging: Staging) -> str:
         indexed = [
-            field.staged + "(64)" * type_name(field.column.type).endswith(("text", "blob"))
+            f"{field.staged}(64)"
+            if type_name(field.column.type).endswith(("text", "blob"))
+            else field.staged
             for field in staging.key
         ]
         index = f", KEY ({', '.join(indexed)})" if indexed else ""

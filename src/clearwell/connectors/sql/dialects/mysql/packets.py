@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from pymysql.protocol import MysqlPacket
 
-from clearwell.connectors.sql.dialects.wire import Array, Inbox, SentRows, with_nulls
+from clearwell.connectors.sql.dialects.wire import Array, RowBuffer, SentRows, with_nulls
 
 _HEADER = 4  # three bytes of length, and the packet's number
 _FULL_PACKET = 0xFFFFFF  # the row goes on in the next
@@ -22,10 +22,10 @@ _header_at = struct.Struct("<I").unpack_from
 
 def blocks(connection: Any) -> Iterator[SentRows]:
     """Yield some rows at a time, until the result ends. The last block may have none."""
-    pending, at, inbox = bytearray(), 0, Inbox()
+    pending, at, buffer = bytearray(), 0, RowBuffer()
     while True:
-        pending += connection.take_arrived(min(_TAKEN_AT_ONCE, max(inbox.room, 64)))
-        sizes, end = inbox.sizes, len(pending)
+        pending += connection.take_arrived(min(_TAKEN_AT_ONCE, max(buffer.room, 64)))
+        sizes, end = buffer.sizes, len(pending)
         note, last_header, start = sizes.append, end - _HEADER, at
         while at <= last_header:
             size = (_header_at(pending, at)[0] & _FULL_PACKET) + _HEADER
@@ -46,12 +46,12 @@ def blocks(connection: Any) -> Iterator[SentRows]:
             packet = MysqlPacket(bytes(pending[at + _HEADER :]), connection.encoding)
             if packet.is_error_packet():
                 packet.raise_for_error()
-        inbox.write(pending[:at])
-        inbox.room -= at
+        buffer.write(pending[:at])
+        buffer.room -= at
         del pending[:at]
         at = 0
-        if is_over or inbox.room <= 0:
-            rows, inbox = inbox.rows(), Inbox()
+        if is_over or buffer.room <= 0:
+            rows, buffer = buffer.rows(), RowBuffer()
             rows.at += _HEADER
             yield rows
         if is_over:

@@ -15,12 +15,11 @@ from clearwell.connectors.sql.columns import ZONED, DatabaseColumn, split_type
 from clearwell.connectors.sql.database import Database, Parameters, Result
 from clearwell.connectors.sql.dialects.mysql import binary_rows, packets
 from clearwell.connectors.sql.dialects.mysql.types import type_name
-from clearwell.connectors.sql.dialects.wire import Inbox, SentRows
+from clearwell.connectors.sql.dialects.wire import RowBuffer, SentRows
 from clearwell.tables import json, names
 from clearwell.tables.values import DECIMAL_DIGITS, to_text
 
 _BINARY_CHARSET = 63
-_ANY_SCALE = 31
 _USUAL_SCALE = 18  # with more places than this, 38 digits leave too few for the rest
 _RESULT_TYPES: dict[int, pl.DataType] = {
     **dict.fromkeys([FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24], pl.Int64()),
@@ -83,13 +82,13 @@ def _start_as_text(connection: Any, query: str, fields: list[Any]) -> list[Any]:
 
 def _start(connection: Any, query: str) -> list[Any]:
     fields: list[Any] = connection.start_reading(query)
-    connection.unread_rows = packets.blocks(connection) if fields else iter([Inbox().rows()])
+    connection.unread_rows = packets.blocks(connection) if fields else iter([RowBuffer().rows()])
     return fields
 
 
 def _is_rounded(field: Any) -> bool:
     """Tell whether the server would send this column's values with only six digits."""
-    return bool(field.type_code == FIELD_TYPE.FLOAT and field.scale >= _ANY_SCALE)
+    return bool(field.type_code == FIELD_TYPE.FLOAT and field.scale >= binary_rows.NO_FIXED_SCALE)
 
 
 def _with_exact_floats(connection: Any, query: str, fields: Sequence[Any]) -> str:
@@ -98,7 +97,10 @@ def _with_exact_floats(connection: Any, query: str, fields: Sequence[Any]) -> st
     if re.search(r"(?i)\border\s+by\b", query) and connection.result_fields(limited):
         query = limited
     aliases = [f"c{position}" for position in range(len(fields))]
-    picks = (alias + " * 1e0" * _is_rounded(f) for alias, f in zip(aliases, fields, strict=True))
+    picks = (
+        f"{alias} * 1e0" if _is_rounded(field) else alias
+        for alias, field in zip(aliases, fields, strict=True)
+    )
     named = f"_clearwell ({', '.join(aliases)})"
     return f"WITH {named} AS (\n{query}\n) SELECT {', '.join(picks)} FROM _clearwell"
 
@@ -169,7 +171,8 @@ def _temporal(text: pl.Series, dtype: pl.DataType, notes: list[str]) -> pl.Serie
     if starts_at_zero.any():
         is_zero = text.str.contains("^0000-00-00[ 0:.]*$").fill_null(False)
         note = f"0000-00-00 in {text.name!r} was read as null"
-        notes += [note] if is_zero.any() and note not in notes else []
+        if is_zero.any() and note not in notes:
+            notes.append(note)
         text, starts_at_zero = text.set(is_zero, None), starts_at_zero & ~is_zero
     values, lost = convert(text + "Z" if dtype == ZONED else text, dtype)
     lost = (lost | starts_at_zero).fill_null(False)

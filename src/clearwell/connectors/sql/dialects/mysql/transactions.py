@@ -8,11 +8,10 @@ from datetime import timedelta
 from typing import Any
 
 from clearwell.connectors import OpenTransaction
-from clearwell.connectors.sql.database import Database
+from clearwell.connectors.sql.database import CLOCK_CHANGE, Database
 
 _TRIES = 5
 _REFRESH_SECONDS = 0.1
-_CLOCK_CHANGE = timedelta(hours=1)  # starts are in the server's local time
 
 _IS_REPLICA = """SELECT CONCAT(@@read_only) NOT IN ('0', 'OFF') OR EXISTS (
     SELECT 1 FROM information_schema.processlist
@@ -34,9 +33,11 @@ def open_transactions(database: Database) -> list[OpenTransaction] | None:
     for is_own, session, number, started, has_written in rows:
         if is_own:
             continue
-        age = max(now - started, timedelta()) + _CLOCK_CHANGE
+        age = max(now - started, timedelta()) + CLOCK_CHANGE
         # Its number changes at its first write, and it loses its session once it is prepared.
-        ids = [f"{session} {started}"] * bool(session) + [str(number)] * bool(has_written)
+        ids = [f"{session} {started}"] if session else []
+        if has_written:
+            ids.append(str(number))
         found += [OpenTransaction(name, age, bool(has_written)) for name in ids]
     return found
 

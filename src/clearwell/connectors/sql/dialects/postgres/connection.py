@@ -22,6 +22,7 @@ from clearwell.connectors.sql.columns import (
 from clearwell.connectors.sql.database import Access, Cause, Database, Name, Parameters, Result
 from clearwell.connectors.sql.dialects.postgres import (
     encoded,
+    exact_output,
     reading,
     transactions,
     whole_database,
@@ -29,9 +30,9 @@ from clearwell.connectors.sql.dialects.postgres import (
 from clearwell.connectors.sql.dialects.postgres.types import PostgresTypes, money
 from clearwell.connectors.sql.urls import Address
 
-_PASSING = ("08", "40", "53300", "55P03", "57P")
+_TRANSIENT = ("08", "40", "53300", "55P03", "57P")
 # A failure to connect has no code, only words.
-_LASTING = re.compile("authenticat|password|does not exist|pg_hba|certificate|SSL was required")
+_PERMANENT = re.compile("authenticat|password|does not exist|pg_hba|certificate|SSL was required")
 # Not through to_regclass, whose cache may not know of a table that was made while we waited.
 THE_TABLE = """(SELECT c.oid FROM pg_class c JOIN pg_namespace s ON s.oid = c.relnamespace
     WHERE s.nspname = :schema AND c.relname = :table)"""
@@ -61,10 +62,6 @@ _PRIMARY_KEY = f"""
     JOIN pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = ANY (k.conkey)
     WHERE k.conrelid = {THE_TABLE} AND k.contype = 'p'
     ORDER BY array_position(k.conkey, a.attnum)"""
-# For this transaction alone, whatever the role or the database has set.
-_EXACT_OUTPUT = """SELECT set_config('extra_float_digits', '3', true),
-    set_config('DateStyle', 'ISO', true), set_config('IntervalStyle', 'postgres', true),
-    set_config('bytea_output', 'hex', true)"""
 
 
 def conninfo(address: Address, access: Access = "write") -> str:
@@ -105,11 +102,11 @@ class Postgres(Database):
         code, said = error.sqlstate, error.diag
         message = ". ".join(filter(None, [said.message_primary, said.message_detail])) or str(error)
         if code is None:
-            lost = isinstance(error, psycopg.OperationalError) and not _LASTING.search(message)
-            return "passing" if lost else "other", message
+            lost = isinstance(error, psycopg.OperationalError) and not _PERMANENT.search(message)
+            return "transient" if lost else "other", message
         if code.startswith(("22", "23", "P0001", "54000")):
             return "row", message
-        return "passing" if code.startswith(_PASSING) else "other", message
+        return "transient" if code.startswith(_TRANSIENT) else "other", message
 
     def read(
         self, sql: str, values: Parameters = None, stored: Sequence[DatabaseColumn] = ()
@@ -158,7 +155,7 @@ class Postgres(Database):
 
     def begin_snapshot(self) -> None:
         self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        self.query(_EXACT_OUTPUT)  # the first query takes it
+        self.query(exact_output.for_transaction())  # the first query takes it
 
     def export_snapshot(self) -> str:
         return str(self.query("SELECT pg_export_snapshot()")[0][0])
@@ -166,7 +163,7 @@ class Postgres(Database):
     def join_snapshot(self, exported: str) -> None:
         self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         self.connection.execute(SQL("SET TRANSACTION SNAPSHOT {}").format(exported))
-        self.query(_EXACT_OUTPUT)
+        self.query(exact_output.for_transaction())
 
     def list_tables(self) -> list[Name]:
         return whole_database.list_tables(self)

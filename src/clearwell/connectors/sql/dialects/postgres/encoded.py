@@ -42,8 +42,8 @@ def read(database: Database, columns: Sequence[DatabaseColumn], rows: str) -> It
     picks = (f"CAST({database.quote(name)} AS {declared})" for name, declared in types.items())
     query = f"SELECT {', '.join(picks)} FROM {rows}"
     with closing(reading.copy_out(database, query, _BLOCK_BYTES)) as blocks:
-        for inbox in blocks:
-            yield EncodedRows(inbox.content(), len(inbox.sizes), schema, types, open_scales)
+        for buffer in blocks:
+            yield EncodedRows(buffer.content(), len(buffer.sizes), schema, types, open_scales)
 
 
 def _stored(database: Database, column: DatabaseColumn) -> _Stored:

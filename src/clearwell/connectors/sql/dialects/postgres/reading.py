@@ -15,7 +15,7 @@ from clearwell.connectors.sql.columns import DatabaseColumn, kind_of
 from clearwell.connectors.sql.database import Batches, Database, Name, Parameters, Result
 from clearwell.connectors.sql.dialects.postgres import decoding
 from clearwell.connectors.sql.dialects.postgres.binary_copy import HEADER
-from clearwell.connectors.sql.dialects.wire import Inbox
+from clearwell.connectors.sql.dialects.wire import RowBuffer
 from clearwell.tables import names
 from clearwell.tables.json import JSON
 from clearwell.tables.values import DECIMAL_DIGITS
@@ -97,8 +97,8 @@ def _frames(database: Database, query: str, schema: dict[str, pl.DataType | None
         for dtype in schema.values()
     ]
     with closing(copy_out(database, query)) as blocks:
-        for inbox in blocks:
-            columns = decoding.decode(inbox.rows(), sent)
+        for buffer in blocks:
+            columns = decoding.decode(buffer.rows(), sent)
             yield pl.DataFrame(
                 _typed(values, dtype).alias(name)
                 for values, (name, dtype) in zip(columns, schema.items(), strict=True)
@@ -107,7 +107,7 @@ def _frames(database: Database, query: str, schema: dict[str, pl.DataType | None
 
 def copy_out(
     database: Database, query: str, block_bytes: int | None = None
-) -> Generator[Inbox, None, None]:
+) -> Generator[RowBuffer, None, None]:
     """Yield a query's rows as binary COPY sends them, in at least one block."""
     connection = database.connection
     with connection.transaction(force_rollback=True), connection.cursor() as cursor:
@@ -116,7 +116,7 @@ def copy_out(
             yield from _blocks(copy, connection.pgconn, block_bytes)
 
 
-def _blocks(copy: psycopg.Copy, libpq: Any, block_bytes: int | None) -> Iterator[Inbox]:
+def _blocks(copy: psycopg.Copy, libpq: Any, block_bytes: int | None) -> Iterator[RowBuffer]:
     """Yield some rows at a time. The last block may have none.
 
     Rows that have arrived are taken from libpq itself, in a quarter of the time of `copy.read`.
@@ -124,8 +124,12 @@ def _blocks(copy: psycopg.Copy, libpq: Any, block_bytes: int | None) -> Iterator
     arrived = libpq.get_copy_data
     row = copy.read()[len(HEADER) :] or copy.read()
     while row:
-        inbox = Inbox()
-        write, sizes, room = inbox.write, inbox.sizes, min(block_bytes or inbox.room, inbox.room)
+        buffer = RowBuffer()
+        write, sizes, room = (
+            buffer.write,
+            buffer.sizes,
+            min(block_bytes or buffer.room, buffer.room),
+        )
         while row and room > 0:
             sizes.append(size := write(row))
             room -= size
@@ -134,7 +138,7 @@ def _blocks(copy: psycopg.Copy, libpq: Any, block_bytes: int | None) -> Iterator
                 row = _finish(libpq) if size else copy.read()
         if not row:
             sizes.pop()  # the trailer
-        yield inbox
+        yield buffer
 
 
 def _finish(libpq: Any) -> bytes:

@@ -84,8 +84,8 @@ class Snowflake(Database):
         if state.startswith(("22", "23")):
             return "row", message
         outages = (errors.OperationalError, errors.ServiceUnavailableError, errors.BadGatewayError)
-        passing = isinstance(error, outages) or error.errno == _LOCK_TIMEOUT
-        return "passing" if passing else "other", message
+        is_transient = isinstance(error, outages) or error.errno == _LOCK_TIMEOUT
+        return "transient" if is_transient else "other", message
 
     def normalize_identifier(self, name: str) -> str:
         """Put a plain name in upper case, as Snowflake does, so that queries need no quotes."""

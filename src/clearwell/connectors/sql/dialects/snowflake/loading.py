@@ -69,7 +69,8 @@ class SnowflakeLoader(Loader):
     def definition(
         self, columns: Sequence[DatabaseColumn], key: Sequence[str], comment: str
     ) -> str:
-        return super().definition(columns, key, comment) + f" COMMENT = '{comment}'" * bool(comment)
+        plain = super().definition(columns, key, comment)
+        return f"{plain} COMMENT = '{comment}'" if comment else plain
 
     def set_comment(self, table: Name, comment: str) -> None:
         pass

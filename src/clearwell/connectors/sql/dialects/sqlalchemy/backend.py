@@ -18,8 +18,6 @@ from clearwell.tables.values import DECIMAL_DIGITS
 
 SqlType = types.TypeEngine[Any]
 UNKNOWN: SqlType = types.NullType()
-CLOCK_CHANGE = timedelta(hours=1)
-"""How far out an age may be, where the server has a transaction's start in its local time."""
 ANY_SCALE = pl.Decimal(DECIMAL_DIGITS, DECIMAL_DIGITS)
 """Stands for the type of a number whose scale only its values can tell."""
 

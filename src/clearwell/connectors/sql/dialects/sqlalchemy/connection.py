@@ -63,7 +63,7 @@ class SqlAlchemy(Database):
     def diagnose(cls, error: Any) -> tuple[Cause, str]:
         # The driver's own message has neither the statement nor a link to SQLAlchemy's manual.
         message = str(getattr(error, "orig", None) or error.args[0])
-        return "passing" if getattr(error, "connection_invalidated", False) else "other", message
+        return "transient" if getattr(error, "connection_invalidated", False) else "other", message
 
     def run(self, statement: str, values: Parameters = None, *, stream: bool = False) -> Any:
         if self._stream is not None:

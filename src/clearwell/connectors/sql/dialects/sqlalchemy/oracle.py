@@ -12,10 +12,9 @@ from sqlalchemy.dialects import oracle
 
 from clearwell.connectors import OpenTransaction
 from clearwell.connectors.sql.columns import ZONED
-from clearwell.connectors.sql.database import Parameters
+from clearwell.connectors.sql.database import CLOCK_CHANGE, Parameters
 from clearwell.connectors.sql.dialects.sqlalchemy.backend import (
     ANY_SCALE,
-    CLOCK_CHANGE,
     UNKNOWN,
     Backend,
     Selection,

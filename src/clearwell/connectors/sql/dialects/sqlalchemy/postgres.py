@@ -13,7 +13,7 @@ from sqlalchemy.dialects import postgresql
 from clearwell.connectors import OpenTransaction
 from clearwell.connectors.sql.columns import ZONED, split_type
 from clearwell.connectors.sql.database import Name, Parameters
-from clearwell.connectors.sql.dialects.postgres import transactions, whole_database
+from clearwell.connectors.sql.dialects.postgres import exact_output, transactions, whole_database
 from clearwell.connectors.sql.dialects.sqlalchemy.backend import (
     UNKNOWN,
     Backend,
@@ -29,13 +29,6 @@ _ARRAY = (
     "CAST(CASE WHEN array_dims({}) !~ '^(.1:[0-9]+.)+$' THEN to_json(CAST({} AS text)) "
     "ELSE to_json({}) END AS text)"
 )
-_SETTINGS = {
-    "extra_float_digits": "3",
-    "DateStyle": "ISO",
-    "IntervalStyle": "postgres",
-    "TimeZone": "UTC",
-    "application_name": transactions.READER,
-}
 
 
 class Postgres(Backend):
@@ -95,8 +88,8 @@ class Postgres(Backend):
 
     def begin_snapshot(self) -> bool:
         self.database.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        settings = (f"set_config('{name}', '{value}', true)" for name, value in _SETTINGS.items())
-        self.database.query(f"SELECT {', '.join(settings)}")  # the first query takes the snapshot
+        query = exact_output.for_transaction(TimeZone="UTC", application_name=transactions.READER)
+        self.database.query(query)  # the first query takes the snapshot
         return True
 
     @contextmanager

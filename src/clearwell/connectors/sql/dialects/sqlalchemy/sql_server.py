@@ -12,9 +12,8 @@ from sqlalchemy.dialects import mssql
 from clearwell.connectors import OpenTransaction
 from clearwell.connectors.sql import parameters
 from clearwell.connectors.sql.columns import ZONED, split_type
-from clearwell.connectors.sql.database import Name, Parameters
+from clearwell.connectors.sql.database import CLOCK_CHANGE, Name, Parameters
 from clearwell.connectors.sql.dialects.sqlalchemy.backend import (
-    CLOCK_CHANGE,
     UNKNOWN,
     Backend,
     Selection,

@@ -52,7 +52,7 @@ class SQLite(Database):
         if isinstance(error, sqlite3.IntegrityError):
             return "row", str(error)
         busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-        return "passing" if busy else "other", str(error)
+        return "transient" if busy else "other", str(error)
 
     def bind(self, statement: str, values: Parameters) -> tuple[Any, ...]:
         text, *given = super().bind(statement, values)
@@ -72,13 +72,16 @@ class SQLite(Database):
         )
         key = [(name, declared.upper()) for name, declared, _, in_key, _ in rows if in_key]
         return [
-            # A null in the one INTEGER column of a primary key asks for the next id.
             DatabaseColumn(
-                name, declared, self.types.holds(declared), nullable, computed=hidden > 1
+                name,
+                declared,
+                self.types.holds(declared),
+                # A null in the one INTEGER column of a primary key asks for the next id.
+                nullable=not required or key == [(name, "INTEGER")],
+                computed=hidden > 1,
             )
             for name, declared, required, _, hidden in rows
             if hidden != 1
-            for nullable in [not required or key == [(name, "INTEGER")]]
         ]
 
     def primary_key(self, table: Name) -> list[str]:

@@ -32,10 +32,6 @@ def _float_text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _is_text(field: Field) -> bool:
-    return field.column.holds.dtype == pl.String
-
-
 class SQLiteLoader(Loader):
     """Dates, times, decimals and JSON are stored as text, under type names that say which."""
 
@@ -54,7 +50,6 @@ class SQLiteLoader(Loader):
         parts = self._parts(table)
         definition = parts[0][1]
         triggers = [statement for kind, statement in parts if kind == "trigger"]
-        key = query("SELECT name FROM pragma_table_info(:table) WHERE pk ORDER BY pk", names)
         unique = query(
             "SELECT i.name, c.name FROM pragma_index_list(:table) AS i, "
             'pragma_index_info(i.name) AS c WHERE i."unique" AND NOT i.partial',
@@ -68,7 +63,7 @@ class SQLiteLoader(Loader):
         is_view = parts[0][0] == "view"
         return TableTraits(
             comment=" ".join(re.findall(r"/\*(.*?)\*/", definition, re.DOTALL)),
-            primary_key=[name for (name,) in key],
+            primary_key=self.database.primary_key(table),
             unique_keys=[columns for columns in grouped(unique).values() if all(columns)],
             self_references=[name for (name,) in referring],
             intercepts_rows=bool(triggers or re.search(r"(?i)ON\s+CONFLICT", definition)),
@@ -141,7 +136,10 @@ class SQLiteLoader(Loader):
         rebuild(self, table, fields, definition, extras)
 
     def same_key(self, field: Field, old: str, new: str) -> str:
-        return f"{old} = {new}" + f" AND {old} = {new} COLLATE BINARY" * _is_text(field)
+        same = f"{old} = {new}"
+        return (
+            f"{same} AND {same} COLLATE BINARY" if field.column.holds.dtype == pl.String else same
+        )
 
     def differs(self, field: Field, old: str, new: str) -> str:
         return f"{old} IS NOT {new} COLLATE BINARY"

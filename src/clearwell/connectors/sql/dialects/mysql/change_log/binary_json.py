@@ -86,7 +86,7 @@ def _sql_value(code: int, data: bytes) -> str:
     packed, microseconds = divmod(abs(signed), 1 << 24)
     rest = f"{packed >> 6 & 63:02}:{packed & 63:02}.{microseconds:06}"
     if code == FIELD_TYPE.TIME:
-        return f'"{"-" * (signed < 0)}{packed >> 12 & 1023:02}:{rest}"'
+        return f'"{("-" if signed < 0 else "")}{packed >> 12 & 1023:02}:{rest}"'
     year, month = divmod(packed >> 22, 13)
     day = f"{year:04}-{month:02}-{packed >> 17 & 31:02}"
     return f'"{day}"' if code == FIELD_TYPE.DATE else f'"{day} {packed >> 12 & 31:02}:{rest}"'
@@ -102,4 +102,4 @@ def _decimal(data: bytes) -> str:
         groups.append(f"{int.from_bytes(stored[:size]):0{digits}}")
         stored = stored[size:]
     before, after = "".join(groups[: len(whole)]).lstrip("0") or "0", "".join(groups[len(whole) :])
-    return "-" * is_negative + before + (f".{after}" if after else "")
+    return ("-" if is_negative else "") + before + (f".{after}" if after else "")

@@ -60,14 +60,16 @@ class MySQLLog(SqlChangeLog):
     def check(self) -> None:
         database, settings = self.database, self._settings
         keep = "GLOBAL" if database.is_mariadb else "PERSIST"
-        remark = " -- and the same in the server's configuration" * database.is_mariadb
-        mends = [
+        remark = " -- and the same in the server's configuration" if database.is_mariadb else ""
+        statements = [
             f"SET {keep} {name} = '{wanted}';{remark}"
             for name, wanted in _SETTINGS.items()
             if settings.get(name, wanted) != wanted
         ]
         if settings["log_bin"] != "ON":
-            self.demand(["-- Set log_bin and server_id in the configuration, and restart.", *mends])
+            self.require_setup(
+                ["-- Set log_bin and server_id in the configuration, and restart.", *statements]
+            )
         try:
             self._refuse_filtered(*self._log_status(database)[2:4])
             self._refuse_silent_replica()
@@ -75,20 +77,23 @@ class MySQLLog(SqlChangeLog):
         except pymysql.Error as error:
             if error.args[0] not in _DENIED:
                 raise
-            mends.append(self._grant("REPLICATION SLAVE, REPLICATION CLIENT"))
-        self.demand(mends)
+            statements.append(self._grant("REPLICATION SLAVE, REPLICATION CLIENT"))
+        self.require_setup(statements)
 
     def try_lock(self) -> bool:
         return self.database.query("SELECT GET_LOCK(:name, 0)", {"name": self.name}) == [(1,)]
 
     def definitions(self) -> dict[TableName, TableDefinition]:
         self._catalog = catalog.tables(self.database, self._schema)
-        return {self.table_name(name): table.definition() for name, table in self._catalog.items()}
+        return {
+            name.in_catalog(self.default_schema): table.definition()
+            for name, table in self._catalog.items()
+        }
 
     def obstacles(self, tables: Sequence[FollowedTable]) -> dict[TableName, str]:
         found = {}
         for table in tables:
-            name = self.full_name(table.name)
+            name = Name.of(table.name, self.default_schema)
             stored = self._catalog[name]
             if stored.kind != "BASE TABLE":
                 found[table.name] = "It is system-versioned, and the log has its old versions too."
@@ -100,11 +105,11 @@ class MySQLLog(SqlChangeLog):
         return found
 
     def follow(self, tables: Sequence[FollowedTable], *, dry_run: bool) -> None:
-        self._tables = {self.full_name(table.name): table for table in tables}
+        self._tables = {Name.of(table.name, self.default_schema): table for table in tables}
         self._cascades, self._followed = None, self._catalog
 
     def no_rows(self, table: TableName) -> pl.DataFrame:
-        name, nothing = self.full_name(table), pl.Series(dtype=pl.Binary)
+        name, nothing = Name.of(table, self.default_schema), pl.Series(dtype=pl.Binary)
         dtypes, wanted = self._dtypes_of(name), self._tables[name].columns
         return pl.DataFrame({each: reading.typed(nothing, dtypes[each], []) for each in wanted})
 
@@ -192,7 +197,7 @@ class MySQLLog(SqlChangeLog):
                     first = next(event for event in dump if event[5] == events.FORMAT_DESCRIPTION)
                 except pymysql.Error as error:
                     if error.args[0] in _DENIED:
-                        self.demand([self._grant("REPLICATION SLAVE, REPLICATION CLIENT")])
+                        self.require_setup([self._grant("REPLICATION SLAVE, REPLICATION CLIENT")])
                     raise
                 self._stamps[file] = events.stamp(first)
         return Position(file, offset, self._stamps[file])
@@ -234,7 +239,7 @@ class MySQLLog(SqlChangeLog):
                 break
             except pymysql.Error as error:
                 if error.args[0] in _DENIED:
-                    self.demand([self._grant("RELOAD")])
+                    self.require_setup([self._grant("RELOAD")])
                 if error.args[0] != _LOCK_TIMED_OUT:
                     raise
                 time.sleep(1)
@@ -249,8 +254,8 @@ class MySQLLog(SqlChangeLog):
 
     def _refuse_filtered(self, only: str, ignored: str) -> None:
         if (only and self._schema not in only.split(",")) or self._schema in ignored.split(","):
-            self.demand(
-                [f"-- Mend binlog_do_db and binlog_ignore_db, which leave out {self._schema}."]
+            self.require_setup(
+                [f"-- Fix binlog_do_db and binlog_ignore_db, which leave out {self._schema}."]
             )
 
     def _refuse_silent_replica(self) -> None:
@@ -265,7 +270,7 @@ class MySQLLog(SqlChangeLog):
             else "SHOW REPLICA STATUS"
         )
         if is_replica:
-            self.demand(
+            self.require_setup(
                 [
                     "-- This is a replica, whose log lacks the changes that it receives.",
                     "-- Set log_slave_updates in the configuration, and restart.",

@@ -15,7 +15,7 @@ from clearwell.connectors.sql.dialects.mysql.change_log import events, rows, sta
 from clearwell.connectors.sql.dialects.mysql.change_log.catalog import Cascade, LoggedTable
 from clearwell.connectors.sql.dialects.mysql.change_log.events import BODY, Position, TableMap
 from clearwell.connectors.sql.dialects.mysql.change_log.values import ColumnDecoder
-from clearwell.connectors.sql.dialects.wire import Array, Inbox, SentRows
+from clearwell.connectors.sql.dialects.wire import Array, RowBuffer, SentRows
 from clearwell.tables.schema import concat
 
 _LOST_CONNECTION = 2013
@@ -63,7 +63,7 @@ class Reader:
         }
         self._known_maps: dict[bytes, TableMap | None] = {}
         self._maps: dict[bytes, TableMap | None] = {}
-        self._inbox, self._to_copy = Inbox(), dict[Name, str]()
+        self._buffer, self._to_copy = RowBuffer(), dict[Name, str]()
         self._events: dict[TableMap, list[tuple[int, int]]] = {}
         self._touched: set[Name] = set()  # by the transaction in hand
         self._is_in_transaction = self.saw_definitions = False
@@ -93,12 +93,12 @@ class Reader:
                 self._is_in_transaction, self._committed_at = False, second
                 self._touched.clear()
                 self._maps.clear()
-                if size > self._inbox.room // 2 and (file, offset) != until[:2]:
+                if size > self._buffer.room // 2 and (file, offset) != until[:2]:
                     yield self._block(Position(file, offset, stamp))
                     size = 0
             if file == until.file and offset >= until.offset:
                 break
-            if size > self._inbox.room:
+            if size > self._buffer.room:
                 yield self._block(None)
                 size = 0
         else:
@@ -115,7 +115,7 @@ class Reader:
         return self._known_maps[fields]
 
     def _take_rows(self, event: bytes, kind: int, end: int) -> int:
-        """Put the rows of an event in the inbox, and count their bytes."""
+        """Put the rows of an event in the buffer, and count their bytes."""
         table = self._maps.get(event[BODY : BODY + 6])
         if table is None:
             return 0
@@ -128,9 +128,9 @@ class Reader:
             return 0
         if (taken := self._events.get(table)) is None:
             taken = self._events[table] = []
-        sizes = self._inbox.sizes
+        sizes = self._buffer.sizes
         taken.append((len(sizes), kind))
-        sizes.append(self._inbox.write(event[start:end]))
+        sizes.append(self._buffer.write(event[start:end]))
         return end - start
 
     def _ends_transaction(self, event: bytes, kind: int, end: int) -> bool:
@@ -173,9 +173,9 @@ class Reader:
     # Blocks
 
     def _block(self, position: Position | None) -> LogBlock:
-        content, parts = self._inbox.rows(), dict[Name, list[tuple[pl.Series, RowImages]]]()
+        content, parts = self._buffer.rows(), dict[Name, list[tuple[pl.Series, RowImages]]]()
         starts = content.at
-        ends = starts + np.array(self._inbox.sizes, np.int64)
+        ends = starts + np.array(self._buffer.sizes, np.int64)
         for table, taken in self._events.items():
             numbers, kinds = np.array(taken).T
             try:
@@ -189,7 +189,7 @@ class Reader:
         to_copy = {followed[n].name: why for n, why in self._to_copy.items() if n in followed}
         changes = {followed[n].name: _in_order(parts[n]) for n in parts if n not in self._to_copy}
         block = LogBlock(changes, to_copy, position and str(position), self._committed_at)
-        self._inbox, self._events, self._to_copy, self._committed_at = Inbox(), {}, {}, None
+        self._buffer, self._events, self._to_copy, self._committed_at = RowBuffer(), {}, {}, None
         return block
 
     def _decode(

@@ -53,7 +53,7 @@ def digit_groups(precision: int, scale: int) -> tuple[list[int], list[int]]:
     """Count the digits in each group that a decimal is stored in, before and after its point."""
     whole, first = divmod(precision - scale, 9)
     places, last = divmod(scale, 9)
-    return [first] * bool(first) + [9] * whole, [9] * places + [last] * bool(last)
+    return ([first] if first else []) + [9] * whole, [9] * places + ([last] if last else [])
 
 
 def bytes_of_digits(count: int) -> int:

@@ -159,14 +159,14 @@ class Family:
     def obstacle(self, table: FollowedTable, database: Database) -> str | None:
         """Say why the log would not show all of the table's changes, or why it would do harm."""
 
-        def mend(relations: list[Relation], change: str) -> str:
+        def run_advice(relations: list[Relation], change: str) -> str:
             names = (database.table(Name(each.schema, each.name)) for each in relations)
             return "Run: " + " ".join(f"ALTER TABLE {name} {change};" for name in names)
 
         if any(leaf.kind != "r" for leaf in self.leaves):
             return "One of its partitions is a foreign table, whose changes are not in the log."
         if unlogged := [leaf for leaf in self.leaves if leaf.persistence != "p"]:
-            return f"It is unlogged. {mend(unlogged, 'SET LOGGED')}"
+            return f"It is unlogged. {run_advice(unlogged, 'SET LOGGED')}"
         partial = [leaf for leaf in self.leaves if not leaf.logs_whole_rows]
         why = self._why_whole_rows(table)
         if not why:
@@ -180,7 +180,7 @@ class Family:
                 "STORED. Or leave it out, and have a primary key as the replica identity."
             )
         if partial:
-            remedy = mend(partial, "REPLICA IDENTITY FULL")
+            remedy = run_advice(partial, "REPLICA IDENTITY FULL")
             return f"The log must have its rows as they were before a change, as {why}. {remedy}"
         return None
 

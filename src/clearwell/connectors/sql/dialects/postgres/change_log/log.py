@@ -23,10 +23,10 @@ from clearwell.connectors import (
 )
 from clearwell.connectors.sql.change_log import LogConnection, SqlChangeLog
 from clearwell.connectors.sql.database import Name
+from clearwell.connectors.sql.dialects.postgres import exact_output
 from clearwell.connectors.sql.dialects.postgres.change_log import catalog, values
 from clearwell.connectors.sql.dialects.postgres.change_log.reading import Reader
 from clearwell.connectors.sql.dialects.postgres.change_log.stream import (
-    OUTPUT_SETTINGS,
     Stream,
     lsn_number,
     replication_connection,
@@ -60,7 +60,8 @@ class PostgresLog(SqlChangeLog):
     def __init__(self, connection: LogConnection) -> None:
         super().__init__(connection)
         # The source's own statements must not queue for long behind a change to the publication.
-        self.database.execute(f"{OUTPUT_SETTINGS}; SET jit = off; SET lock_timeout = '5s'")
+        self.database.execute("SET jit = off; SET lock_timeout = '5s'")
+        self.database.execute(exact_output.for_session())
         self._families: dict[TableName, catalog.Family] = {}
         self._known: set[int] = set()  # the oid of every relation that the catalog has shown
         self._followed: dict[TableName, catalog.Family] = {}
@@ -80,14 +81,14 @@ class PostgresLog(SqlChangeLog):
                 code="change_log_settings",
             )
         restart = " -- then restart the server"
-        mends = {
+        needed = {
             f"ALTER SYSTEM SET wal_level = logical;{restart}": level != "logical",
             # A second slot and sender are needed for the moment in which a snapshot is taken.
             f"ALTER SYSTEM SET max_replication_slots = {used + 10};{restart}": slots < used + 2,
             f"ALTER SYSTEM SET max_wal_senders = 10;{restart}": senders < 2,
             f"ALTER ROLE {self.database.quote(role)} REPLICATION;": not may_replicate,
         }
-        self.demand([statement for statement, is_needed in mends.items() if is_needed])
+        self.require_setup([statement for statement, is_needed in needed.items() if is_needed])
 
     def try_lock(self) -> bool:
         number = xxhash.xxh3_64_intdigest(self.name.encode()) >> 1
@@ -95,7 +96,9 @@ class PostgresLog(SqlChangeLog):
 
     def definitions(self) -> dict[TableName, TableDefinition]:
         found = catalog.families(self.database, self.name)
-        self._families = {self.table_name(name): family for name, family in found.items()}
+        self._families = {
+            name.in_catalog(self.default_schema): family for name, family in found.items()
+        }
         self._known |= {each.oid for family in found.values() for each in family.relations}
         return {name: family.definition() for name, family in self._families.items()}
 
@@ -123,15 +126,15 @@ class PostgresLog(SqlChangeLog):
         if has_option and not (found and found[0][2]):
             option = "publish_generated_columns = stored"
             statements.append(f"ALTER PUBLICATION {self.name} SET ({option});")
-        statements += [f"ALTER PUBLICATION {self.name} DROP TABLE {names(dropped)};"] * bool(
-            dropped
-        )
-        statements += [f"ALTER PUBLICATION {self.name} ADD TABLE {names(added)};"] * bool(added)
+        if dropped:
+            statements.append(f"ALTER PUBLICATION {self.name} DROP TABLE {names(dropped)};")
+        if added:
+            statements.append(f"ALTER PUBLICATION {self.name} ADD TABLE {names(added)};")
         try:
             for statement in statements:
                 database.execute(statement)
         except psycopg.errors.InsufficientPrivilege:
-            self.demand(statements[statements.index(statement) :], "the tables' owner")
+            self.require_setup(statements[statements.index(statement) :], "the tables' owner")
 
     def no_rows(self, table: TableName) -> pl.DataFrame:
         (wanted,) = (each.columns for each in self._tables if each.name == table)
@@ -212,7 +215,7 @@ class PostgresLog(SqlChangeLog):
             removed.append(f"the replication slot {self.name}")
         if found := self._query(_PUBLICATION):
             statement = f"DROP PUBLICATION {self.name};"
-            self.demand([] if found[0][1] else [statement], "the publication's owner")
+            self.require_setup([] if found[0][1] else [statement], "the publication's owner")
             self.database.execute(statement)
             removed.append(f"the publication {self.name}")
         return removed

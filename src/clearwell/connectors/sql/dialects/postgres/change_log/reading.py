@@ -13,7 +13,7 @@ from clearwell.connectors.sql.dialects.postgres.change_log import pgoutput, valu
 from clearwell.connectors.sql.dialects.postgres.change_log.catalog import Family
 from clearwell.connectors.sql.dialects.postgres.change_log.pgoutput import LETTER, Layout, Tuples
 from clearwell.connectors.sql.dialects.postgres.change_log.stream import Stream, lsn_text
-from clearwell.connectors.sql.dialects.wire import Inbox
+from clearwell.connectors.sql.dialects.wire import RowBuffer
 
 _WAIT_SECONDS = 0.02
 _STANDSTILLS = 50
@@ -47,16 +47,16 @@ class Reader:
     ) -> Iterator[LogBlock]:
         """Yield the changes to `tables` of the transactions that committed before `until`.
 
-        `known` has the oid of each relation of which it is known whose partition it is, if any's.
+        `known` has the oid of every relation that the catalog has shown, partitions included.
         """
         owners = {leaf.oid: table for table in tables for leaf in families[table.name].leaves}
         partitioned = [table.name for table in tables if families[table.name].root.kind == "p"]
         is_done = False
         while not is_done:
-            inbox, emptied = Inbox(), set[int]()
-            committed_at, is_done = self._gather(until, inbox, emptied)
+            buffer, emptied = RowBuffer(), set[int]()
+            committed_at, is_done = self._gather(until, buffer, emptied)
             to_copy = {owners[oid].name: "it was truncated" for oid in emptied if oid in owners}
-            messages, found = inbox.rows(), dict[TableName, list[Tuples]]()
+            messages, found = buffer.rows(), dict[TableName, list[Tuples]]()
             for oid, starts in pgoutput.starts_by_relation(messages).items():
                 table, layout = owners.get(oid), self._layouts[oid]
                 if oid not in known:  # nothing says any more whose partition it may have been
@@ -83,12 +83,14 @@ class Reader:
                 changes, to_copy, None if self._is_in_transaction else position, committed_at
             )
 
-    def _gather(self, until: int, inbox: Inbox, emptied: set[int]) -> tuple[float | None, bool]:
-        """Fill the inbox. Gives the time of the last commit, and whether `until` was reached."""
-        arrived, write, sizes, room = self._stream.arrived, inbox.write, inbox.sizes, inbox.room
+    def _gather(
+        self, until: int, buffer: RowBuffer, emptied: set[int]
+    ) -> tuple[float | None, bool]:
+        """Fill the buffer. Gives the time of the last commit, and whether `until` was reached."""
+        arrived, write, sizes, room = self._stream.arrived, buffer.write, buffer.sizes, buffer.room
         committed_at = None
         # It is only half full at first, so that it can end with a transaction that is not large.
-        while room > 0 and (self._is_in_transaction or room > inbox.room // 2):
+        while room > 0 and (self._is_in_transaction or room > buffer.room // 2):
             if self._reached >= until and not self._is_in_transaction:
                 return committed_at, True
             message, self._waiting = self._waiting or self._next(), None
@@ -133,7 +135,7 @@ class Reader:
                 emptied.update(pgoutput.truncated(message))
         elif not self._is_in_transaction:
             reached = pgoutput.reached(message)
-            self._standstills = (self._standstills + 1) * (reached == self._reached)
+            self._standstills = self._standstills + 1 if reached == self._reached else 0
             self._reached = max(self._reached, reached)
             # The log's written end may lie inside a record, which the server cannot pass.
             if self._standstills == _STANDSTILLS:

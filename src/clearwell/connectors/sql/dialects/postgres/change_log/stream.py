@@ -11,16 +11,12 @@ from typing import Any
 import psycopg
 from psycopg.pq import ExecStatus
 
+from clearwell.connectors.sql.dialects.postgres import exact_output
 from clearwell.connectors.sql.dialects.postgres.connection import conninfo
 from clearwell.connectors.sql.urls import Address
 
-OUTPUT_SETTINGS = (
-    "SET extra_float_digits = 3; SET DateStyle = 'ISO'; SET IntervalStyle = 'postgres'; "
-    "SET bytea_output = 'hex'"
-)
-"""How values are spelt: as for a snapshot."""
 # A load may take any time, during which nothing is read. TCP notices a client that has gone.
-_PATIENCE = (
+_NO_TIMEOUTS = (
     "SET wal_sender_timeout = 0; SET tcp_keepalives_idle = 60; SET statement_timeout = 0; "
     "SET idle_in_transaction_session_timeout = 0"
 )
@@ -45,7 +41,7 @@ def replication_connection(address: Address) -> Iterator[psycopg.Connection[Any]
         conninfo(address, "read"), replication="database", autocommit=True, prepare_threshold=None
     )
     try:
-        connection.execute(f"{OUTPUT_SETTINGS}; SET TimeZone = 'UTC'; {_PATIENCE}")
+        connection.execute(f"{exact_output.for_session()}; SET TimeZone = 'UTC'; {_NO_TIMEOUTS}")
         yield connection
     finally:
         connection.close()
