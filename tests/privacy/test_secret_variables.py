@@ -20,7 +20,7 @@ from clearwell.common.redaction import (
     names_secret,
     redact,
     redact_values,
-    telltales,
+    secret_markers,
 )
 from clearwell.runs.storage.sealed import Seal
 
@@ -39,7 +39,7 @@ def marker():
 def test_a_secret_is_known_by_its_name(name):
     assert names_secret(name) == (name in CREDENTIALS)
     assert may_be_secret(name) == (name not in ORDINARY)
-    assert name in ORDINARY or any(text in name.lower() for text in telltales())
+    assert name in ORDINARY or any(text in name.lower() for text in secret_markers())
 
 
 @pytest.mark.parametrize("name", ["dbPassword", "stripe_key"])

@@ -26,7 +26,7 @@ from clearwell import (
     find_pipeline,
     row_step,
 )
-from clearwell.common.redaction import redact, telltales
+from clearwell.common.redaction import redact, secret_markers
 
 ROWS = [{"id": 1}, {"id": 2}]
 ONCE = {"retries": 0}
@@ -197,4 +197,4 @@ def test_a_run_id_tells_apart_variables_that_the_manifest_hides():
 )
 def test_what_is_hidden_by_its_form(text, shown):
     assert redact(text) == (shown or text)
-    assert any(each in text.lower() for each in telltales())
+    assert any(each in text.lower() for each in secret_markers())

@@ -86,7 +86,7 @@ def _conceal_value(value: Any) -> None:
             conceal(unquote(login[2]))
 
 
-def telltales() -> list[str]:
+def secret_markers() -> list[str]:
     """List texts of which one, in any case, is in whatever holds a secret."""
     return ["://", *NAME_FRAGMENTS, *_secrets, *_declared_names]
 

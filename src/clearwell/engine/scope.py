@@ -11,7 +11,7 @@ import polars as pl
 
 from clearwell.common.errors import DataError
 from clearwell.common.events import KIND_OF_POLICY, Kind, Policy
-from clearwell.common.redaction import redact, telltales
+from clearwell.common.redaction import redact, secret_markers
 from clearwell.engine.attempt import Attempt
 from clearwell.engine.messages import Messages
 from clearwell.engine.sessions import target_types
@@ -245,7 +245,7 @@ class StepScope(Scope):
 def _without_credentials(found: pl.DataFrame) -> pl.DataFrame:
     """A step's message may quote a library's error, with the URL or token that it was given."""
     messages = found["message"].cast(pl.String)
-    suspect = messages.str.contains_any(telltales(), ascii_case_insensitive=True)
+    suspect = messages.str.contains_any(secret_markers(), ascii_case_insensitive=True)
     changed = {
         text: shown for text in messages.filter(suspect).unique() if (shown := redact(text)) != text
     }

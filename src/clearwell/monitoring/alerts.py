@@ -16,7 +16,7 @@ from clearwell.common.options import listed
 from clearwell.common.redaction import conceal, redact, redact_values
 from clearwell.common.wording import plural
 from clearwell.connectors.interface.profiles import env_var
-from clearwell.connectors.remote.retrying import RemoteError, persist
+from clearwell.connectors.remote.retrying import RemoteError, with_retries
 from clearwell.model.step import name_of
 from clearwell.runs.run import Run
 from clearwell.user_code.awaiting import wait_for
@@ -147,7 +147,7 @@ def _post(url: str, alert: Alert) -> None:
             passing = status == 429 or status >= 500
             raise RemoteError(f"The webhook answered {status}.", transient=passing)
 
-    persist(post, retries=2)
+    with_retries(post, retries=2)
 
 
 def _mail(address: str, alert: Alert) -> None:

@@ -64,16 +64,16 @@ class ApiClient(http.Client):
         self.threads.shutdown(cancel_futures=True)
         super().close()
 
-    def persist(self, attempt: Callable[[], Result]) -> Result:
+    def with_retries(self, attempt: Callable[[], Result]) -> Result:
         """Call `attempt` until it works, or has used up its retries."""
         while True:
             accepted = self._throttle.accepted
             try:
-                return self._with_retries(attempt)
+                return self._retry(attempt)
             except RemoteError as error:
-                # A request that has only lost its turns to the others has not failed.
-                was_outrun = error.status == 429 and self._throttle.accepted > accepted
-                if not was_outrun or error.wait > retrying.LONGEST_WAIT:
+                # If the server took other requests meanwhile, this one was only crowded out.
+                crowded_out = error.status == 429 and self._throttle.accepted > accepted
+                if not crowded_out or error.wait > retrying.LONGEST_WAIT:
                     raise
 
     def source_error(self, error: ConnectorError) -> SourceError:
@@ -86,9 +86,9 @@ class ApiClient(http.Client):
             advice=error.advice,
         )
 
-    def _with_retries(self, attempt: Callable[[], Result], *, repeatable: bool = True) -> Result:
+    def _retry(self, attempt: Callable[[], Result], *, repeatable: bool = True) -> Result:
         retries = self._access.retries
-        return retrying.persist(attempt, retries, repeatable=repeatable, sleep=self._sleep)
+        return retrying.with_retries(attempt, retries, repeatable=repeatable, sleep=self._sleep)
 
     def _sleep(self, seconds: float) -> None:
         if self._stopped.wait(seconds):
@@ -169,13 +169,14 @@ class ChildClient(ApiClient):
     def _shown(self, url: httpx.URL) -> str:
         return url.netloc.decode()  # the path has a record's values, which may be sensitive
 
-    def _with_retries(self, attempt: Callable[[], Result], *, repeatable: bool = True) -> Result:
+    def _retry(self, attempt: Callable[[], Result], *, repeatable: bool = True) -> Result:
         # While a server fails every call, the waits between retries would add up to days.
         repeatable &= self._failures_in_a_row < _FAILURES_THAT_END_RETRIES
         try:
-            result = super()._with_retries(attempt, repeatable=repeatable)
+            result = super()._retry(attempt, repeatable=repeatable)
         except RemoteError as error:
-            self._failures_in_a_row += error.transient
+            if error.transient:
+                self._failures_in_a_row += 1
             raise
         self._failures_in_a_row = 0
         return result

@@ -1,4 +1,4 @@
-"""Finds things in an API's answer: its records, and any complaint in their label."""
+"""Finds things in an API's answer: its records, or the error that it has in their place."""
 
 from __future__ import annotations
 

@@ -55,12 +55,8 @@ class Endpoint:
         if not isinstance(path, str) or "://" in path.partition("?")[0]:
             raise DefinitionError("path is a path below the URL of the Api, such as 'orders'.")
         self.path, self.key = path, column_names(key)
-        self.records, self.paging, self.params, self.body = (
-            records,
-            paging,
-            dict(params or {}),
-            body,
-        )
+        self.records, self.paging = records, paging
+        self.params, self.body = dict(params or {}), body
         self.empty_on = [whole_number("empty_on", status, least=400) for status in listed(empty_on)]
         self.cursor, self.lookback = cursor, lookback
         self.since_param, self.since_format = since_param, since_format

@@ -49,4 +49,4 @@ class Fetcher:
         return result_of(started) if started else self._send(request)
 
     def _send(self, request: Request) -> tuple[bytes, httpx.Response]:
-        return self._client.content(request.url, request.body, http.said)
+        return self._client.content(request.url, request.body, http.quote_body)

@@ -19,7 +19,7 @@ from clearwell.connectors.api.sign_in import OAuth2
 from clearwell.connectors.api.tokens import SIGN_IN_FAILED, Token, checked_token
 from clearwell.connectors.remote import http, urls
 from clearwell.connectors.remote.access import Access
-from clearwell.connectors.remote.retrying import RemoteError, persist
+from clearwell.connectors.remote.retrying import RemoteError, with_retries
 from clearwell.tables import json
 
 try:
@@ -97,9 +97,11 @@ class TokenEndpoint:
         )
         access = Access(timeout=self.access.timeout, ca_file=self.access.ca_file, headers=headers)
         with closing(http.Client(options.token_url, access)) as client:
-            send = partial(client.content, http.parse(options.token_url), body.encode(), http.said)
+            send = partial(
+                client.content, http.parse(options.token_url), body.encode(), http.quote_body
+            )
             try:
-                content, _ = persist(send, self.access.retries)
+                content, _ = with_retries(send, self.access.retries)
             except RemoteError as error:
                 raise self._failure(error.problem, transient=error.transient) from None
         with suppress(ValueError):  # the parser's message could quote a token

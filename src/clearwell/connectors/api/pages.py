@@ -185,7 +185,7 @@ class PageReader:
                 self._fetcher.expect([Request(response.url.join(link), None)])
             return self._client.parse_json(request.url, content, response, loads_marked), response
 
-        return self._client.persist(attempt)
+        return self._client.with_retries(attempt)
 
     def _page(self, document: Any, response: httpx.Response, previous: Page) -> Page:
         number = previous.number + 1
@@ -274,22 +274,25 @@ class PageReader:
             return
         if type(paging) is Paging:
             return
-        if last.number == 1 and not paging.has_found_its_way(last):
+        if last.number == 1 and not paging.is_confirmed_by(last):
             if sign := paging_signs.best_sign(last.clues, last.read):
-                raise self._has_more(sign, "To read only the first page", "none")
+                raise self._has_more(
+                    sign,
+                    Advice("To read them all", {"paging": sign.paging}),
+                    Advice("To read only the first page", {"paging": "none"}),
+                )
             return
         if paging.total is False:
             return
         if paging.expects_more(last):
             flag = next(clue for clue in last.clues if clue.kind in ("more", "last", "page_count"))
-            raise self._has_more(flag, "If that is wrong", paging.option(total=False))
+            raise self._has_more(
+                flag, Advice("If that is wrong", {"paging": paging.option(total=False)})
+            )
         if (count := last_filled.stated_total()) and paging.falls_short(last, count.value):
             raise self._ended_short(count.value, last, count.described)
 
-    def _has_more(self, sign: Clue, purpose: str, way_past: Any) -> SourceError:
-        advice = [Advice(purpose, {"paging": way_past})]
-        if way_past == "none":
-            advice.insert(0, Advice("To read them all", {"paging": sign.paging}))
+    def _has_more(self, sign: Clue, *advice: Advice) -> SourceError:
         return SourceError(
             f"{self._label} has more pages, going by its {sign.described}, and the paging has no "
             "way to them.",

@@ -108,7 +108,7 @@ class Paging:
         """
         return iter(())
 
-    def has_found_its_way(self, first: Page) -> bool:
+    def is_confirmed_by(self, first: Page) -> bool:
         """Whether the first page shows that this is the API's own way of paging."""
         return True
 
@@ -147,7 +147,7 @@ class ByLink(Paging):
             raise SourceError(f"The next link at {self.next!r} is not a URL. Give a longer path.")
         return link
 
-    def has_found_its_way(self, first: Page) -> bool:
+    def is_confirmed_by(self, first: Page) -> bool:
         return self.next is not None and find(first.document, self.next) is not ABSENT
 
 
@@ -236,7 +236,7 @@ class ByCursor(Paging):
             return None
         return {self.param: token} if more or not self.more else None
 
-    def has_found_its_way(self, first: Page) -> bool:
+    def is_confirmed_by(self, first: Page) -> bool:
         return bool(self.more) or find(first.document, self.next) is not ABSENT
 
     def expects_more(self, page: Page) -> bool:

@@ -59,7 +59,7 @@ class _Probe:
         self._call, self._client = call, client
 
     def sample(self) -> ApiSample | None:
-        first = self._client.persist(self._first_page)
+        first = self._client.with_retries(self._first_page)
         if first is None:
             return None
         call, paging = self._call, next(self._proved_pagings(first), None)
@@ -79,7 +79,7 @@ class _Probe:
 
     def _first_page(self) -> Page | None:
         call, content = self._call, bytearray()
-        with self._client.open(call.first_url, None, http.said) as response:
+        with self._client.open(call.first_url, None, http.quote_body) as response:
             for chunk in response.iter_bytes():
                 content += chunk
                 if len(content) > _LARGEST_PAGE_BYTES or not _JSON_OPENING.match(content):

@@ -22,7 +22,7 @@ from clearwell.connectors import (
 from clearwell.connectors.api.client import ApiClient
 from clearwell.connectors.api.connection import Connection
 from clearwell.connectors.api.pages import Call, PageMark, PageReader
-from clearwell.connectors.api.since import WINDOW_IGNORED, Seam, Since, Window
+from clearwell.connectors.api.since import WINDOW_IGNORED, Overlap, Since, Window
 from clearwell.tables.prefetch import prefetch
 
 _PAGES_BETWEEN_BOOKMARKS = 50
@@ -35,14 +35,14 @@ class Bookmark:
     Attributes:
         window: The number of its window, from 0.
         page: The last page of that window that has been given.
-        seam: What is remembered of the records at the window's edges.
+        overlap: What is remembered of the records at the window's edges.
         records: How many records have been given in all.
         began_at: When the reading began, which is where its last window ends.
     """
 
     window: int
     page: PageMark
-    seam: Seam
+    overlap: Overlap
     records: int
     began_at: datetime
 
@@ -76,9 +76,9 @@ class EndpointReading:
         self._context, self._most_records = context, most_records
         self._resumed: Bookmark | None = context.bookmark
         self._given = self._resumed.records if self._resumed else 0
-        self._seam = self._resumed.seam if self._resumed else Seam(Counter(), Counter())
+        self._overlap = self._resumed.overlap if self._resumed else Overlap(Counter(), Counter())
         self._began_at = self._resumed.began_at if self._resumed else context.run.started_at
-        self._last: tuple[int, PageReader, Seam] | None = None
+        self._last: tuple[int, PageReader, Overlap] | None = None
 
     def batches(self, connection: Connection) -> Iterator[Batch]:
         """Yield the records. Pages are fetched and parsed while the last batch is in use."""
@@ -123,9 +123,9 @@ class EndpointReading:
         first_line, bookmark = self._given + 1, None
         self._given += len(records)
         if has_more and self._last:
-            window, reader, seam = self._last
+            window, reader, overlap = self._last
             bookmark = Bookmark(
-                window, reader.mark(), copy.deepcopy(seam), self._given, self._began_at
+                window, reader.mark(), copy.deepcopy(overlap), self._given, self._began_at
             )
         return _Gathered(records, first_line, bookmark)
 
@@ -149,10 +149,10 @@ class EndpointReading:
                     if given and number != last_window:
                         starts.append(given + 1)
                     given, last_window = given + len(records), number
-                    self._last = number, reader, self._seam
+                    self._last = number, reader, self._overlap
                     yield records
             pages += reader.pages
-            self._seam = self._seam.following()
+            self._overlap = self._overlap.following()
             if call.records is None and reader.records_path not in (None, "."):
                 call = replace(call, records=reader.records_path)
                 context.report.notes.append(f"took the records under {call.records!r}")
@@ -163,4 +163,4 @@ class EndpointReading:
         if window.start is None:
             return records
         label = self._call.label
-        return self._seam.new_among(records, window, self._cursor, label, is_first=is_first)
+        return self._overlap.new_among(records, window, self._cursor, label, is_first=is_first)

@@ -132,7 +132,7 @@ class Since:
 
 
 @dataclass
-class Seam:
+class Overlap:
     """Takes out of a window's records those that the window before it has given.
 
     An API may include the end of a window, or all of its last day, in a time zone of its own. So
@@ -143,9 +143,9 @@ class Seam:
     given_before: Counter[int]
     near_the_end: Counter[int]
 
-    def following(self) -> Seam:
-        """Give the seam between this window and the next."""
-        return Seam(self.near_the_end.copy(), Counter())
+    def following(self) -> Overlap:
+        """Give the overlap between this window and the next."""
+        return Overlap(self.near_the_end.copy(), Counter())
 
     def new_among(
         self,

@@ -11,7 +11,7 @@ import msgspec
 
 from clearwell.connectors.remote import http
 from clearwell.connectors.remote.access import Access
-from clearwell.connectors.remote.retrying import RemoteError, persist
+from clearwell.connectors.remote.retrying import RemoteError, with_retries
 from clearwell.connectors.remote.urls import shown
 from clearwell.tables import json
 
@@ -34,7 +34,7 @@ class Portal:
 
     def call(self, action: str, /, **data: Any) -> Any:
         """Do an action that does no harm if it is done twice, and give its result."""
-        return persist(lambda: self.once(action, **data), self.access.retries)
+        return with_retries(lambda: self.once(action, **data), self.access.retries)
 
     def once(self, action: str, /, **data: Any) -> Any:
         """Try an action once, and give its result."""

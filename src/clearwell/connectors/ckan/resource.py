@@ -12,7 +12,7 @@ import polars as pl
 
 from clearwell.common import settings
 from clearwell.connectors.ckan.portal import Portal, complaint_about
-from clearwell.connectors.remote.retrying import RemoteError, persist
+from clearwell.connectors.remote.retrying import RemoteError, with_retries
 
 ROW_ID = "_id"
 
@@ -166,7 +166,7 @@ def create(portal: Portal, package: str, name: str) -> Resource:
             made.append(portal.once("resource_create", package_id=package, **about)["id"])
 
     made: list[str] = []
-    persist(attempt, portal.access.retries)
+    with_retries(attempt, portal.access.retries)
     resource = find(portal, package, name)
     if resource is None:
         raise RemoteError(f"{package!r} was edited while {name!r} was made.", transient=True)

@@ -11,7 +11,7 @@ from clearwell.connectors import RowRefused
 from clearwell.connectors.ckan.fields import Field, records
 from clearwell.connectors.ckan.portal import complaint_about
 from clearwell.connectors.ckan.resource import ROW_ID, Resource
-from clearwell.connectors.remote.retrying import RemoteError, persist
+from clearwell.connectors.remote.retrying import RemoteError, with_retries
 
 _CHUNK_BYTES = 4 << 20
 _POLL_SECONDS = 0.5
@@ -89,7 +89,7 @@ class Sender:
                     return
                 raise
 
-        persist(attempt, self._resource.portal.access.retries, repeatable=self._keyed)
+        with_retries(attempt, self._resource.portal.access.retries, repeatable=self._keyed)
 
     def _call(self, chunk: pl.DataFrame, method: str, *, dry_run: bool = False) -> None:
         closers = self._closers(chunk.get_column(self.CLOSES, default=pl.Series()))

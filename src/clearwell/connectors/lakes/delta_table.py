@@ -188,7 +188,7 @@ class DeltaTable(LakeTable):
     def has_undone(self, commit_id: str, follows: int) -> bool:
         if self.version == follows + 1:  # the usual case, which needs no look at the log
             return False
-        for commit, builds_on in copy.copy(self._lineage):
+        for commit, builds_on in copy.copy(self._history):
             if commit.get(_COMMIT) == commit_id:
                 return False
             if builds_on <= follows:
@@ -196,7 +196,7 @@ class DeltaTable(LakeTable):
         return False
 
     @cached_property
-    def _lineage(self) -> Iterator[tuple[dict[str, Any], int]]:
+    def _history(self) -> Iterator[tuple[dict[str, Any], int]]:
         """The commits that count, from the newest. Each copy starts anew, and none reads twice."""
         return tee(self._commits_in_effect(), 1)[0]
 
@@ -225,7 +225,7 @@ class DeltaTable(LakeTable):
     def refuse_unsupported(self, *, rewrites_files: bool) -> None:
         if self.schema and (feature := next(self._unsupported(rewrites_files), None)):
             raise TargetError(
-                f"{self.label} has {feature}, which Clearwell cannot keep up. Load into another "
+                f"{self.label} has {feature}, which Clearwell cannot maintain. Load into another "
                 "table, and merge that into this one with the engine that made it.",
                 code="unsupported_table",
             )

@@ -49,7 +49,7 @@ class IcebergCatalog:
 
         if self._file:
             self._file.parent.mkdir(parents=True, exist_ok=True)
-        return _despite_rivals(lambda: SqlCatalog(self._name, **self._properties))
+        return _retrying_races(lambda: SqlCatalog(self._name, **self._properties))
 
     @property
     def _is_missing(self) -> bool:
@@ -76,7 +76,7 @@ class IcebergCatalog:
         self, name: tuple[str, ...], schema: Schema, spec: PartitionSpec
     ) -> Transaction:
         """Begin the transaction that makes a table. Its namespace is made at once."""
-        _despite_rivals(lambda: self._catalog.create_namespace_if_not_exists(name[:-1]))
+        _retrying_races(lambda: self._catalog.create_namespace_if_not_exists(name[:-1]))
         return self._catalog.create_table_transaction(name, schema, partition_spec=spec)
 
     def close(self) -> None:
@@ -85,8 +85,8 @@ class IcebergCatalog:
             catalog.close()
 
 
-def _despite_rivals(make: Callable[[], Made]) -> Made:
-    """Make something that a rival may be making too. PyIceberg looks first, and then makes it."""
+def _retrying_races(make: Callable[[], Made]) -> Made:
+    """Make what another process may be making too. PyIceberg looks first, and then makes it."""
 
     def is_clash(error: BaseException) -> bool:
         from sqlalchemy.exc import DatabaseError

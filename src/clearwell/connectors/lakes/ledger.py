@@ -33,7 +33,7 @@ class Entry(msgspec.Struct, frozen=True):
     """A load's receipt, and what identifies its commit.
 
     Attributes:
-        commit_id: A random id, by which its writer can tell its own commit from a rival's.
+        commit_id: A random id, by which its writer can tell its own commit from another's.
         follows: The table's `position` before the load, if it had one.
     """
 
@@ -121,7 +121,9 @@ class Ledger(msgspec.Struct, kw_only=True, frozen=True):
         """List the latest receipts, a load's own, and all those of data that was read later."""
         own = self.entry_of(table, request.pipeline, request.run_id)
         entries = [*self._archived_since(table, request.read_at), *self.latest]
-        return [entry.receipt for entry in entries + [own] * (own not in entries) if entry]
+        if own and own not in entries:
+            entries.append(own)
+        return [entry.receipt for entry in entries]
 
     def with_entry(self, table: LakeTable, entry: Entry) -> Ledger:
         """Add an entry. What this archives has landed, so it holds even if the entry does not."""

@@ -257,8 +257,10 @@ def _gathered(
     """Gather the files that have rows into lists of at least so many rows, but for the last."""
     together, height = [], 0
     for file, rows in files:
-        together += [(file, rows)] * bool(rows.height)
-        if together and (height := height + rows.height) >= least_rows:
+        if rows.height:
+            together.append((file, rows))
+            height += rows.height
+        if together and height >= least_rows:
             yield together
             together, height = [], 0
     if together:

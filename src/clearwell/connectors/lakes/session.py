@@ -41,6 +41,7 @@ from clearwell.connectors.lakes.table import (
 from clearwell.connectors.lakes.writing import FileWriter
 from clearwell.connectors.sql.applying import version_time
 from clearwell.connectors.sql.column_planning import ChosenColumns
+from clearwell.connectors.sql.column_rules import settled_types
 from clearwell.connectors.sql.fields import Field
 from clearwell.connectors.sql.options import TableOptions
 from clearwell.connectors.sql.rows import RowCoercer, ValueRefused, storable
@@ -135,7 +136,7 @@ class LakeSession(LoadSession):
         needs_matching = self._chosen.merges and not self._compares and self.has_rows()
         retypes = bool(self._definition.retyped) and has_changed
         if self._table.structure != planned.structure or needs_matching or retypes:
-            raise self._overtaken()
+            raise self._concurrent_commit()
 
     def receipts(self) -> list[Receipt]:
         return self._ledger.receipts_for(self._table, self._request)
@@ -144,8 +145,7 @@ class LakeSession(LoadSession):
         return any(map(self._table.count, self._table.files()))
 
     def column_types(self) -> Mapping[str, pl.DataType]:
-        typed = (c for c in self._columns.columns if c.name not in self._ledger.untyped)
-        return {column.name: column.holds.dtype for column in typed if column.holds.dtype}
+        return settled_types(self._columns)
 
     def apply(self, mode: Mode, options: ApplyOptions) -> LoadResult:
         chosen, table = self._chosen, self._table
@@ -210,8 +210,7 @@ class LakeSession(LoadSession):
         try:
             rows = self._coercer.coerce(batch if batch.height else _no_rows(fields))
         except ValueRefused as refused:
-            remark, advice = self._planner.evolution.remedy(refused.field)
-            refused.args, refused.advice = (f"{refused.problem} {remark}".rstrip(),), tuple(advice)
+            self._planner.evolution.add_remedy(refused)
             raise
         rows = _under_stored_names(rows, fields)
         if self._compares:
@@ -304,9 +303,9 @@ class LakeSession(LoadSession):
             is_same = table.structure == self._table.structure and table.files()
             if not (only_adds and is_same and ledger.latest == self._ledger.latest):
                 break
-        raise self._overtaken()
+        raise self._concurrent_commit()
 
-    def _overtaken(self) -> ConnectorError:
+    def _concurrent_commit(self) -> ConnectorError:
         error = TargetError(
             f"{self._table.label} was changed by another writer during this load.",
             code="concurrent_commit",

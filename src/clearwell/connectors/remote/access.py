@@ -50,7 +50,8 @@ class Access:
         whole_number("retries", self.retries, least=0)
         if self.auth is not None and not (
             isinstance(self.auth, tuple | list)
-            and [isinstance(part, str) for part in self.auth] == [True, True]
+            and len(self.auth) == 2
+            and all(isinstance(part, str) for part in self.auth)
         ):
             raise DefinitionError(
                 "auth is a pair of texts: (user, password). For a token, use token=."

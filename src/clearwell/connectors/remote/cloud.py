@@ -14,7 +14,7 @@ from clearwell.connectors import Profile
 from clearwell.connectors.remote import urls
 from clearwell.connectors.remote.access import Access
 from clearwell.connectors.remote.content_encoding import decode_in_place
-from clearwell.connectors.remote.retrying import RemoteError, persist
+from clearwell.connectors.remote.retrying import RemoteError, with_retries
 from clearwell.connectors.remote.transport import Metadata, Progress, Transport, declared_encoding
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class Cloud(Transport):
     def put(self, path: Path, url: str) -> None:
         """Write the object, which shows only once all of it has come."""
         # A large file goes in parts, and only the client can send one part again.
-        store = persist(lambda: self._store(self.access.retries), self.access.retries)
+        store = with_retries(lambda: self._store(self.access.retries), self.access.retries)
         with _as_remote_error():
             store.put(_key(url), path)
 

@@ -118,7 +118,7 @@ class Client:
                     raise self._refusal(self._shown(url), response, explain(response))
                 yield response
         except (httpx.RequestError, httpx.InvalidURL) as error:
-            raise self._breakdown(self._shown(url), error) from None
+            raise self._connection_error(self._shown(url), error) from None
 
     def content(
         self,
@@ -223,7 +223,7 @@ class Client:
             uncertain=status in _MAY_HAVE_ACTED,
         )
 
-    def _breakdown(self, shown_url: str, error: Exception) -> RemoteError:
+    def _connection_error(self, shown_url: str, error: Exception) -> RemoteError:
         cause = self.scrub(str(error)).rstrip(".")
         if "CERTIFICATE_VERIFY_FAILED" in cause:
             return RemoteError(
@@ -245,11 +245,8 @@ class Client:
     def scrub(self, text: str) -> str:
         """`text` without the credentials, which a server may quote in its complaint."""
         for secret in sorted(self._secrets(), key=len, reverse=True):
-            text = (
-                re.sub(rf"(?<![\w/]){re.escape(secret)}(?!\w)", "***", text)
-                if len(secret) > 5
-                else text
-            )
+            if len(secret) > 5:
+                text = re.sub(rf"(?<![\w/]){re.escape(secret)}(?!\w)", "***", text)
         return text
 
     def _secrets(self) -> list[str]:
@@ -312,7 +309,7 @@ def opening_of(response: httpx.Response) -> bytes:
     return content
 
 
-def said(response: httpx.Response) -> str | None:
+def quote_body(response: httpx.Response) -> str | None:
     """Quote a refusal's body, if it is short and is no web page."""
     text = " ".join(opening_of(response).decode(errors="replace").split())
     is_readable = 0 < len(text) <= 500 and not text.startswith("<")

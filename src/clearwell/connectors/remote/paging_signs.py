@@ -228,17 +228,17 @@ def _way_on(value: Any) -> tuple[Kind, Any]:
 
 
 def _count(words: frozenset[str], number: int) -> tuple[Kind, Any] | None:
-    telling = words - _FILLERS
-    if telling - _COUNTS == {"pages"} or (
-        "page" in telling and telling - {"page"} in ({"count"}, {"total"}, {"last"}, {"max"})
+    meaningful = words - _FILLERS
+    if meaningful - _COUNTS == {"pages"} or (
+        "page" in meaningful and meaningful - {"page"} in ({"count"}, {"total"}, {"last"}, {"max"})
     ):
         return "page_count", number
-    if telling in _PAGE_SIZES:
+    if meaningful in _PAGE_SIZES:
         return "page_size", number
-    if telling - _RECORDS == {"more"} or (telling & _RECORDS and "remaining" in telling):
+    if meaningful - _RECORDS == {"more"} or (meaningful & _RECORDS and "remaining" in meaningful):
         return "more", number > 0
-    counts = telling & _COUNTS or (telling and words & {"nb", "num", "number"})
-    return ("total", number) if counts and telling <= _COUNTS | _RECORDS | {"size"} else None
+    counts = meaningful & _COUNTS or (meaningful and words & {"nb", "num", "number"})
+    return ("total", number) if counts and meaningful <= _COUNTS | _RECORDS | {"size"} else None
 
 
 def _named_values(

@@ -61,7 +61,7 @@ def failing_as(kind: type[ConnectorError]) -> Iterator[None]:
         ) from None
 
 
-def persist(
+def with_retries(
     attempt: Callable[[], Result],
     retries: int,
     *,
@@ -74,7 +74,7 @@ def persist(
     waits in place of `time.sleep`.
     """
 
-    def may_pass(error: BaseException) -> bool:
+    def is_retryable(error: BaseException) -> bool:
         return (
             isinstance(error, RemoteError)
             and error.transient
@@ -85,7 +85,7 @@ def persist(
     try:
         return retried(
             attempt,
-            may_pass,
+            is_retryable,
             attempts=retries + 1,
             first_wait=FIRST_WAIT,
             longest_wait=LONGEST_BACKOFF,
@@ -94,7 +94,7 @@ def persist(
             sleep=sleep,
         )
     except RemoteError as error:
-        if retries and may_pass(error):
+        if retries and is_retryable(error):
             error.args = (f"{error.problem} It was tried {retries + 1} times.",)
         raise
 

@@ -112,7 +112,9 @@ class Sftp(Transport):
 
 
 def _on_server(path: str) -> str:
-    return path.removeprefix("~/") or "." if path.startswith("~/") else f"/{path}"
+    if path.startswith("~/"):
+        return path.removeprefix("~/") or "."
+    return f"/{path}"
 
 
 def _walk(

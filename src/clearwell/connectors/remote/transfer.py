@@ -22,7 +22,7 @@ from clearwell.common.storage.urls import SCHEMES as STORAGE_SCHEMES
 from clearwell.connectors.remote import urls
 from clearwell.connectors.remote.access import Access
 from clearwell.connectors.remote.paging_signs import Clue
-from clearwell.connectors.remote.retrying import RemoteError, failing_as, persist
+from clearwell.connectors.remote.retrying import RemoteError, failing_as, with_retries
 from clearwell.connectors.remote.transport import Progress, Transport
 
 _TRANSPORTS = {"http": "web:Web", "https": "web:Web", "sftp": "sftp:Sftp"}
@@ -115,7 +115,7 @@ def _expand(transport: Transport, pass_over: Callable[[str], bool]) -> tuple[lis
     server, pattern = urls.split(transport.url)
     if urls.is_web(transport.url) or urls.fixed_start(pattern) == pattern:
         return [transport.url], []
-    paths = persist(lambda: sorted(transport.listing(pattern)), transport.access.retries)
+    paths = with_retries(lambda: sorted(transport.listing(pattern)), transport.access.retries)
     folder_length = urls.fixed_start(pattern).rfind("/") + 1
     found: list[str] = []
     passed_over: list[str] = []
@@ -135,7 +135,7 @@ def _expand(transport: Transport, pass_over: Callable[[str], bool]) -> tuple[lis
 def _fetch_one(transport: Transport, url: str, folder: Path, progress: Progress) -> RemoteFile:
     folder.mkdir(parents=True, exist_ok=True)
     path = Path(tempfile.mkdtemp(dir=folder)) / "download"
-    metadata = persist(lambda: transport.fetch(url, path, progress), transport.access.retries)
+    metadata = with_retries(lambda: transport.fetch(url, path, progress), transport.access.retries)
     name = _UNSAFE_IN_NAME.sub("_", metadata.name or urls.file_name(url))
     path = path.replace(path.with_name(name[-_NAME_CHARACTERS:].strip(". ") or path.name))
     return RemoteFile(path, urls.shown(url), metadata.encoding, metadata.paging_clues)

@@ -100,8 +100,10 @@ class _Sorter:
                     return False
                 raise self._bad_line(number, "is not a Singer message") from None
             self._take(message, number)
-            if (held := held + len(line)) > settings.BATCH_BYTES:
-                held = self._flush()
+            held += len(line)
+            if held > settings.BATCH_BYTES:
+                self._flush()
+                held = 0
         self._flush()
         return True
 
@@ -127,16 +129,16 @@ class _Sorter:
     def _pass_over(self, name: str, number: int) -> None:
         """A record under an unknown name may be of a selected stream, whose bookmark then moves."""
         if name in self._ambiguous or (self._known is not None and name not in self._known):
-            raise self._bad_line(number, f"is a record of {name!r}, which is no one stream of its")
+            problem = f"is a record of {name!r}, which is not exactly one stream of its catalog"
+            raise self._bad_line(number, problem)
         self.output.unselected[name] += 1
 
-    def _flush(self) -> int:
+    def _flush(self) -> None:
         files = self.output.files
         for stream, records in self._records.items():
             with files.setdefault(stream, self._folder / f"{len(files)}.jsonl").open("ab") as file:
                 file.write(b"\n".join([*records, b""]))
         self._records.clear()
-        return 0
 
     def _bad_line(self, number: int, problem: str) -> SourceError:
         # It is not quoted, as a tap's stray output may be a token or a record.

@@ -80,11 +80,11 @@ def _typed(
             problem = f"has a value for {name!r} that is no {type_name(dtype)}, as its schema says"
             problems = problems.set(is_lost & problems.is_null(), problem)
         columns.append(values)
-    rows, is_sound = frame_of(columns, rows.height), problems.is_null()
-    if is_sound.all():
+    rows, is_valid = frame_of(columns, rows.height), problems.is_null()
+    if is_valid.all():
         return Batch(rows, batch.origin, lines, faults)
-    faulty = lines.filter(~is_sound)
+    faulty = lines.filter(~is_valid)
     quoted = [texts[line].decode().rstrip() for line in faulty]
     more = pl.DataFrame({"line": faulty, "value": quoted, "message": problems.drop_nulls()})
     faults = pl.concat([faults, more]).sort("line")
-    return Batch(rows.filter(is_sound), batch.origin, lines.filter(is_sound), faults)
+    return Batch(rows.filter(is_valid), batch.origin, lines.filter(is_valid), faults)

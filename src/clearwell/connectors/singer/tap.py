@@ -85,7 +85,7 @@ class Tap:
             if process.returncode:
                 raise SourceError(
                     f"{self.name} ended with status {process.returncode}, so nothing was loaded. "
-                    + self._last_words(log),
+                    + self._end_of_log(log),
                     code="tap_failed",
                 )
             if config is not self.config and self._was_rewritten(config):
@@ -153,10 +153,12 @@ class Tap:
                 code="tap_not_found",
             ) from None
 
-    def _last_words(self, log: IO[bytes]) -> str:
+    def _end_of_log(self, log: IO[bytes]) -> str:
         start = log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_BYTES))
         lines = self.scrubbed(log.read().decode(errors="replace")).splitlines()
-        whole = [line.strip()[:_LINE_LENGTH] for line in lines[bool(start) :] if line.strip()]
+        if start:  # the first line is then cut, perhaps in the middle of a secret
+            del lines[:1]
+        whole = [line.strip()[:_LINE_LENGTH] for line in lines if line.strip()]
         return f"Its log ends: {' | '.join(whole[-_LOG_LINES:])}" if whole else "It logged nothing."
 
 

@@ -49,3 +49,9 @@ class TypedTable(Protocol):
     def has_number_beyond(self, column: str, limit: float) -> bool: ...
     def key_width(self, column: DatabaseColumn) -> int: ...
     def has_our_type(self, column: DatabaseColumn) -> bool: ...
+
+
+def settled_types(table: TypedTable) -> dict[str, pl.DataType]:
+    """Give the Polars type of each column that has one, and has held more than nulls."""
+    typed = (column for column in table.columns if column.name not in table.untyped)
+    return {column.name: column.holds.dtype for column in typed if column.holds.dtype}

@@ -18,7 +18,7 @@ from clearwell.connectors.sql.columns import DatabaseColumn, kind_of
 from clearwell.connectors.sql.fields import Field
 from clearwell.connectors.sql.loader import OPEN_SCALE
 from clearwell.connectors.sql.options import TableOptions
-from clearwell.connectors.sql.rows import fit_to_field
+from clearwell.connectors.sql.rows import ValueRefused, fit_to_field
 from clearwell.tables.schema import type_name
 from clearwell.tables.values import DECIMAL_DIGITS, EXACT_IN_FLOAT
 
@@ -86,7 +86,12 @@ class SchemaEvolution:
             return True
         return not self._table.has_number_beyond(field.former.name, limit)
 
-    def remedy(self, field: Field) -> tuple[str, list[Advice]]:
+    def add_remedy(self, refused: ValueRefused) -> None:
+        """Add to the error for a value that does not fit what can be done about it."""
+        remark, advice = self._remedy(refused.field)
+        refused.args, refused.advice = (f"{refused.problem} {remark}".rstrip(),), tuple(advice)
+
+    def _remedy(self, field: Field) -> tuple[str, list[Advice]]:
         """Say what can be done about values that a column cannot take."""
         options, column = self._options, field.former or field.column
         reject = Advice("To set aside the rows that do not fit", {"schema_changes": "reject"})
@@ -191,7 +196,7 @@ class SchemaEvolution:
             (kind_of(given), kind_of(column.holds.dtype)),
             "Change the column's type, or convert the values in a step.",
         )
-        remark, advice = self.remedy(field)
+        remark, advice = self._remedy(field)
         return DataError(
             f"{self._table.database.label} has {column.name!r} as {column.type}, which cannot hold "
             f"the input's {type_name(given)} values without loss. {hint} {remark}".rstrip(),

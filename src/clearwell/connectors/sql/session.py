@@ -32,6 +32,7 @@ from clearwell.connectors import (
 from clearwell.connectors.sql import refusals
 from clearwell.connectors.sql.applying import Applier, HistoryApplier, StagedRows, version_time
 from clearwell.connectors.sql.changes import ALL_ROWS, Changes
+from clearwell.connectors.sql.column_rules import settled_types
 from clearwell.connectors.sql.connecting import translating_errors
 from clearwell.connectors.sql.database import Name
 from clearwell.connectors.sql.find_bad_row import ROW_NUMBER, find_bad_row
@@ -206,9 +207,7 @@ class SqlSession(LoadSession):
 
     @_translating_errors
     def column_types(self) -> Mapping[str, pl.DataType]:
-        table = self._table
-        typed = [column for column in table.columns if column.name not in table.untyped]
-        return {column.name: column.holds.dtype for column in typed if column.holds.dtype}
+        return settled_types(self._table)
 
     @_translating_errors
     def apply(self, mode: Mode, options: ApplyOptions) -> LoadResult:
@@ -217,7 +216,7 @@ class SqlSession(LoadSession):
             result = self._foresee()
         else:
             if not (self._table.columns or self.transaction.made_table):
-                self._refuse_rival_table()
+                self._refuse_table_made_meanwhile()
             result = self._applier().apply() if self._transfer.uses_staging else self._copy()
             self._finish(result)
             self._summary_facts["table_id"] = self._loader.table_id(self._table.name)
@@ -280,8 +279,7 @@ class SqlSession(LoadSession):
             rows = self._coercer.coerce(batch)
         except ValueRefused as refused:
             self._roll_back()  # which frees the connection
-            remark, advice = self._planner.evolution.remedy(refused.field)
-            refused.args, refused.advice = (f"{refused.problem} {remark}".rstrip(),), tuple(advice)
+            self._planner.evolution.add_remedy(refused)
             raise
         write_rows(rows)
 
@@ -298,7 +296,7 @@ class SqlSession(LoadSession):
         """Clear the table if it is to be replaced, and open the bulk path into it."""
         clears = self._plan.deletes and not self.transaction.made_table
         if clears and not self._table.columns:
-            self._refuse_rival_table()
+            self._refuse_table_made_meanwhile()
         if not self._plan.fields:
             if clears:
                 self._clear()
@@ -365,7 +363,7 @@ class SqlSession(LoadSession):
             self.writing.close()
         return LoadResult(inserted=self._coercer.count, deleted=self._deleted)
 
-    def _refuse_rival_table(self) -> None:
+    def _refuse_table_made_meanwhile(self) -> None:
         """Plan again if another load has just made the table, unless rows are only added."""
         if self._plan.merges or self._request.mode.removes_rows:
             raise self.transaction.changed_meanwhile()

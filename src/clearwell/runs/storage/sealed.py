@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import filelock
 
 from clearwell.common.errors import StoreError
-from clearwell.common.redaction import conceal_named, holds_secret, telltales
+from clearwell.common.redaction import conceal_named, holds_secret, secret_markers
 
 if TYPE_CHECKING:
     from cryptography.fernet import Fernet
@@ -47,7 +47,7 @@ class Seal:
         content = file.getvalue()
         payload = content[DIGEST_BYTES:]
         lowered = _HARMLESS_URL.sub(b"", payload.lower())
-        if not any(text.encode(errors="replace").lower() in lowered for text in telltales()):
+        if not any(text.encode(errors="replace").lower() in lowered for text in secret_markers()):
             return content
         payload = self._cipher().encrypt(payload)
         return hmac.digest(self._key(), payload, "sha256") + payload
