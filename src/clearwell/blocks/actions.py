@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from clearwell.blocks import transfer
 from clearwell.blocks.calls import warn
 from clearwell.blocks.conditions import matches
-from clearwell.columns.numbers import FloatColumn
+from clearwell.columns.float import FloatColumn
 from clearwell.common.errors import DefinitionError, suggest
 from clearwell.common.options import listed, named_options, one_of, refuse_unknown
 from clearwell.tables.names import distinct

@@ -10,7 +10,7 @@ import polars as pl
 
 from clearwell.assembly import Definition, run_definition
 from clearwell.blocks.calls import Call, attachments_of, current_call
-from clearwell.columns.temporal import DateTimeColumn
+from clearwell.columns.datetime import DateTimeColumn
 from clearwell.common.advice import Advice
 from clearwell.common.errors import DataError, DefinitionError, RunFailed, TargetError
 from clearwell.connectors import LoadResult, ReadContext, Source, Target

@@ -13,9 +13,27 @@ from clearwell.tables.values import to_values
 
 
 class JsonColumn(TypedColumn):
-    """JSON text, or values that are nested already. Python steps see dicts, lists and scalars.
+    """Declare a column of JSON text, or of values that are nested already.
 
-    JSON's own `null` is a null.
+    Python steps see dicts, lists and plain values. JSON's own `null` is a null.
+
+    Args:
+        name: The column's name. A header matches it whatever its case, spaces, underscores and
+            hyphens.
+        required: Whether a missing column is an error. If not, it is added and filled with nulls.
+        null: Whether a cell may be null.
+        default: The value that replaces a null.
+        fix_value_fn: A function to apply to each value that is not null, the name of one of the
+            value's methods or of a safe builtin such as "abs", or a list of these.
+        rename: Another header that stands for this column, or a list of them.
+        allowed_values: The only values that a cell may have. A null passes.
+        save: Whether the column stays in the phase's result. The phase's steps see it either way.
+        on_error: The error policy for this column's bad cells. By default it is the phase's.
+        min_value: The lowest value that a cell may have. A null passes.
+        max_value: The highest value that a cell may have. A null passes.
+        strip: Whether to trim the white space around a cell.
+        null_values: More texts that stand for null, such as `["n/a", "-"]`.
+        sensitive: Whether to mask the column's values in messages and reports.
     """
 
     python_type = dict

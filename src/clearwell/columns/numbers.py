@@ -1,48 +1,55 @@
-"""IntColumn, FloatColumn and DecimalColumn. None of them guesses at a comma, or rounds."""
+"""What the columns of numbers share. None of them guesses at a comma, or rounds."""
 
 from __future__ import annotations
 
-import math
 import re
 from abc import abstractmethod
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
 from clearwell.columns import symbols
-from clearwell.columns.notation import POINT, Notation, places
-from clearwell.columns.typed import Parsed, TypedColumn, reasoned
-from clearwell.common.errors import DefinitionError
-from clearwell.common.options import one_of
-from clearwell.model.column import AmbiguousFormat, Cast
+from clearwell.columns.notation import POINT, Notation
+from clearwell.columns.typed import Parsed, TypedColumn
+from clearwell.common.events import ErrorPolicy
+from clearwell.common.options import OneOrMany, named_options, one_of
+from clearwell.model.column import AmbiguousFormat, Fixes
 from clearwell.tables.json import JSON
-from clearwell.tables.values import DECIMAL_DIGITS
 
 TEXT = pl.col("text")
 
+Number = float | Decimal | str
+"""A number, or text that the column reads as one."""
+DecimalMark = Literal[".", ","]
+
 
 class NumberColumn(TypedColumn):
-    """Declare a column of numbers.
-
-    Args:
-        decimal: The mark before decimals, `"."` or `","`. Without it the column reads decimal
-            points, and a cell that has, or may have, a decimal comma stops the run.
-        symbol: A sign such as `"$"` or `"%"` that may stand before or after a number. It is left
-            out.
-        accounting: Whether `(15)` and `15-` are negative numbers.
-    """
+    """Declare a column of numbers. Each kind explains these options itself."""
 
     not_a_number = "is not a number"
 
+    @named_options
     def __init__(
         self,
         name: str,
-        *args: Any,
-        decimal: str | None = None,
+        required: bool = True,
+        null: bool = True,
+        default: Number | None = None,
+        fix_value_fn: Fixes | None = None,
+        rename: OneOrMany[str] | None = None,
+        allowed_values: OneOrMany[Number] | None = None,
+        save: bool = True,
+        on_error: ErrorPolicy | None = None,
+        min_value: Number | None = None,
+        max_value: Number | None = None,
+        *,
+        decimal: DecimalMark | None = None,
         symbol: str | None = None,
         accounting: bool = False,
-        **options: Any,
+        null_values: OneOrMany[str | float] | None = None,
+        strip: bool = True,
+        sensitive: bool = False,
     ) -> None:
         self.symbols = symbols.Symbols(symbol and str(symbol), accounting)
         self.decimal = None if decimal is None else one_of("decimal", decimal, (".", ","))
@@ -52,7 +59,22 @@ class NumberColumn(TypedColumn):
         self._file: str | None = None
         self._file_shows_mark = False
         self._file_doubt: str | None = None
-        super().__init__(name, *args, **options)
+        super().__init__(
+            name,
+            required=required,
+            null=null,
+            default=default,
+            fix_value_fn=fix_value_fn,
+            rename=rename,
+            allowed_values=allowed_values,
+            save=save,
+            on_error=on_error,
+            min_value=min_value,
+            max_value=max_value,
+            null_values=null_values,
+            strip=strip,
+            sensitive=sensitive,
+        )
 
     @abstractmethod
     def from_plain(self, plain: pl.Series) -> Parsed:
@@ -192,195 +214,3 @@ class NumberColumn(TypedColumn):
         for fails, message in cases:
             reason = reason.when(fails).then(pl.lit(message))  # type: ignore[assignment]
         return reason
-
-
-class IntColumn(NumberColumn):
-    """64-bit integers. `5.0` and `1e3` are integers, `6.7` is not, and none goes through a float.
-
-    A null passes `min_value`, `max_value` and `allowed_values`.
-    """
-
-    python_type = int
-    dtype = pl.Int64()
-
-    def parse_common(self, text: pl.Expr, sample: list[str]) -> pl.Expr:
-        # pandas and spreadsheets write integers as 5.0 or 5.00.
-        if zeros := re.fullmatch(rf"[-+]?[0-9]+([{self.notation.mark}]0{{1,2}})", sample[0]):
-            text = text.str.strip_suffix(zeros[1])
-            self._commas_group, self.doubt = True, None
-        if self.is_grouped(sample):
-            text = self.notation.ungrouped(text)
-        return text.cast(pl.Int64, strict=False)
-
-    def convert(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-        if dtype.is_float():
-            cells = pl.when(cells == cells.floor()).then(cells)
-        elif not dtype.is_integer():
-            return super().convert(cells, dtype)
-        return cells.cast(pl.Int64, strict=False)
-
-    def from_plain(self, plain: pl.Series) -> Parsed:
-        value = TEXT.cast(pl.Decimal(DECIMAL_DIGITS, 0), strict=False).cast(pl.Int64, strict=False)
-        reason = self._reason(
-            (places(TEXT) > 0, "is not a whole number"),
-            (value.is_null(), "is too large for a 64-bit integer"),
-        )
-        return reasoned(plain, value, reason)
-
-    def parse_one(self, text: str) -> int | None:
-        if not self._commas_group and "." in text:
-            return None
-        whole = re.fullmatch(r"([-+]?[0-9]{1,18})(?:\.0*)?", self.plain_one(text) or "")
-        return int(whole[1]) if whole else None
-
-    def _watch_convention(self, text: pl.Series, plain: pl.Series) -> None:
-        """`1.000` is 1 or 1000, until a cell such as `5.0` or `1,234` shows which."""
-        super()._watch_convention(text, plain)
-        if self._commas_group:
-            return
-        pointed = text.filter(plain.is_not_null() & text.str.contains(".", literal=True))
-        if not pointed.str.contains(POINT.other.one_group).all():
-            self._commas_group, self.doubt = True, None
-        elif self.doubt is None and len(pointed):
-            self.doubt = self._reads_two_ways(pointed[0], "point")
-
-    def doubtful(self, text: pl.Series) -> pl.Series:
-        # 12,426 with a decimal comma would not be an integer, so its comma groups.
-        return super().doubtful(text) & text.str.ends_with(",000")
-
-    def needs_mark(self, text: pl.Series) -> pl.Series:
-        return self.doubtful(text) | (
-            text.str.contains(POINT.other.one_group) & text.str.ends_with(".000")
-        )
-
-    def foreign(self, text: pl.Series, plain: pl.Series) -> pl.Series:
-        grouped = text.str.contains(POINT.other.one_group) & ~text.str.ends_with(".000")
-        return super().foreign(text, plain) | grouped
-
-    def read_option(self, value: Any) -> Any:
-        return value if isinstance(value, float) and value % 1 else super().read_option(value)
-
-
-class FloatColumn(NumberColumn):
-    """Finite 64-bit floats. `NaN` and `inf` are bad cells, unless listed in `null_values`.
-
-    A null passes `min_value`, `max_value` and `allowed_values`.
-    """
-
-    python_type = float
-    dtype = pl.Float64()
-
-    def parse_common(self, text: pl.Expr, sample: list[str]) -> pl.Expr:
-        if self.is_grouped(sample):
-            text = self.notation.ungrouped(text)
-        elif self.decimal == ",":
-            text = text.str.replace_many({",": ".", ".": "?"})
-        return self.convert(text.cast(pl.Float64, strict=False), self.dtype)
-
-    def convert(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-        if not dtype.is_numeric():
-            return super().convert(cells, dtype)
-        return cells.cast(pl.Float64)
-
-    def finish(self, raw: pl.Series, quick: pl.Series) -> Cast:
-        # One sum is cheaper than a test of each value, and is finite if they all are.
-        if not math.isfinite(quick.sum()):
-            quick = quick.set(~quick.is_finite().fill_null(True), None)
-        return super().finish(raw, quick)
-
-    def from_plain(self, plain: pl.Series) -> Parsed:
-        value = TEXT.cast(pl.Float64, strict=False)
-        return reasoned(
-            plain, value, self._reason((~value.is_finite(), "is too large for a float"))
-        )
-
-    def parse_one(self, text: str) -> float | None:
-        value = float(self.plain_one(text) or "nan")
-        return value if math.isfinite(value) else None
-
-    def read_option(self, value: Any) -> Any:
-        return value if type(value) is int else super().read_option(value)
-
-
-class DecimalColumn(NumberColumn):
-    """Exact decimals of up to `precision` digits, `scale` of them after the mark.
-
-    A cell with more places than `scale` is bad, never rounded. Without `scale`, the column has as
-    many places as its longest cell. A null passes `min_value`, `max_value` and `allowed_values`.
-    """
-
-    python_type = Decimal
-    dtype: pl.Decimal
-    _MOST_PLACES = 18  # without a declared scale, which leaves 20 digits before the mark
-
-    def __init__(
-        self,
-        name: str,
-        *args: Any,
-        precision: int | None = None,
-        scale: int | None = None,
-        **options: Any,
-    ) -> None:
-        if precision is not None and scale is None:
-            raise DefinitionError(f"Column {name!r} has a precision, so give it a scale too.")
-        self.precision = precision or DECIMAL_DIGITS
-        self.scale = scale
-        if not 0 <= (scale or 0) <= self.precision <= DECIMAL_DIGITS:
-            raise DefinitionError(
-                f"Column {name!r} needs 0 <= scale <= precision <= {DECIMAL_DIGITS}."
-            )
-        self.dtype = pl.Decimal(self.precision, scale or 0)
-        self._places = self._MOST_PLACES if scale is None else scale
-        super().__init__(name, *args, **options)
-
-    @property
-    def settled(self) -> bool:
-        return self.scale is not None
-
-    def quick(self, cells: pl.Expr, raw: pl.Series) -> pl.Expr:
-        if self.scale is None and isinstance(raw.dtype, pl.Decimal):
-            self._widen(raw.dtype.scale)
-        return super().quick(cells, raw)
-
-    def parse_common(self, text: pl.Expr, sample: list[str]) -> pl.Expr:
-        mark = self.notation.mark
-        if self.scale is None:
-            plain_cells = (
-                re.fullmatch(rf"[0-9]{{1,9}}[{mark}]([0-9]{{1,9}})", cell) for cell in sample
-            )
-            self._widen(max((len(cell[1]) for cell in plain_cells if cell), default=0))
-        scale = self.dtype.scale
-        fits = text.str.contains(rf"^[-+]?[0-9]+(?:[{mark}][0-9]{{0,{scale}}})?$")
-        if self.scale is None:  # the scale may yet grow, and must leave room for these digits
-            fits &= text.str.len_bytes() <= self.precision - self._places
-        plain = text if mark == "." else text.str.replace(",", ".", literal=True)
-        return pl.when(fits).then(plain.cast(self.dtype, strict=False))
-
-    def from_plain(self, plain: pl.Series) -> Parsed:
-        widest = TEXT.cast(pl.Decimal(self.precision, self._places), strict=False)
-        needed = places(TEXT)
-        if self.scale is None:
-            written = TEXT.str.extract(r"\.([0-9]*)$").str.len_bytes().clip(0, self._places)
-            fitting = pl.max_horizontal(needed, written).filter(
-                (needed <= self._places) & widest.is_not_null()
-            )
-            self._widen(plain.to_frame("text").select(fitting.max()).item())
-        reason = self._reason(
-            (needed > self._places, f"has more than {self._places} decimal places"),
-            (widest.is_null(), f"has more than {self.precision - self._places} whole digits"),
-        )
-        return reasoned(plain, widest.cast(self.dtype, strict=False), reason)
-
-    def parse_one(self, text: str) -> Decimal | None:
-        whole = self.precision - self._places
-        fits = rf"[-+]?[0-9]{{0,{whole}}}(\.[0-9]{{0,{self._places}}})?"
-        plain = self.plain_one(text)
-        return Decimal(plain) if plain and re.fullmatch(fits, plain) else None
-
-    def read_option(self, value: Any) -> Any:
-        number = isinstance(value, int | float) and not isinstance(value, bool)
-        return Decimal(str(value)) if number else super().read_option(value)
-
-    def _widen(self, scale: Any) -> None:
-        scale = min(max(scale or 0, self.dtype.scale), self._MOST_PLACES)
-        self.dtype = pl.Decimal(self.precision, scale)

@@ -10,13 +10,14 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import polars as pl
 
 from clearwell.common.errors import DataException, DefinitionError
-from clearwell.common.options import named_options
-from clearwell.model.column import AmbiguousFormat, Cast, CellErrors, Column, Rule
+from clearwell.common.events import ErrorPolicy
+from clearwell.common.options import OneOrMany, named_options
+from clearwell.model.column import AmbiguousFormat, Cast, CellErrors, Column, Fixes, Rule
 from clearwell.tables.values import to_series, to_text, to_values
 from clearwell.tables.words import NULL_MARKERS
 
@@ -39,24 +40,16 @@ class Parsed(NamedTuple):
 class TypedColumn(Column, ABC):
     """Declare a column with a type. An empty or blank cell, `NULL` and `None` are null.
 
-    It takes the options of `Column`, apart from `blank`.
-
-    Args:
-        min_value: The least value that a cell may have. A null passes.
-        max_value: The greatest.
+    Each kind of column explains these options itself, with the types that it takes.
     """
 
     dtype: pl.DataType
     _last_pass: tuple[object, Parsed] | None = None
     CACHES = ("_last_pass",)
-
-    def __new__(cls, *args: Any, **options: Any) -> Self:
-        if "blank" in options and cls.__init__.__module__.startswith("clearwell."):
-            raise DefinitionError(
-                f"{cls.__name__} has no option 'blank', as a blank cell is null in a column with "
-                "a type. To refuse such cells, pass null=False."
-            )
-        return super().__new__(cls)
+    _ABSENT_OPTIONS: ClassVar[dict[str, str]] = {
+        "blank": "as a blank cell is null in a column with a type. To refuse such cells, pass "
+        "null=False."
+    }
 
     @named_options
     def __init__(
@@ -64,16 +57,16 @@ class TypedColumn(Column, ABC):
         name: str,
         required: bool = True,
         null: bool = True,
-        default: Any = None,
-        fix_value_fn: Any = None,
-        rename: Any = None,
-        allowed_values: Any = None,
+        default: object = None,
+        fix_value_fn: Fixes | None = None,
+        rename: OneOrMany[str] | None = None,
+        allowed_values: OneOrMany[Any] | None = None,
         save: bool = True,
-        on_error: str | None = None,
-        min_value: Any = None,
-        max_value: Any = None,
+        on_error: ErrorPolicy | None = None,
+        min_value: object = None,
+        max_value: object = None,
         *,
-        null_values: Any = None,
+        null_values: OneOrMany[str | float] | None = None,
         strip: bool = True,
         sensitive: bool = False,
     ) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, ParamSpec, Protocol, TypeVar, runtime_checkable
+from collections.abc import Callable, Collection, Iterable, Sequence, Set
+from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar, runtime_checkable
 from zoneinfo import ZoneInfo, available_timezones
 
 from clearwell.common.errors import DefinitionError, suggest
@@ -14,10 +14,17 @@ from clearwell.common.events import KIND_OF_POLICY, Policy
 P = ParamSpec("P")
 R = TypeVar("R")
 Choice = TypeVar("Choice", bound=str)
+Item = TypeVar("Item")
+
+OneOrMany: TypeAlias = Item | Sequence[Item] | Set[Item]
+"""One value, or a list, tuple or set of them."""
 
 
 def named_options(function: Callable[P, R]) -> Callable[P, R]:
-    """Make `function` answer an unknown keyword with the nearest option that it has."""
+    """Make `function` answer an unknown keyword with the nearest option that it has.
+
+    A class may say in `_ABSENT_OPTIONS` why it lacks an option that users would expect.
+    """
     own = _keywords(function)
 
     @functools.wraps(function)
@@ -27,7 +34,9 @@ def named_options(function: Callable[P, R]) -> Callable[P, R]:
             if owner == "__init__":
                 kind = type(args[0])
                 owner = kind.__name__
-                valid = [name for base in kind.__mro__ for name in _keywords(base.__init__)]  # type: ignore[misc]
+                if reason := getattr(kind, "_ABSENT_OPTIONS", {}).get(unknown):
+                    raise DefinitionError(f"{owner} has no option {unknown!r}, {reason}")
+                valid = [*own, *_keywords(kind.__init__)]  # a subclass may add options
             raise _no_such_option(owner, unknown, valid)
         return function(*args, **kwargs)
 
@@ -104,6 +113,7 @@ class NamedColumn(Protocol):
 
 
 ColumnNames = str | NamedColumn | Sequence[str | NamedColumn] | None
+"""A column or a list of them, each given by its name or by its declaration."""
 
 
 def column_name(column: str | NamedColumn) -> str:

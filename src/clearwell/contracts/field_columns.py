@@ -14,9 +14,13 @@ from typing import Any
 import polars as pl
 
 from clearwell.columns.boolean import BooleanColumn
+from clearwell.columns.date import DateColumn
+from clearwell.columns.datetime import DateTimeColumn
+from clearwell.columns.decimal import DecimalColumn
+from clearwell.columns.float import FloatColumn
+from clearwell.columns.integer import IntColumn
 from clearwell.columns.json import JsonColumn
-from clearwell.columns.numbers import DecimalColumn, FloatColumn, IntColumn
-from clearwell.columns.temporal import DateColumn, DateTimeColumn, TimeColumn
+from clearwell.columns.time import TimeColumn
 from clearwell.columns.typed import TypedColumn
 from clearwell.contracts.descriptor import Field, values_of
 from clearwell.model.column import Cast, CellErrors, Column, Rule

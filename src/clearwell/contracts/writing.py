@@ -12,9 +12,15 @@ from typing import Any, NamedTuple
 import msgspec
 
 from clearwell.columns.boolean import BooleanColumn
+from clearwell.columns.date import DateColumn
+from clearwell.columns.datetime import DateTimeColumn
+from clearwell.columns.decimal import DecimalColumn
+from clearwell.columns.float import FloatColumn
+from clearwell.columns.integer import IntColumn
 from clearwell.columns.json import JsonColumn
-from clearwell.columns.numbers import DecimalColumn, FloatColumn, IntColumn, NumberColumn
-from clearwell.columns.temporal import DateColumn, DateTimeColumn, TemporalColumn, TimeColumn
+from clearwell.columns.numbers import NumberColumn
+from clearwell.columns.temporal import TemporalColumn
+from clearwell.columns.time import TimeColumn
 from clearwell.columns.typed import TypedColumn
 from clearwell.common.errors import DefinitionError
 from clearwell.common.options import listed

@@ -14,10 +14,14 @@ import polars as pl
 
 from clearwell.columns import calendar
 from clearwell.columns.boolean import BooleanColumn
+from clearwell.columns.date import DateColumn
+from clearwell.columns.datetime import DateTimeColumn
+from clearwell.columns.decimal import DecimalColumn
+from clearwell.columns.float import FloatColumn
+from clearwell.columns.integer import IntColumn
 from clearwell.columns.notation import POINT, Notation, places
-from clearwell.columns.numbers import DecimalColumn, FloatColumn, IntColumn
 from clearwell.columns.spelling import spelling
-from clearwell.columns.temporal import DateColumn, DateTimeColumn, TimeColumn
+from clearwell.columns.time import TimeColumn
 from clearwell.common.advice import Advice
 from clearwell.inference.trailing_zeros import DecimalPlaces
 from clearwell.model.column import AmbiguousFormat, Column

@@ -11,10 +11,15 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from clearwell.columns.boolean import BooleanColumn
+from clearwell.columns.date import DateColumn
+from clearwell.columns.datetime import DateTimeColumn
+from clearwell.columns.decimal import DecimalColumn
+from clearwell.columns.float import FloatColumn
+from clearwell.columns.integer import IntColumn
 from clearwell.columns.json import JsonColumn
-from clearwell.columns.numbers import DecimalColumn, FloatColumn, IntColumn, NumberColumn
+from clearwell.columns.numbers import NumberColumn
 from clearwell.columns.symbols import Symbols
-from clearwell.columns.temporal import DateColumn, DateTimeColumn, TimeColumn
+from clearwell.columns.time import TimeColumn
 from clearwell.common.errors import SourceError
 from clearwell.connectors import Advice, ReadContext
 from clearwell.connectors.files.file import File

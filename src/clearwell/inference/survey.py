@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from clearwell.columns.numbers import DecimalColumn
+from clearwell.columns.decimal import DecimalColumn
 from clearwell.columns.spelling import declared, spelling
 from clearwell.common.advice import Advice
 from clearwell.common.options import listed, one_of

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import polars as pl
@@ -17,7 +17,8 @@ from clearwell.common.errors import (
     WarningException,
     suggest,
 )
-from clearwell.common.options import listed, named_options, policy
+from clearwell.common.events import ErrorPolicy
+from clearwell.common.options import OneOrMany, listed, named_options, policy
 from clearwell.model.step import name_of
 from clearwell.tables import json
 from clearwell.tables.names import usable
@@ -49,6 +50,9 @@ _SAFE_BUILTINS = (
 _LISTED_VALUES = 8
 
 EMPTY = "is empty"
+
+Fixes = OneOrMany[str | Callable[[Any], object]]
+"""What `fix_value_fn` takes: a function of one value, a method's or builtin's name, or a list."""
 
 
 class Rule(NamedTuple):
@@ -108,21 +112,21 @@ class Column:
     override `cast`, `fix_value` or `check_value`.
 
     Args:
-        name: The column's name. Headers match it whatever their case, spaces, underscores and
+        name: The column's name. A header matches it whatever its case, spaces, underscores and
             hyphens.
-        required: Whether a missing column is an error. Otherwise it is added, with nulls.
+        required: Whether a missing column is an error. If not, it is added and filled with nulls.
         null: Whether a cell may be null.
         blank: Whether a cell may be empty or only white space.
         default: The value that replaces a null.
         fix_value_fn: A function to apply to each value that is not null, the name of one of the
-            value's methods or of a safe builtin, or a list of these.
+            value's methods or of a safe builtin such as "abs", or a list of these.
         rename: Another header that stands for this column, or a list of them.
         allowed_values: The only values that a cell may have. A null passes.
-        save: Whether the column stays in the phase's result. Its steps see it either way.
-        on_error: The error policy for its bad cells. By default, the phase's.
+        save: Whether the column stays in the phase's result. The phase's steps see it either way.
+        on_error: The error policy for this column's bad cells. By default it is the phase's.
         strip: Whether to trim the white space around a cell.
         null_values: More texts that stand for null, such as `["n/a", "-"]`.
-        sensitive: Whether to mask its values in messages and reports.
+        sensitive: Whether to mask the column's values in messages and reports.
     """
 
     python_type: type = str
@@ -138,15 +142,15 @@ class Column:
         required: bool = True,
         null: bool = True,
         blank: bool = True,
-        default: Any = None,
-        fix_value_fn: Any = None,
-        rename: Any = None,
-        allowed_values: Any = None,
+        default: object = None,
+        fix_value_fn: Fixes | None = None,
+        rename: OneOrMany[str] | None = None,
+        allowed_values: OneOrMany[Hashable] | None = None,
         save: bool = True,
-        on_error: str | None = None,
+        on_error: ErrorPolicy | None = None,
         *,
         strip: bool = True,
-        null_values: Any = None,
+        null_values: OneOrMany[str | float] | None = None,
         sensitive: bool = False,
     ) -> None:
         if not isinstance(name, str) or not name.strip():
@@ -178,11 +182,25 @@ class Column:
     # What users override. Each takes one value.
 
     def cast(self, value: Any) -> Any:
-        """`value` in the column's type. It is not called for a null."""
+        """Convert one value to the column's type. Override it to read cells in your own way.
+
+        Args:
+            value: The cell as the source gave it. It is never null.
+
+        Returns:
+            The value that the cell stands for.
+        """
         return value
 
     def fix_value(self, value: Any) -> Any:
-        """`value`, or the default for a null, after each of the fix functions."""
+        """Put the default in place of a null, and then apply each of the fix functions.
+
+        Args:
+            value: The result of `cast`, or None for a null.
+
+        Returns:
+            The value to check and keep.
+        """
         if value is None:
             value = self.default
         for fix in self.fix_functions:
@@ -191,7 +209,15 @@ class Column:
         return value
 
     def check_value(self, value: Any) -> None:
-        """Raise `use_exception` if `value` breaks one of the column's rules."""
+        """Check one value against the column's rules. Override it to add rules of your own.
+
+        Args:
+            value: The result of `fix_value`, or None for a null.
+
+        Raises:
+            DataException: If the value breaks a rule. Raise `self.use_exception(message)`, so that
+                the column's `on_error` applies.
+        """
         if value is None:
             if not (self.null and self.blank):
                 raise self.use_exception(EMPTY)

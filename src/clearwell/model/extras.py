@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from clearwell.common.errors import DefinitionError, SourceError
+from clearwell.common.options import OneOrMany
 from clearwell.tables.identity import data_columns
 from clearwell.tables.names import fold
 from clearwell.tables.values import Row, to_rows, to_values
@@ -17,9 +18,9 @@ from clearwell.tables.values import Row, to_rows, to_values
 class Extra(ABC):
     """A named table beside the main flow. `data` is its content, or what an output starts with."""
 
-    def __init__(self, name: str, data: Any = None) -> None:
+    def __init__(self, name: str, data: object = None) -> None:
         self.name = name
-        self.data = data
+        self.data: Any = data
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
@@ -41,8 +42,20 @@ class Extra(ABC):
         """The rows of the table that `content` stands for."""
 
 
+ExtraNames = OneOrMany[str | Extra]
+"""One extra source or output, or a list of them, each given by its name or by its declaration."""
+
+
 class ExtraRecords(Extra):
-    """An extra that steps see as a list of dicts. A bare value is saved in a column `value`."""
+    """Declare an extra source or output that steps see as a list of dicts.
+
+    An item that is not a dict is saved in a column called `value`.
+
+    Args:
+        name: The name of the table, and of the step's parameter that receives it.
+        data: The records of a source or the path to read them from, or the records that an output
+            starts with.
+    """
 
     def empty(self) -> list[Row]:
         return []
@@ -59,7 +72,15 @@ class ExtraRecords(Extra):
 
 
 class ExtraMapping(Extra):
-    """An extra that steps see as a dict. As a table, it has the columns `key` and `value`."""
+    """Declare an extra source or output that steps see as a dict.
+
+    As a table, it has the columns `key` and `value`.
+
+    Args:
+        name: The name of the table, and of the step's parameter that receives it.
+        data: The dict of a source or the path to read it from, or the dict that an output starts
+            with.
+    """
 
     def empty(self) -> dict[Any, Any]:
         return {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Final, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple, Protocol
 
 import polars as pl
 
@@ -83,6 +83,17 @@ class Step:
                 raise DefinitionError(
                     f"Step {self.name}: {of} has no column {name!r}. {suggest(name, columns)}"
                 )
+
+
+class MakesStep(Protocol):
+    """An object that a phase runs as a step, such as a `Transformer` or a `Filter`."""
+
+    def as_step(self) -> Step:
+        """Make the step that a phase runs."""
+
+
+StepLike = Step | MakesStep
+"""What `steps` holds: a built-in step, a decorated function, a `Transformer` or a `Filter`."""
 
 
 class Callee(NamedTuple):

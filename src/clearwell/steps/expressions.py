@@ -15,6 +15,7 @@ import polars as pl
 from polars.exceptions import PolarsError
 
 from clearwell.common.errors import DataError, DefinitionError
+from clearwell.common.events import ErrorPolicy
 from clearwell.common.options import named_options, policy
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import FILTERED_OUT, Columns, LocalStep, Step, Transform, WholeStep
@@ -273,7 +274,7 @@ def _default_message(condition: pl.Expr) -> str:
     return f"fails the check on {names}" if names else "fails the check"
 
 
-def derive(*expressions: pl.Expr, **columns: Any) -> Step:
+def derive(*expressions: pl.Expr, **columns: object) -> Step:
     """Add or replace columns, as Polars' `with_columns` does. A plain value is a constant.
 
     All the expressions see the rows as they were before the step. Integers are widened and
@@ -303,7 +304,9 @@ def _expression(value: Any) -> pl.Expr:
 
 
 @named_options
-def check(condition: pl.Expr, message: str | None = None, *, on_error: str | None = None) -> Step:
+def check(
+    condition: pl.Expr, message: str | None = None, *, on_error: ErrorPolicy | None = None
+) -> Step:
     """Hold each row to a Polars expression, under the error policy. A null passes, as in SQL.
 
     An expression with a single value, such as `pl.len() > 100`, checks the table: unless it is

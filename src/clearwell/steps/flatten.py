@@ -131,5 +131,10 @@ flatten_all = Flatten(None, deep=True)
 
 @named_options
 def flatten_column(column_name: str | Column, deep: bool = True) -> Step:
-    """Give each key of one column's nested values a column. `deep=False` opens one level only."""
+    """Give each key of one column's nested values a column of its own, such as `payload__id`.
+
+    Args:
+        column_name: The column that holds the nested values.
+        deep: Whether to open every level of nesting. If False, only the first is opened.
+    """
     return Flatten(name_of_column(column_name), deep)

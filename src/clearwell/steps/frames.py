@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import polars as pl
 
-from clearwell.common.options import column_names, named_options
+from clearwell.common.options import ColumnNames, column_names, named_options
+from clearwell.model.extras import ExtraNames
 from clearwell.model.scope import Scope
 from clearwell.model.step import Columns, WholeStep
 from clearwell.steps.function import FunctionStep, decorate
@@ -16,8 +17,10 @@ from clearwell.steps.tracing import by_key
 from clearwell.tables.identity import without_identity
 from clearwell.tables.whole import WholeTable, slices, stream
 
+OfFrame = TypeVar("OfFrame", bound=Callable[..., pl.LazyFrame | pl.DataFrame])
 
-class FrameFunction(FunctionStep, WholeStep):
+
+class FrameFunction(FunctionStep[Any], WholeStep):
     """A function from a Polars frame to a Polars frame."""
 
     def __init__(self, function: Callable[..., Any], key: Any = None, **extras: Any) -> None:
@@ -45,20 +48,54 @@ class FrameFunction(FunctionStep, WholeStep):
         yield from by_key(self.name, table, batches, self.key, scope)
 
 
+@overload
+def frame_step(
+    func: OfFrame,
+    *,
+    key: ColumnNames = None,
+    extra_sources: ExtraNames | None = None,
+    extra_outputs: ExtraNames | None = None,
+    aggregates: bool | None = None,
+) -> FunctionStep[OfFrame]: ...
+
+
+@overload
+def frame_step(
+    *,
+    key: ColumnNames = None,
+    extra_sources: ExtraNames | None = None,
+    extra_outputs: ExtraNames | None = None,
+    aggregates: bool | None = None,
+) -> Callable[[OfFrame], FunctionStep[OfFrame]]: ...
+
+
 @named_options
 def frame_step(
-    func: Callable[..., Any] | None = None,
+    func: OfFrame | None = None,
     *,
-    key: Any = None,
-    extra_sources: Any = None,
-    extra_outputs: Any = None,
+    key: ColumnNames = None,
+    extra_sources: ExtraNames | None = None,
+    extra_outputs: ExtraNames | None = None,
     aggregates: bool | None = None,
-) -> Any:
+) -> FunctionStep[OfFrame] | Callable[[OfFrame], FunctionStep[OfFrame]]:
     """Make a step of a function that takes the table as a Polars LazyFrame, and returns a frame.
 
-    Extra sources arrive the same way. Annotate the first parameter as `pl.DataFrame` to get them
-    in memory. The rows are renumbered, unless `key` names the columns to follow them by.
-    `aggregates=False` says that it takes each row by itself, and so can follow a cursor.
+    The rows of the result are numbered afresh, unless `key` says how to follow them.
+
+    Args:
+        func: The function. Annotate its first parameter as `pl.DataFrame` to get the table, and any
+            extra sources, in memory.
+        key: The columns that identify a row, by which each row keeps its file and line through the
+            step.
+        extra_sources: The extra sources or earlier tables that the function reads. It gets each as
+            the keyword argument of that name.
+        extra_outputs: The extra outputs that the function adds to. It gets each as the keyword
+            argument of that name.
+        aggregates: Whether a row of the result depends on other rows. Pass False if it does not, so
+            that the step may run on only the new rows of a source with a cursor.
+
+    Returns:
+        The step, which can still be called like the function, as in a unit test.
     """
     extras = {"extra_sources": extra_sources, "extra_outputs": extra_outputs}
     return decorate(FrameFunction, func, key=key, aggregates=aggregates, **extras)

@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from clearwell.common.errors import DefinitionError
+from clearwell.common.events import ErrorPolicy
 from clearwell.common.options import column_name, named_options, policy
 from clearwell.model.column import Column
 from clearwell.model.scope import Scope
@@ -82,13 +83,18 @@ def fresh(
     days: float | None = None,
     *,
     hours: float | None = None,
-    on_error: str | None = None,
+    on_error: ErrorPolicy | None = None,
 ) -> Step:
-    """Fail the run unless the latest value of `column` is at most this old: by default, 2 days.
+    """Fail the run unless the latest value of a column is recent enough.
 
-    Dates count in whole days, and times with no zone are this machine's. Nulls are ignored, and a
-    column with nothing else is stale. Whatever the phase's policy, only `on_error="warn"` lets the
-    run go on.
+    Dates count in whole days, and times with no zone are in this machine's. Nulls are ignored, and
+    a column with nothing else is stale.
+
+    Args:
+        column: The column of dates or times.
+        days: How many days old the latest value may be. With neither this nor `hours`, it is 2.
+        hours: How many hours old it may be, in addition to `days`.
+        on_error: Pass "warn" to let a stale run go on. The phase's own policy does not apply.
     """
     given = [amount for amount in (days, hours) if amount is not None]
     if not all(type(amount) in (int, float) and 0 <= amount < 10**5 for amount in given):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from clearwell.common.errors import DefinitionError
 from clearwell.common.options import listed
@@ -13,8 +13,13 @@ from clearwell.model.scope import Scope
 from clearwell.model.step import Step, name_of
 from clearwell.user_code.context import Context
 
+Function_co = TypeVar("Function_co", bound=Callable[..., object], covariant=True)
+Parameters = ParamSpec("Parameters")
+Argument = TypeVar("Argument")
+Result = TypeVar("Result")
 
-class FunctionStep(Step):
+
+class FunctionStep(Step, Generic[Function_co]):
     """A step made of a function. Calling the step calls the function, as a unit test would."""
 
     runs_python = True
@@ -59,6 +64,18 @@ class FunctionStep(Step):
         """Tell whether the function's code shows that it takes each row by itself."""
         return False
 
+    @overload
+    def __call__(
+        self: FunctionStep[Callable[Parameters, Result]],
+        *args: Parameters.args,
+        **kwargs: Parameters.kwargs,
+    ) -> Result: ...
+
+    @overload  # a caller may leave out the context
+    def __call__(
+        self: FunctionStep[Callable[[Argument, Context], Result]], argument: Argument, /
+    ) -> Result: ...
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.wants_context and len(args) < 2:
             kwargs.setdefault("context", Context())
@@ -85,6 +102,8 @@ class FunctionStep(Step):
         )
 
 
-def decorate(kind: Callable[..., Step], function: Any, **options: Any) -> Any:
+def decorate(
+    kind: Callable[..., FunctionStep[Any]], function: Any, **options: Any
+) -> FunctionStep[Any] | Callable[[Any], FunctionStep[Any]]:
     """Serve a decorator that is used both bare and with options."""
     return functools.partial(kind, **options) if function is None else kind(function, **options)

@@ -4,30 +4,36 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import polars as pl
 
 from clearwell.common.errors import DataError, DataException, DefinitionError
 from clearwell.common.events import KIND_OF_POLICY, Kind
-from clearwell.common.options import column_names, named_options
+from clearwell.common.options import ColumnNames, column_names, named_options
+from clearwell.model.extras import ExtraNames
 from clearwell.model.scope import Scope
 from clearwell.model.step import Columns, WholeStep, policy_for
 from clearwell.steps.aggregation import calls_only_row_wise_methods, maps_each_row
 from clearwell.steps.function import FunctionStep, decorate
 from clearwell.steps.tracing import by_key, trace
 from clearwell.tables import pandas
+from clearwell.tables.frame_types import Frame
 from clearwell.tables.handover import Handover
 from clearwell.tables.identity import ID, IDENTITY, PHASER_ROW_NUM, with_identity, without_identity
 from clearwell.tables.values import to_frame
 from clearwell.tables.whole import PANDAS_CELL_BYTES, PYTHON_CELL_BYTES, WholeTable, slices
-from clearwell.user_code.context import Report
+from clearwell.user_code.context import Context, Report
 
 Result = tuple[pl.DataFrame, pl.Series | None]
 """A step's table, and the id of the input row behind each of its rows, if that is known."""
 
+OfRows = TypeVar("OfRows", bound=Callable[..., Iterable[Mapping[str, Any]]])
+OfPandas = TypeVar("OfPandas", bound=Callable[..., Frame])
+OfContext = TypeVar("OfContext", bound=Callable[..., Context | None])
 
-class InMemoryStep(FunctionStep, WholeStep):
+
+class InMemoryStep(FunctionStep[Any], WholeStep):
     """A function of the whole table. What it says through the context becomes events."""
 
     def __init__(
@@ -215,21 +221,58 @@ class ContextFunction(InMemoryStep):
             raise self.wrong_result(result, "nothing; use context.add_variable to keep a value")
 
 
+@overload
+def batch_step(
+    func: OfRows,
+    *,
+    extra_sources: ExtraNames | None = None,
+    extra_outputs: ExtraNames | None = None,
+    check_size: bool = False,
+    key: ColumnNames = None,
+    aggregates: bool | None = None,
+) -> FunctionStep[OfRows]: ...
+
+
+@overload
+def batch_step(
+    *,
+    extra_sources: ExtraNames | None = None,
+    extra_outputs: ExtraNames | None = None,
+    check_size: bool = False,
+    key: ColumnNames = None,
+    aggregates: bool | None = None,
+) -> Callable[[OfRows], FunctionStep[OfRows]]: ...
+
+
 @named_options
 def batch_step(
-    func: Callable[..., Any] | None = None,
+    func: OfRows | None = None,
     *,
-    extra_sources: Any = None,
-    extra_outputs: Any = None,
+    extra_sources: ExtraNames | None = None,
+    extra_outputs: ExtraNames | None = None,
     check_size: bool = False,
-    key: Any = None,
+    key: ColumnNames = None,
     aggregates: bool | None = None,
-) -> Any:
+) -> FunctionStep[OfRows] | Callable[[OfRows], FunctionStep[OfRows]]:
     """Make a step of a function that takes all the rows as a list of dicts, and returns a list.
 
-    Rows keep their lines as long as they are the same dicts, or have the same `key`.
-    `check_size` warns if the number of rows changes.
-    `aggregates=False` says that it takes each row by itself, and so can follow a cursor.
+    The whole table is held in memory. A row keeps its file and line as long as it is the same dict,
+    or has the same `key`.
+
+    Args:
+        func: The function. If it has a parameter called `context`, it gets the run's `Context`.
+        extra_sources: The extra sources or earlier tables that the function reads. It gets each as
+            the keyword argument of that name.
+        extra_outputs: The extra outputs that the function adds to. It gets each as the keyword
+            argument of that name.
+        check_size: Whether to warn if the function changes the number of rows.
+        key: The columns that identify a row, by which each row keeps its file and line through the
+            step.
+        aggregates: Whether a row of the result depends on other rows. Pass False if it does not, so
+            that the step may run on only the new rows of a source with a cursor.
+
+    Returns:
+        The step, which can still be called like the function, as in a unit test.
     """
     extras = {"extra_sources": extra_sources, "extra_outputs": extra_outputs}
     return decorate(
@@ -237,22 +280,62 @@ def batch_step(
     )
 
 
-@named_options
+@overload
 def dataframe_step(
-    func: Callable[..., Any] | None = None,
+    func: OfPandas,
     *,
     pass_row_nums: bool = False,
-    extra_sources: Any = None,
-    extra_outputs: Any = None,
+    extra_sources: ExtraNames | None = None,
+    extra_outputs: ExtraNames | None = None,
     check_size: bool = False,
-    key: Any = None,
+    key: ColumnNames = None,
     aggregates: bool | None = None,
-) -> Any:
+) -> FunctionStep[OfPandas]: ...
+
+
+@overload
+def dataframe_step(
+    *,
+    pass_row_nums: bool = False,
+    extra_sources: ExtraNames | None = None,
+    extra_outputs: ExtraNames | None = None,
+    check_size: bool = False,
+    key: ColumnNames = None,
+    aggregates: bool | None = None,
+) -> Callable[[OfPandas], FunctionStep[OfPandas]]: ...
+
+
+@named_options
+def dataframe_step(
+    func: OfPandas | None = None,
+    *,
+    pass_row_nums: bool = False,
+    extra_sources: ExtraNames | None = None,
+    extra_outputs: ExtraNames | None = None,
+    check_size: bool = False,
+    key: ColumnNames = None,
+    aggregates: bool | None = None,
+) -> FunctionStep[OfPandas] | Callable[[OfPandas], FunctionStep[OfPandas]]:
     """Make a step of a function that takes all the rows as a pandas frame, and returns one.
 
-    Rows keep their lines as long as the frame keeps its index, its `key` or, with
-    `pass_row_nums`, the column `PHASER_ROW_NUM`.
-    `aggregates=False` says that it takes each row by itself, and so can follow a cursor.
+    The whole table is held in memory. A row keeps its file and line as long as the frame keeps its
+    index, its `key`, or the column that `pass_row_nums` adds.
+
+    Args:
+        func: The function. If it has a parameter called `context`, it gets the run's `Context`.
+        pass_row_nums: Whether the row ids come as the column `PHASER_ROW_NUM`.
+        extra_sources: The extra sources or earlier tables that the function reads. It gets each as
+            the keyword argument of that name.
+        extra_outputs: The extra outputs that the function adds to. It gets each as the keyword
+            argument of that name.
+        check_size: Whether to warn if the function changes the number of rows.
+        key: The columns that identify a row, by which each row keeps its file and line through the
+            step.
+        aggregates: Whether a row of the result depends on other rows. Pass False if it does not, so
+            that the step may run on only the new rows of a source with a cursor.
+
+    Returns:
+        The step, which can still be called like the function, as in a unit test.
     """
     options = {"extra_sources": extra_sources, "extra_outputs": extra_outputs, "key": key}
     return decorate(
@@ -265,9 +348,38 @@ def dataframe_step(
     )
 
 
+@overload
+def context_step(
+    func: OfContext,
+    *,
+    extra_sources: ExtraNames | None = None,
+    extra_outputs: ExtraNames | None = None,
+) -> FunctionStep[OfContext]: ...
+
+
+@overload
+def context_step(
+    *, extra_sources: ExtraNames | None = None, extra_outputs: ExtraNames | None = None
+) -> Callable[[OfContext], FunctionStep[OfContext]]: ...
+
+
 @named_options
 def context_step(
-    func: Callable[..., Any] | None = None, *, extra_sources: Any = None, extra_outputs: Any = None
-) -> Any:
-    """Make a step of a function that takes the context, and leaves the rows alone."""
+    func: OfContext | None = None,
+    *,
+    extra_sources: ExtraNames | None = None,
+    extra_outputs: ExtraNames | None = None,
+) -> FunctionStep[OfContext] | Callable[[OfContext], FunctionStep[OfContext]]:
+    """Make a step of a function that takes the context, and leaves the rows alone.
+
+    Args:
+        func: The function, which takes the run's `Context` and returns nothing.
+        extra_sources: The extra sources or earlier tables that the function reads. It gets each as
+            the keyword argument of that name.
+        extra_outputs: The extra outputs that the function adds to. It gets each as the keyword
+            argument of that name.
+
+    Returns:
+        The step, which can still be called like the function, as in a unit test.
+    """
     return decorate(ContextFunction, func, extra_sources=extra_sources, extra_outputs=extra_outputs)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,7 +10,14 @@ import polars as pl
 
 from clearwell.common import settings
 from clearwell.common.errors import DataError, DefinitionError
-from clearwell.common.options import column_name, listed, named_options, policy
+from clearwell.common.events import ErrorPolicy
+from clearwell.common.options import (
+    NamedColumn,
+    column_name,
+    listed,
+    named_options,
+    policy,
+)
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import Columns, LocalStep, Step, Transform, WholeStep
 from clearwell.tables.identity import ID, IDENTITY, LINE, SOURCE, data_columns, place
@@ -23,6 +30,9 @@ from clearwell.tables.whole import WholeTable, size_of
 _MATCH = "__clearwell_match"
 _PARTITION = "__clearwell_partition"
 _MOST_PARTITIONS = 1024
+
+Pairs = str | NamedColumn | Sequence[str | NamedColumn] | Mapping[str, str]
+"""A column, a list of columns, or a dict from one name to another."""
 
 
 class Lookup(LocalStep):
@@ -232,12 +242,12 @@ def _pairs(names: Any) -> dict[str, str]:
 @named_options
 def lookup(
     table: str,
-    on: Any,
-    columns: Any = None,
+    on: Pairs,
+    columns: Pairs | None = None,
     *,
     prefix: str = "",
     many: bool = False,
-    on_error: str | None = None,
+    on_error: ErrorPolicy | None = None,
     required: bool = True,
 ) -> Step:
     """Add the columns of the row of `table` that has the same key.
@@ -247,10 +257,13 @@ def lookup(
 
     Args:
         table: The name of a source or of an earlier phase. It may be larger than memory.
-        on: The key: a name, a list of names, or `{ours: theirs}`.
-        columns: What to add: a list, or `{theirs: new name}`. By default, all but the key.
-        prefix: Put before the name of each added column.
-        many: Give a row for each match. Without it, a key that `table` has twice fails the run.
+        on: The columns to match: a name, a list of names, or a dict from this table's names to the
+            other's.
+        columns: The columns to add: a list, or a dict from the other table's names to new ones. By
+            default, all but the key are added.
+        prefix: Text to put before the name of each added column.
+        many: Whether to give a row for each match. If not, a key that `table` has twice fails the
+            run.
         on_error: The error policy for rows with no match, in place of the phase's.
         required: If False, a row with no match goes on with nulls and no event, as in a left join.
     """

@@ -8,7 +8,8 @@ from typing import Any
 import polars as pl
 
 from clearwell.common.errors import DataError, DefinitionError
-from clearwell.common.options import column_names, listed, named_options, policy
+from clearwell.common.events import ErrorPolicy
+from clearwell.common.options import ColumnNames, column_names, listed, named_options, policy
 from clearwell.model.column import Column
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import Columns, Step, WholeStep
@@ -121,7 +122,12 @@ class CheckUnique(KeyedStep):
 def sort_by(
     column: str | Column | Sequence[str | Column], *, descending: bool | Sequence[bool] = False
 ) -> Step:
-    """Order the rows by one column or several. Equal rows keep their order, and nulls go last."""
+    """Order the rows by one column or several. Equal rows keep their order, and nulls go last.
+
+    Args:
+        column: The column to sort by, or a list of them with the most important first.
+        descending: Whether the highest value comes first. A list gives that for each column.
+    """
     return SortBy(column, descending)
 
 
@@ -129,10 +135,14 @@ class _DropDuplicateRows:
     __name__ = "drop_duplicate_rows"
 
     @named_options
-    def drop_duplicate_rows(self, columns: Any = None) -> Step:
-        """Keep only the last of the rows that agree in `columns`, or in every column.
+    def drop_duplicate_rows(self, columns: ColumnNames = None) -> Step:
+        """Keep only the last row of each set of duplicates.
 
-        Nulls agree with each other. The others are `filtered`, and name the row that was kept.
+        Nulls count as equal. The other rows are counted as `filtered`, and name the row that was
+        kept.
+
+        Args:
+            columns: The columns in which duplicates agree. By default, they agree in all.
         """
         return DropDuplicates(columns)
 
@@ -140,6 +150,11 @@ class _DropDuplicateRows:
 
 
 drop_duplicate_rows = _DropDuplicateRows()
+"""Keep only the last row of each set of duplicates, as in `drop_duplicate_rows(["id"])`.
+
+Its one argument, `columns`, names the columns in which duplicates agree. By default, they agree in
+all. Nulls count as equal.
+"""
 
 
 @named_options
@@ -148,7 +163,14 @@ def check_unique(
     strip: bool = True,
     ignore_case: bool = False,
     *,
-    on_error: str | None = None,
+    on_error: ErrorPolicy | None = None,
 ) -> Step:
-    """Put each repeat of an earlier row's value under the error policy. Nulls never repeat."""
+    """Check that no row repeats an earlier row's value. Nulls never count as repeats.
+
+    Args:
+        column: The column that must be unique, or a list of columns that must be unique together.
+        strip: Whether values that differ only in the white space around them count as equal.
+        ignore_case: Whether values that differ only in case count as equal.
+        on_error: The error policy for each repeat, in place of the phase's.
+    """
     return CheckUnique(column, strip, ignore_case, on_error)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import polars as pl
 
 from clearwell.common.options import named_options
+from clearwell.model.extras import ExtraNames
 from clearwell.model.scope import Scope
 from clearwell.model.step import Callee, Columns, Outcome, RowMapper, RowStep, Step
 from clearwell.steps.expressions import FilterByExpression
@@ -16,8 +17,10 @@ from clearwell.steps.function import FunctionStep, decorate
 from clearwell.tables.values import Row
 from clearwell.user_code.results import LateEdits, require_verdict
 
+OfRow = TypeVar("OfRow", bound=Callable[..., Mapping[str, Any]])
 
-class RowFunction(FunctionStep, RowStep):
+
+class RowFunction(FunctionStep[Any], RowStep):
     """A function from a row to a row."""
 
     @contextmanager
@@ -46,7 +49,7 @@ class RowFunction(FunctionStep, RowStep):
         return result
 
 
-class RowFilter(FunctionStep, RowStep):
+class RowFilter(FunctionStep[Any], RowStep):
     """A function that says which rows to keep."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -74,22 +77,50 @@ class RowFilter(FunctionStep, RowStep):
         yield outcomes
 
 
+@overload
+def row_step(
+    func: OfRow, *, extra_sources: ExtraNames | None = None, extra_outputs: ExtraNames | None = None
+) -> FunctionStep[OfRow]: ...
+
+
+@overload
+def row_step(
+    *, extra_sources: ExtraNames | None = None, extra_outputs: ExtraNames | None = None
+) -> Callable[[OfRow], FunctionStep[OfRow]]: ...
+
+
 @named_options
 def row_step(
-    func: Callable[..., Any] | None = None, *, extra_sources: Any = None, extra_outputs: Any = None
-) -> Any:
-    """Make a step of a function that takes a row as a dict, and returns it.
+    func: OfRow | None = None,
+    *,
+    extra_sources: ExtraNames | None = None,
+    extra_outputs: ExtraNames | None = None,
+) -> FunctionStep[OfRow] | Callable[[OfRow], FunctionStep[OfRow]]:
+    """Make a step of a function that takes one row as a dict, and returns the row.
 
-    If it raises, its edits to that row are discarded. A row exception decides the row's fate, and
-    for any other exception the error policy does.
+    If the function raises, its edits to that row are discarded. A row exception such as
+    `DropRowException` decides the row's fate, and for any other exception the error policy does.
+
+    Args:
+        func: The function. If it has a parameter called `context`, it gets the run's `Context`.
+        extra_sources: The extra sources or earlier tables that the function reads. It gets each as
+            the keyword argument of that name.
+        extra_outputs: The extra outputs that the function adds to. It gets each as the keyword
+            argument of that name.
+
+    Returns:
+        The step, which can still be called like the function, as in a unit test.
     """
     return decorate(RowFunction, func, extra_sources=extra_sources, extra_outputs=extra_outputs)
 
 
 @named_options
-def filter_rows(func: Callable[..., Any] | pl.Expr) -> Step:
-    """Keep the rows for which `func`, a function of a row or a Polars expression, is true.
+def filter_rows(func: Callable[..., object] | pl.Expr) -> Step:
+    """Keep only the rows for which a condition is true.
 
-    The others are `filtered`, not `dropped`: nothing is wrong with them. A null is not true.
+    The others are counted as `filtered`, not as `dropped`, since nothing is wrong with them.
+
+    Args:
+        func: A function that takes a row as a dict, or a Polars expression. A null is not true.
     """
     return FilterByExpression(func) if isinstance(func, pl.Expr) else RowFilter(func)

@@ -15,7 +15,7 @@ import polars as pl
 
 from clearwell.common import memory, settings
 from clearwell.common.errors import DataError, DefinitionError, missing_extra, suggest
-from clearwell.common.options import column_names, named_options
+from clearwell.common.options import ColumnNames, column_names, named_options
 from clearwell.model.scope import Scope
 from clearwell.model.step import Columns, Step, WholeStep
 from clearwell.steps.aggregation import query_aggregates
@@ -185,12 +185,17 @@ def _duckdb() -> Any:
 
 
 @named_options
-def sql(query: str, *, key: Any = None, aggregates: bool | None = None) -> Step:
+def sql(query: str, *, key: ColumnNames = None, aggregates: bool | None = None) -> Step:
     """Replace the rows with the result of a SELECT in DuckDB's dialect.
 
-    `self` is the rows as they reach the step, any earlier table goes by its name, and `$name` is a
-    run's variable, bound as a parameter. The rows are renumbered, unless `key` names the columns
-    to follow them by. `aggregates=False` says that the query is right on only the new rows of a
-    source that has a cursor.
+    The rows of the result are numbered afresh, unless `key` says how to follow them.
+
+    Args:
+        query: The query. In it, `self` is the rows as they reach the step, any earlier table goes
+            by its name, and `$name` is a run's variable, bound as a parameter.
+        key: The columns that identify a row, by which each row keeps its file and line through the
+            step.
+        aggregates: Whether a row of the result depends on other rows. Pass False if it does not, so
+            that the step may run on only the new rows of a source with a cursor.
     """
     return Sql(query, column_names(key), aggregates)

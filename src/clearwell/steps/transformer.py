@@ -22,24 +22,36 @@ _Call = Callable[[Row], Awaitable[Any]]
 
 
 class Transformer(RecordProcessor, ABC):
-    """A step that makes any number of records of each one.
+    """Subclass this to write a step that makes any number of records of each one.
 
-    With `concurrency` above 1, that many records wait on I/O at once. Their order is kept.
+    Attributes:
+        concurrency: How many records may wait on I/O at once. Their order is kept.
     """
 
     concurrency: int = 1
 
     @abstractmethod
     def transform_record(self, record: Row) -> Any:
-        """Return the new record, or yield any number of them. It may be plain or async."""
+        """Transform one record. It may be plain or async.
+
+        Args:
+            record: The record, which it may change.
+
+        Returns:
+            The new record or a list of them. It may also yield any number of records.
+        """
 
     def as_step(self) -> RowStep:
-        """The step that a phase runs."""
+        """Make the step that a phase runs."""
         return TransformerStep(self)
 
 
 class ConcurrentTransformer(Transformer, ABC):
-    """A transformer whose I/O blocks, so it runs in `thread_pool_size` threads. Order is kept."""
+    """Subclass this for a transformer whose I/O blocks. It runs in threads, and order is kept.
+
+    Args:
+        thread_pool_size: How many records are worked on at once. By default it is 8.
+    """
 
     thread_pool_size: int = 8
 
@@ -48,20 +60,31 @@ class ConcurrentTransformer(Transformer, ABC):
             self.thread_pool_size = thread_pool_size
 
     def on_worker_thread_start(self) -> None:
-        """Called once in each thread, before its first record."""
+        """Prepare one thread, before its first record."""
 
 
 class Filter(RecordProcessor, ABC):
-    """A step that says which records to keep. It takes `concurrency` as a transformer does."""
+    """Subclass this to write a step that says which records to keep.
+
+    Attributes:
+        concurrency: How many records may wait on I/O at once. Their order is kept.
+    """
 
     concurrency: int = 1
 
     @abstractmethod
     def filter_record(self, record: Row) -> Any:
-        """True keeps the record. It may be plain or async."""
+        """Decide whether to keep one record. It may be plain or async.
+
+        Args:
+            record: The record.
+
+        Returns:
+            True to keep the record.
+        """
 
     def as_step(self) -> RowStep:
-        """The step that a phase runs."""
+        """Make the step that a phase runs."""
         return FilterStep(self)
 
 

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import polars as pl
 import pytest
 
-from clearwell.columns.numbers import IntColumn
+from clearwell.columns.integer import IntColumn
 from clearwell.common.errors import RunFailed
 from clearwell.connectors import IncrementalOptions, Source
 from clearwell.connectors.sql.table import Table

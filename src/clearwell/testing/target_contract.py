@@ -10,7 +10,7 @@ from typing import Any, Protocol, get_args
 import polars as pl
 import pytest
 
-from clearwell.columns.numbers import IntColumn
+from clearwell.columns.integer import IntColumn
 from clearwell.common import settings
 from clearwell.common.errors import RunFailed
 from clearwell.connectors import APPEND, CREATE, MODES, REPLACE, SYNC, UPSERT, Mode, Target

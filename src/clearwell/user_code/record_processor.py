@@ -4,25 +4,41 @@ from __future__ import annotations
 
 import copy
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from clearwell.user_code.awaiting import resolved, wait_for
 
 Copied = TypeVar("Copied")
+Parameters = ParamSpec("Parameters")
 
 _ATOMS = frozenset({str, int, float, bool, type(None)})
+
+
+def plain_or_async(method: Callable[Parameters, object]) -> Callable[Parameters, Any]:
+    """Tell type checkers that an async method may be overridden by a plain one."""
+    return method
 
 
 class RecordProcessor:
     """Each run works on a copy of the object, so no run sees what an earlier one left in it."""
 
+    @plain_or_async
     async def start(self, variables: Mapping[str, Any]) -> None:
-        """Called before the first record, with the run's variables. Open connections here."""
+        """Get ready for the first record, as by opening connections. It may be plain or async.
 
+        Args:
+            variables: The run's variables.
+        """
+
+    @plain_or_async
     async def finish(self, variables: Mapping[str, Any]) -> None:
-        """Called after the last record, and also if the run fails."""
+        """Clean up after the last record, or after a failure. It may be plain or async.
+
+        Args:
+            variables: The run's variables.
+        """
 
 
 def own_copy(value: Copied) -> Copied:

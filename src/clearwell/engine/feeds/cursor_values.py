@@ -13,7 +13,7 @@ from typing import Any
 
 import polars as pl
 
-from clearwell.columns.temporal import DateTimeColumn
+from clearwell.columns.datetime import DateTimeColumn
 from clearwell.common.advice import Advice
 from clearwell.common.errors import DefinitionError, SourceError, suggest
 from clearwell.connectors import IncrementalOptions

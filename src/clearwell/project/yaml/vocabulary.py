@@ -49,7 +49,9 @@ _JSON_TYPES = {
     "None": "null",
     **dict.fromkeys(["Sequence", "Iterable", "Collection", "list", "tuple"], "array"),
     **dict.fromkeys(["ModeName", "ReplicaMode", "Keep", "TokenFunction"], "string"),
+    **dict.fromkeys(["ErrorPolicy", "DecimalMark", "NewColumns", "PagingStyle"], "string"),
     **dict.fromkeys(["Mapping", "dict", "OAuth2", "ApiKey", "Auth"], "object"),
+    **dict.fromkeys(["AccessOptions", "PagingOptions", "NormalizationOptions"], "object"),
 }
 
 
