@@ -19,6 +19,7 @@ from clearwell.common.redaction import redact
 from clearwell.common.retries import retried
 from clearwell.connectors import (
     ApplyOptions,
+    EncodedRows,
     LoadRequest,
     LoadResult,
     LoadSession,
@@ -85,17 +86,17 @@ def as_target_error(target: Target) -> Iterator[None]:
 
 
 def with_retries(attempt: Attempt, node: TargetNode, action: Callable[[], Returned]) -> Returned:
-    """Call `action`, and again after a failure of the target that may pass."""
+    """Call `action`, and again after a transient failure of the target."""
     record = attempt.record_of(node)
 
-    def is_worth_it(error: BaseException) -> bool:
+    def is_retryable(error: BaseException) -> bool:
         # Only the user can say whether rows that may have arrived are to be sent again.
         may_double = node.target.guarantee == "at least once" and record.status == "started"
         return isinstance(error, TargetError) and error.transient and not may_double
 
     return retried(
         action,
-        is_worth_it,
+        is_retryable,
         attempts=_ATTEMPTS,
         first_wait=_FIRST_WAIT_SECONDS,
         tell=lambda _, error: warn_of_retry(attempt, node, error),
@@ -209,8 +210,18 @@ class _WithStoredReceipts(LoadSession):
         self._lock = ExitStack()
         self._stored: list[Receipt] = []
 
+    @property
+    def locks_first(self) -> bool:  # type: ignore[override]
+        return self._session.locks_first
+
+    def misfits(self, batch: pl.DataFrame) -> Iterable[tuple[str, pl.Series, str]]:
+        return self._session.misfits(batch)
+
     def write(self, batch: pl.DataFrame) -> None:
         self._session.write(batch)
+
+    def write_encoded(self, rows: EncodedRows) -> None:
+        self._session.write_encoded(rows)
 
     def finish_writing(self, options: ApplyOptions) -> None:
         self._session.finish_writing(options)

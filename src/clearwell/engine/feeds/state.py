@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from clearwell.common.errors import StoreError
+from clearwell.common.errors import TargetError
 from clearwell.connectors import Receipt
 from clearwell.engine.feeds.stored_watermark import Watermark
 
@@ -101,7 +101,7 @@ class TableState(msgspec.Struct, kw_only=True):
         stored = [receipt for receipt in receipts if receipt.state]
         documents = [receipt.state for receipt in stored if _format_of(receipt) >= FORMAT]
         if any(_format_of(receipt) > FORMAT for receipt in stored):
-            raise StoreError("A newer Clearwell has loaded this target. Upgrade to load it.")
+            raise TargetError("A newer Clearwell has loaded this target. Upgrade to load it.")
         if documents:
             states = msgspec.convert(documents, list[TableState])
             state = max(states, key=lambda candidate: candidate.sequence)
