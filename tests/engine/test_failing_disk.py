@@ -25,7 +25,7 @@ def test_a_full_disk_that_polars_reports_can_be_retried():
     with mock.patch.object(pl.DataFrame, "write_parquet", side_effect=error):
         failure = fail([{"n": 1}]).run.manifest.failure
     assert failure.retryable
-    assert failure.message.startswith("The run's files failed it")
+    assert failure.message.startswith("The run could not use its files")
 
 
 def test_what_a_kill_left_beside_an_output_is_swept_once_it_is_old():

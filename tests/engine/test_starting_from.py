@@ -32,7 +32,7 @@ def test_an_older_run_does_not_stand_in_for_the_latest():
     write("in.csv", "n\n2\nx\n")
     with pytest.raises(cw.RunFailed):
         pipeline().run(run_id="new")
-    with pytest.raises(cw.DefinitionError, match="Run new has no sound checkpoint of 'one'"):
+    with pytest.raises(cw.DefinitionError, match="Run new has no intact checkpoint of 'one'"):
         pipeline().run(from_phase="two")
     assert pipeline().run(from_phase="two", from_run="old").table().rows() == [(1,)]
 

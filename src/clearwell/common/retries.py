@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 def retried(
     action: Callable[[], T],
-    worth_it: Callable[[BaseException], bool],
+    is_retryable: Callable[[BaseException], bool],
     *,
     attempts: float = float("inf"),
     first_wait: float,
@@ -25,7 +25,7 @@ def retried(
 
     Args:
         action: One attempt.
-        worth_it: Says whether an error may pass. Any other is raised at once.
+        is_retryable: Says whether an error is transient. Any other is raised at once.
         attempts: How many attempts to make in all. The last one's error is raised.
         first_wait: The seconds before the second attempt. Each later wait is about twice the last.
         longest_wait: The seconds at which the waits stop growing.
@@ -37,7 +37,7 @@ def retried(
     try:
         return action()
     except Exception as error:
-        if not worth_it(error):
+        if not is_retryable(error):
             raise
         first_error = [error]
 
@@ -54,7 +54,7 @@ def retried(
     backoff = tenacity.wait_exponential(first_wait, longest_wait)
     with_jitter = backoff + tenacity.wait_random(0, first_wait)
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(worth_it),
+        retry=tenacity.retry_if_exception(is_retryable),
         stop=lambda call: (
             call.attempt_number >= attempts or (call.seconds_since_start or 0) >= seconds
         ),

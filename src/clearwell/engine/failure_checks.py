@@ -59,9 +59,10 @@ def refuse_errors(attempt: Attempt, records: list[TableRecord]) -> None:
     first = _first_event(attempt, faulty[0], "error")
     if not rows:
         raise DataError(f"{faulty[0].name!r} has an error: {first}")
+    stop = "" if first.endswith((".", "?", "!")) else "."
     raise DataError(
         f"{plural(rows, 'row')} in error in {faulty[0].label or faulty[0].name!r}. "
-        f"The first: {first}{'.' * (first[-1] not in '.?!')}",
+        f"The first: {first}{stop}",
         code="rows_in_error",
         advice=[
             *faulty[0].advice,

@@ -28,10 +28,8 @@ def failure_of(error: BaseException) -> Failure:
         case DataError():
             stage = "data"
         case ConnectorError():
-            stage, retryable = (
-                "source" if isinstance(error, SourceError) else "load",
-                error.transient,
-            )
+            stage = "source" if isinstance(error, SourceError) else "load"
+            retryable = error.transient
         case ClusterError():
             retryable = True
         case StoreError():
@@ -57,4 +55,4 @@ def _unforeseen(error: BaseException) -> Failure:
 
 
 def _of_files(message: str) -> str:
-    return f"The run's files failed it: {message}"
+    return f"The run could not use its files: {message}"

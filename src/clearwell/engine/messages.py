@@ -20,11 +20,11 @@ from clearwell.common.errors import ClearwellError, DataException
 from clearwell.model.step import FILTERED_OUT, Step
 from clearwell.runs.masking import MASK
 from clearwell.steps.expressions import ExpressionStep
+from clearwell.user_code.context import REPORTING_METHODS
 from clearwell.user_code.inspection import explain, is_users, where
 
 WITHHELD = f"{MASK} (the message could quote a sensitive value)"
 
-_REPORTS = ("add_warning", "add_error", "add_dropped_row")
 _FORMAT_FIELD = re.compile(r"\{[^{}]*\}|%(?:\(\w+\))?[-#0-9 +.]*[a-z]")
 _GAP = "\0"
 """Stands for a variable part in a template."""
@@ -108,7 +108,7 @@ def _templates_in(source: str) -> list[str]:
         match node:
             case ast.Raise(ast.Call(_, [message, *_])) | ast.Assert(_, ast.expr() as message):
                 messages.append(message)
-            case ast.Call(ast.Attribute(_, name), [_, _, message]) if name in _REPORTS:
+            case ast.Call(ast.Attribute(_, name), [_, _, message]) if name in REPORTING_METHODS:
                 messages.append(message)
             case ast.keyword("message", message):
                 messages.append(message)

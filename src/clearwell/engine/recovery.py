@@ -268,7 +268,7 @@ def find_parent(store: Store, plan: Plan, request: RunOptions, variables: str | 
         raise DefinitionError(f"Run {run} is {what}. {advice}")
     if lacking := next((node for node in needed if not _usable(parent, node)), None):
         raise DefinitionError(
-            f"Run {run} has no sound checkpoint of {lacking.name!r}, which comes before "
+            f"Run {run} has no intact checkpoint of {lacking.name!r}, which comes before "
             f"{phase!r}. {advice}"
         )
     for node in sources:

@@ -170,7 +170,7 @@ def _prepare(attempt: Attempt, parent: RunFolder | None, *, taken_over: bool) ->
         recovery.copy_earlier_tables(attempt, parent)
     elif taken_over:
         note = f"Run {manifest.run_id} had stopped on this same input, so it was finished now."
-        manifest.notes += [] if note in manifest.notes else [note]
+        manifest.add_note(note)
     elif attempt.request.run_id is None and not (manifest.dry_run or attempt.request.full_refresh):
         unfinished_runs.take_over_same_input(attempt)
 
@@ -239,8 +239,8 @@ def _recording(attempt: Attempt) -> Iterator[None]:
 def _complete_advice(attempt: Attempt, failure: Failure) -> tuple[Advice, ...]:
     """Give the failure's advice, with what the state of the run adds to it."""
     advice, manifest = list(failure.advice), attempt.manifest
-    lacks_way_on = failure.stage == "data" and not any(way.command for way in advice)
-    if lacks_way_on and recovery.partly_landed_sources(attempt):
+    lacks_command = failure.stage == "data" and not any(way.command for way in advice)
+    if lacks_command and recovery.partly_landed_sources(attempt):
         purpose = "If you correct the source, to load it into the remaining targets"
         advice.append(Advice(purpose, {"reread": True}, "resume", (manifest.run_id,)))
     return tuple(run_identity.with_choices_so_far(way, manifest, attempt.request) for way in advice)

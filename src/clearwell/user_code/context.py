@@ -12,6 +12,9 @@ from typing import Any, NamedTuple
 from clearwell.common.errors import DefinitionError
 from clearwell.common.events import ON_ERROR_COLLECT, Kind
 
+REPORTING_METHODS = frozenset({"add_warning", "add_error", "add_dropped_row"})
+"""The context's methods for reporting a row. Each takes a step, a row and a message."""
+
 _taking_up = threading.RLock()  # one pipeline may run in several threads
 
 

@@ -60,7 +60,7 @@ class ObjectStore:
     Args:
         url: Any URL in the bucket.
         sign_in: What the user has said about reaching it.
-        retries: How often a request is sent again after a failure that may pass.
+        retries: How often a request is sent again after a transient failure.
     """
 
     def __init__(self, url: urls.StorageUrl, sign_in: SignIn, retries: int) -> None:

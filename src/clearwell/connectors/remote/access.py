@@ -19,7 +19,7 @@ class Access:
     timeout: float = 60
     """The seconds of silence after which a try is given up."""
     retries: int = 4
-    """How often a failure that may pass is tried again."""
+    """How often a transient failure is tried again."""
     auth: tuple[str, str] | None = None
     """A user and password: for HTTP basic or SFTP. For S3, an access key and its secret, and
     for Azure, a storage account and its key."""

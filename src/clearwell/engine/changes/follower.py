@@ -84,7 +84,7 @@ class Follower:
         self._settled_end()
         if not (self._position or self._is_dry):
             self._log.start(None)
-        self._drop_false_marks([t for t in self.tables.values() if str(t.name) in self._marks])
+        self._drop_outdated_marks([t for t in self.tables.values() if str(t.name) in self._marks])
 
     @property
     def reached(self) -> LogPosition:
@@ -178,7 +178,7 @@ class Follower:
         mark = self._marks.get(str(name))
         return mark is not None and mark.definition.parts != self._definitions[name].parts
 
-    def _drop_false_marks(self, tables: list[LoggedTable]) -> None:
+    def _drop_outdated_marks(self, tables: list[LoggedTable]) -> None:
         """Forget the tables whose copy never landed, or has since been emptied or loaded."""
         keeper = self._keeper
         with as_target_error(keeper.target), closing(keeper.target.open_transaction()) as looking:
@@ -289,13 +289,15 @@ class Follower:
                 run, [copy.into(store) for copy in copies], store, is_subset=True
             )
         if not self._is_dry:
-            self._drop_false_marks(tables)
+            self._drop_outdated_marks(tables)
         now = self._log.definitions()
         for table in tables:
             self._first_copy_tries[table.name] += 1
             if failure := failures.get(table.name):
-                may_pass = failure.retryable or now.get(table.name) != self._definitions[table.name]
-                if not may_pass or self._first_copy_tries[table.name] >= _COPY_TRIES:
+                is_transient = (
+                    failure.retryable or now.get(table.name) != self._definitions[table.name]
+                )
+                if not is_transient or self._first_copy_tries[table.name] >= _COPY_TRIES:
                     self._give_up(table, failure)
 
     def _give_up(self, table: LoggedTable, failure: Failure) -> None:

@@ -106,17 +106,14 @@ def remove_log(plan: ReplicationPlan) -> list[str]:
 
 
 class _Following:
-    """Connects, and connects again after a failure that may pass."""
+    """Connects, and connects again after a transient failure."""
 
     def __init__(self, run: Attempt, plan: ReplicationPlan) -> None:
         self._run, self._plan, self._afresh = run, plan, run.request.full_refresh
         self._failures, self._reported_at = 0, 0.0
         self.stays = plan.follow and not run.manifest.dry_run
-        self.tally, self.has_caught_up, self._has_started = (
-            Tally(run, warns=self.stays),
-            False,
-            False,
-        )
+        self.tally = Tally(run, warns=self.stays)
+        self.has_caught_up = self._has_started = False
         self.table_count = 0
         self.report: LogReport | None = None
         self._is_first = False
@@ -136,10 +133,8 @@ class _Following:
                 return self._follow()
             except ConnectorError as error:
                 self._failures += 1
-                tries = _TRIES if self._has_started else 1
-                if not error.transient or (
-                    self._failures >= tries and not (self.stays and self._has_started)
-                ):
+                has_tries_left = self._has_started and (self.stays or self._failures < _TRIES)
+                if not (error.transient and has_tries_left):
                     raise
                 log.warning("%s Trying again.", redact(error.problem))
                 time.sleep(min(_FIRST_WAIT_SECONDS * self._failures**2, _LONGEST_WAIT_SECONDS))

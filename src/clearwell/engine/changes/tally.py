@@ -47,7 +47,8 @@ class Tally:
             total.notes = list(dict.fromkeys(total.notes))[-_NOTES_KEPT:]
             record.result, record.failure = total, None
             record.seconds += load.record.seconds
-            opened += [(record, total)] * record.is_open
+            if record.is_open:
+                opened.append((record, total))
         if opened:
             move_together(self._run.folder, LoadEvent.RECEIPT_FOUND, opened)
         self._views.save(at_once=False)
@@ -68,13 +69,14 @@ class Tally:
 
     def note_dropped(self, names: Collection[str]) -> None:
         """Say that these tables were followed, and are no longer among the source's."""
-        notes = self._run.manifest.notes
         for name in sorted(names):
             note = f"{name} is no longer among the source's tables. Its copy was left as it is."
-            notes += [note] * (note not in notes)
+            self._run.manifest.add_note(note)
 
     def _record(self, copy: TableCopy) -> LoadRecord:
         loads, node = self._run.manifest.loads, copy.plan(self._run.plan, 0).targets[0]
-        if not (found := [record for record in loads if record.table == node.table]):
-            loads.append(records.new_record(self._run, node))
-        return found[0] if found else loads[-1]
+        record = next((record for record in loads if record.table == node.table), None)
+        if record is None:
+            record = records.new_record(self._run, node)
+            loads.append(record)
+        return record

@@ -132,7 +132,7 @@ def move_feed(store: Store, target: Target, old_origin: str, feed: Feed | str) -
     """Give a feed, or an origin, the state that is kept under `old_origin`."""
 
     def change(table: TableState) -> None:
-        state = _take(table, target, old_origin, heir=None if isinstance(feed, str) else feed)
+        state = _take(table, target, old_origin, new_owner=None if isinstance(feed, str) else feed)
         state.origin = feed if isinstance(feed, str) else feed.origin
         state.template = state.origin if isinstance(feed, str) else feed.source.feed.template
         state.project_key = ""
@@ -161,7 +161,7 @@ def _take(
     feed: Feed | str,
     *,
     may_be_new: bool = False,
-    heir: Feed | None = None,
+    new_owner: Feed | None = None,
 ) -> FeedState:
     if isinstance(feed, Feed):
         state = take_state(table, feed)
@@ -171,7 +171,7 @@ def _take(
             state.pipeline, state.input = feed.pipeline, feed.target.sender
             return state
         feed = feed.origin
-    elif state := take_by_origin(table, feed, heir):
+    elif state := take_by_origin(table, feed, new_owner):
         if not state.origin:  # it is of the first format
             state.origin, state.pipeline = feed, feed.removeprefix(UNCLAIMED)
         return state

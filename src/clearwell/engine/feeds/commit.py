@@ -77,16 +77,16 @@ class FeedCommit:
         Raises:
             TargetError: If a run with an earlier reading has, and this load would repeat its rows.
         """
-        manifest, appends = self._attempt.manifest, not self._node.target.mode.repeatable
+        manifest = self._attempt.manifest
         for feed, state in zip(self._feeds, states, strict=True):
             share = self._share(feed)
-            if state and not share and appends and self._has_same_input(feed, state):
+            if state and not share and feed.appends and self._has_same_input(feed, state):
                 return state.run_id
             if share is None or share.version == (state.version if state else None):
                 continue
             if state and state.read_at > manifest.read_at:
                 return state.run_id
-            if appends or state is None:
+            if feed.appends or state is None:
                 what = f"Run {state.run_id} has loaded" if state else "Something has reset"
                 raise TargetError(
                     f"{what} {self._node.target.label} since this run began to read "
@@ -125,8 +125,7 @@ class FeedCommit:
                     start, values, delivery
                 )
                 continue
-            appends = not self._node.target.mode.repeatable
-            moved, notes = watermark.advance(start, values, delivery, appends=appends)
+            moved, notes = watermark.advance(start, values, delivery, appends=feed.appends)
             self._watermarks[feed.origin] = moved
             self.notes += [*delivery.notes, *notes]
 

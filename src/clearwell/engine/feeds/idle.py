@@ -50,15 +50,18 @@ def why_unchanged(
 
     Other code loads it again, but not in an append, where that would double its rows.
     """
-    appends = not feed.target.target.mode.repeatable
-    if state is None and appends and not (attempt.request.new_feed or feed.has_anonymous_target):
+    if (
+        state is None
+        and feed.appends
+        and not (attempt.request.new_feed or feed.has_anonymous_target)
+    ):
         state = _last_delivery(attempt, stored_state(attempt, feed.target), feed)
     if state is None or not checksum:
         return None
     label = feed.source.source.label
     if state.checksum == checksum and state.code in ("", code_of(attempt, feed)):
         return f"{label} is unchanged since run {state.run_id}"
-    if not appends or state.checksums.get(variables_of(attempt)) != checksum:
+    if not feed.appends or state.checksums.get(variables_of(attempt)) != checksum:
         return None
     refuse_other_pipeline(attempt, feed, state)
     if state.variables != variables_of(attempt):

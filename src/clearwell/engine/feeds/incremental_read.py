@@ -29,6 +29,8 @@ from clearwell.model.plan import SourceNode
 from clearwell.tables.identity import ID, LINE, SOURCE, identify, numbers
 from clearwell.tables.whole import Spool
 
+_EDITS_NAMED = 100
+
 
 @dataclass
 class _Recipient:
@@ -42,10 +44,6 @@ class _Recipient:
     wants: list[pl.Series] = field(default_factory=list)
     """For each batch, the positions of the rows that are new to it."""
     filtered: Filtered | None = None
-
-    @property
-    def appends(self) -> bool:
-        return not self.feed.target.target.mode.repeatable
 
 
 class IncrementalRead:
@@ -88,7 +86,7 @@ class IncrementalRead:
         version = state.version if state else None
         if options.full_refresh:
             return _Recipient(feed, None, version, [])
-        in_doubt = not (state or options.new_feed or feed.target.target.mode.repeatable)
+        in_doubt = feed.appends and not (state or options.new_feed)
         own = {source.feed.origin for source in attempt.plan.sources}
         return _Recipient(
             feed, state, version, matching.similar_feeds(table, feed, own) if in_doubt else []
@@ -102,7 +100,10 @@ class IncrementalRead:
         values = CursorValues(self._options, self._node.source.label, starts)
         for recipient, start in zip(self._recipients, starts, strict=True):
             recipient.filter = CursorFilter(
-                values, start, appends=recipient.appends, has_new_code=self._has_new_code(recipient)
+                values,
+                start,
+                appends=recipient.feed.appends,
+                has_new_code=self._has_new_code(recipient),
             )
         return values
 
@@ -148,7 +149,11 @@ class IncrementalRead:
         else:
             oldest = min(filter(None, states), key=lambda state: state.read_at).source_state
         for recipient in self._recipients if self._node.source.stateful else ():
-            if recipient.appends and recipient.state and recipient.state.source_state != oldest:
+            if (
+                recipient.feed.appends
+                and recipient.state
+                and recipient.state.source_state != oldest
+            ):
                 raise refusals.out_of_step(recipient.feed, recipient.state)
         return oldest
 
@@ -318,7 +323,9 @@ class IncrementalRead:
         if not report.is_corrections:
             filtered = [recipient.filtered for recipient in self._recipients if recipient.filtered]
             record.owed_again = max((len(found.owed_again) for found in filtered), default=0)
-            self._report(min(filtered, key=lambda found: found.already_loaded, default=None), saved)
+            self._note_skipped_rows(
+                min(filtered, key=lambda found: found.already_loaded, default=None), saved
+            )
         saved.save(self._attempt.folder, self._node.name)
 
     def _share(
@@ -350,7 +357,7 @@ class IncrementalRead:
             share.has_news |= bool(recipient.filtered and recipient.filtered.is_stale)
         return share
 
-    def _report(self, filtered: Filtered | None, saved: SavedReading) -> None:
+    def _note_skipped_rows(self, filtered: Filtered | None, saved: SavedReading) -> None:
         if filtered is None or self._values is None or filtered.watermark.last is None:
             return
         name, start, scope = self._values.name, filtered.watermark, self._scope
@@ -372,9 +379,6 @@ class IncrementalRead:
                 f"this source cannot tell of late rows, so one below {name} {floor} would be "
                 "missed; lookback= reaches further back"
             )
-
-
-_EDITS_NAMED = 100
 
 
 def _all_of(parts: list[pl.Series]) -> pl.Series:

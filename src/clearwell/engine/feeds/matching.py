@@ -45,6 +45,11 @@ class Feed:
         return digest([without_directory(self.origin), without_directory(address)])
 
     @property
+    def appends(self) -> bool:
+        """Whether a row that is loaded again would be doubled."""
+        return not self.target.target.mode.repeatable
+
+    @property
     def has_anonymous_target(self) -> bool:
         """Whether another pipeline's target of the same address may well be another function."""
         return self.target.target.is_anonymous
@@ -146,21 +151,23 @@ def similar_feeds(table: TableState, feed: Feed, own_origins: set[str]) -> list[
     ]
     wanted = column and fold(column)
     return [
-        rival for rival in found if wanted == (rival.watermark and fold(rival.watermark.column))
+        similar
+        for similar in found
+        if wanted == (similar.watermark and fold(similar.watermark.column))
     ]
 
 
-def moved_or_new(feed: Feed, rival: SimilarFeed) -> TargetError:
+def moved_or_new(feed: Feed, similar: SimilarFeed) -> TargetError:
     """Make the refusal to append all of a source that may be a known one under a new address."""
     advice = [
-        Advice("If it is that source at a new address", {"moved_from": rival.origin}, "run"),
+        Advice("If it is that source at a new address", {"moved_from": similar.origin}, "run"),
         Advice("If it is another source", {"new_feed": True}, "run"),
     ]
     pattern = _NUMBERS.sub("*", feed.origin)
-    if pattern == _NUMBERS.sub("*", rival.origin):
+    if pattern == _NUMBERS.sub("*", similar.origin):
         advice.append(Advice("If its name changes every time", {"moved_from": pattern}, "run"))
     return TargetError(
-        f"{feed.target.target.label} has been loaded from {rival.origin}, and never from "
+        f"{feed.target.target.label} has been loaded from {similar.origin}, and never from "
         f"{feed.origin}. If those are the same source, reading it all would double its rows. "
         "Nothing was loaded.",
         code="moved_or_new_feed",

@@ -22,7 +22,6 @@ class TargetShare(msgspec.Struct, kw_only=True):
         new_rows: How many of the source's rows are for this target.
         unwanted: The ids of the others, which were read for a target that is further behind.
         has_news: Whether the feed's state must be committed even if no row is new.
-        notes: What the summary must say of this feed on each run.
     """
 
     location: str
@@ -31,7 +30,6 @@ class TargetShare(msgspec.Struct, kw_only=True):
     new_rows: int = 0
     unwanted: list[int] = []
     has_news: bool = False
-    notes: list[str] = []
 
 
 class SavedReading(msgspec.Struct, kw_only=True):

@@ -63,7 +63,7 @@ def _refreshing(attempt: Attempt, node: TargetNode) -> Mode:
     removing = SYNC if mode.needs_key else REPLACE
     if not is_shared and removing in target.modes:
         return removing
-    if mode.repeatable or not target.keeps_receipts or not table.has_rows | table.has_other_rows:
+    if mode.repeatable or not target.keeps_receipts or not (table.has_rows or table.has_other_rows):
         return mode
     raise TargetError(
         f"A full refresh would double the rows of {target.label}, which may also have rows from "

@@ -129,9 +129,9 @@ def _take_out(
                 ", ".join(target.key),
                 joined_text(rows, list(target.key)),
             )
-            beaten = why.is_not_null() & (keep is not None)
-            scope.record(faults.filter(beaten).with_columns(kind=pl.lit("filtered")))
-            scope.judge(faults.filter(~beaten))
+            gives_way = why.is_not_null() & (keep is not None)
+            scope.record(faults.filter(gives_way).with_columns(kind=pl.lit("filtered")))
+            scope.judge(faults.filter(~gives_way))
             taken_out.append(rows[ID])
     return taken_out
 

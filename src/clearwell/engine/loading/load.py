@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 
 import polars as pl
 
@@ -140,25 +140,29 @@ def _load_while_running(
     """Try the load on rows as they come. If it leaves the load to do, the tables are whole."""
     run_has_failed = False
 
-    def watched(rows: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    @contextmanager
+    def noting_failure() -> Iterator[None]:
+        """Tell an error of the phases or the checks from one of the target."""
         nonlocal run_has_failed
-        run_has_failed = True
-        for batch in rows:
-            run_has_failed = False
-            yield batch
+        try:
+            yield
+        except Exception:
             run_has_failed = True
-        run_has_failed = False
+            raise
+
+    def streamed() -> Iterator[pl.DataFrame]:
+        with noting_failure():
+            for batch in batches:  # noqa: UP028  # `yield from` would close them with this one
+                yield batch
 
     def may_land() -> bool:
-        nonlocal run_has_failed
-        drain(watched(batches))
-        run_has_failed = True
-        checks.require()
-        run_has_failed = False
+        with noting_failure():
+            drain(batches)
+            checks.require()
         return attempt.record_of(node).is_open and not keys.took_rows_out(attempt, node)
 
     try:
-        run_loads(attempt, [Load(attempt, node, checks, watched(batches))], may_land)
+        run_loads(attempt, [Load(attempt, node, checks, streamed())], may_land)
     except StreamedRowsOutdated:
         return
     except (TargetError, DataError) as error:

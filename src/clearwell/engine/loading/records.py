@@ -64,8 +64,8 @@ def origin_of(attempt: Attempt, node: TargetNode) -> str:
     return location_of(s.source.origin for s in attempt.plan.sources if s.name == root)
 
 
-def variables_of(attempt: Attempt) -> str:
-    """Digest the run's variables, apart from its secrets."""
+def given_variables_of(attempt: Attempt) -> str:
+    """Digest all the variables that the run was given, its times included, but no secret."""
     return digest(variables_key(attempt.manifest.variables))[:16]
 
 
@@ -83,7 +83,7 @@ def fingerprint_of(attempt: Attempt, node: TargetNode) -> InputFingerprint:
         input=digest([manifest.tables[name].checksum for name in sources]) if is_planned else rows,
         rows=rows,
         origin=origin_of(attempt, node),
-        variables=variables_of(attempt),
+        variables=given_variables_of(attempt),
     )
 
 
@@ -118,7 +118,7 @@ def review_landed(attempt: Attempt, node: TargetNode) -> None:
         move(attempt.folder, record, LoadEvent.REOPENED)
     elif is_incremental or is_same_input or request.reread:
         note = f"{record.label} already has these rows, as run {landed.run_id} first made them."
-        manifest.notes += [] if note in manifest.notes else [note]
+        manifest.add_note(note)
     else:
         run = (manifest.run_id,)
         raise TargetError(

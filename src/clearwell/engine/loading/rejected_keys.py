@@ -94,13 +94,13 @@ class _Rejects:
         table = saved.lazy().select(*map(names.column, headers), *IDENTITY)
         own = table.join(self.rows.lazy(), on=IDENTITY, how="semi", nulls_equal=True).collect()
         read = self._as_declared([own])
-        sound = read.drop_nulls(self.key) if read.height else read
-        lost = self.rows.join(sound, on=IDENTITY, how="anti", nulls_equal=True)
+        readable = read.drop_nulls(self.key) if read.height else read
+        lost = self.rows.join(readable, on=IDENTITY, how="anti", nulls_equal=True)
         if lost.height:
             raise self._unknown_key("it is empty or unreadable, or a step made the row", lost)
         if any(phase.steps for phase in self.phases):
             self._compare_with_kept(self._as_declared(table.collect_batches()))
-        return sound.select(map(names.column, self.key))
+        return readable.select(map(names.column, self.key))
 
     def _headers(self, columns: list[str]) -> list[str]:
         """List what `columns` may have been called before the phases: each can have many names."""

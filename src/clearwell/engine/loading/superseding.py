@@ -104,7 +104,7 @@ def _is_later_run(attempt: Attempt, node: TargetNode, receipt: Receipt) -> bool:
         other = attempt.store.get(manifest.pipeline, made_from.run_id)
         return other is not None and other.manifest.variables == manifest.variables
     same_origin = same_location(made_from.origin, records.origin_of(attempt, node))
-    return same_origin and made_from.variables == records.variables_of(attempt)
+    return same_origin and made_from.variables == records.given_variables_of(attempt)
 
 
 def _refuse_other_origin(attempt: Attempt, node: TargetNode, landed: Receipt) -> None:

@@ -6,11 +6,11 @@ import ast
 from types import FunctionType, MethodType
 
 from clearwell.model.step import Callee
+from clearwell.user_code.context import REPORTING_METHODS
 from clearwell.user_code.syntax import Definition, definition
 
 _SEE_EVERYTHING = {"locals", "vars", "eval", "exec", "breakpoint"}
 _SEE_FRAMES = {"f_locals", "set_trace"}
-_REPORTS = {"add_warning", "add_error", "add_dropped_row"}
 _METHODS = {"get": "read", "setdefault": "set", "pop": "delete"}
 _ACCESS = {ast.Load: "read", ast.Store: "set", ast.Del: "delete"}
 
@@ -91,7 +91,7 @@ def reported_rows(nodes: list[ast.AST]) -> list[ast.expr]:
     for node in nodes:
         match node:
             case ast.Call(ast.Attribute(ast.Name("context"), name), [_, row, _]) if (
-                name in _REPORTS
+                name in REPORTING_METHODS
             ):
                 found.append(row)
     return found

@@ -132,7 +132,7 @@ def _exact_number(text: str) -> object:
     if exponent < 400 and number == number.to_integral_value():
         return int(number)
     kept = "".join(map(str, digits)).rstrip("0")
-    return msgspec.Raw(f"{'-' * sign}{kept}e{exponent + len(digits) - len(kept)}")
+    return msgspec.Raw(f"{'-' if sign else ''}{kept}e{exponent + len(digits) - len(kept)}")
 
 
 _decode = msgspec.json.Decoder(float_hook=_exact_number).decode

@@ -82,7 +82,7 @@ def _load(
 
 
 def unsaved_rows(attempt: Attempt) -> tuple[Iterator[pl.DataFrame], PrecommitChecks]:
-    """Give the batches and the checks for a load of rows that have one schema and sound keys."""
+    """Give the batches and the checks for a load of rows that have one schema and valid keys."""
     reading = _Reading(attempt)
     batches = cast("Iterator[pl.DataFrame]", reading.counted(reading.frames()))
     return batches, _NoRejects(attempt, attempt.plan.targets)

@@ -26,7 +26,7 @@ def take_over_if_unfinished(attempt: Attempt) -> None:
             "This run had been stopped, and was finished now. The tables that it had copied by "
             "then were not read again: the next run brings them up to date."
         )
-        manifest.notes += [] if note in manifest.notes else [note]
+        manifest.add_note(note)
     if request.run_id is not None or manifest.dry_run or request.full_refresh:
         return
     earlier = []
@@ -45,7 +45,7 @@ def note_dropped_tables(attempt: Attempt, listed: Iterable[TableName]) -> None:
     before = (load.table.removeprefix(STEPS_PREFIX) for load in (last.loads if last else ()))
     if gone := [name for name in before if name not in names]:
         note = f"No longer in the source, and left as they are in the target: {', '.join(gone)}."
-        attempt.manifest.notes += [] if note in attempt.manifest.notes else [note]
+        attempt.manifest.add_note(note)
 
 
 def _earlier_runs(attempt: Attempt) -> Iterator[tuple[str, Manifest]]:

@@ -136,8 +136,8 @@ def find_tables(
     with as_catalog_error(catalog.label):
         listed = list(catalog.tables())
         ancestors: dict[TableName, list[TableName]] = defaultdict(list)
-        for heir, ancestor in catalog.inheritance():
-            ancestors[heir].append(ancestor)
+        for child, ancestor in catalog.inheritance():
+            ancestors[child].append(ancestor)
     names = Names.of_tables(catalog, listed)
     wanted = names.matching("tables", selection.tables or ["*"])
     wanted -= names.matching("exclude", selection.exclude)
@@ -294,17 +294,17 @@ def _without_clashes(copies: list[TableCopy], store: TableStore) -> list[TableCo
         places[address.casefold() if store.ignores_case else address].append(copy)
     written = {copy.target.address for copy in copies if copy.target.address != copy.source.origin}
     checked = []
-    for rivals in places.values():
-        rivals = [copy for copy in rivals if copy.source.origin not in written]
-        for copy in rivals:
-            if len(rivals) > 1 or copy.target.address == copy.source.origin:
-                copy = replace(copy, problem=_clash(copy, rivals))
+    for same_place in places.values():
+        same_place = [copy for copy in same_place if copy.source.origin not in written]
+        for copy in same_place:
+            if len(same_place) > 1 or copy.target.address == copy.source.origin:
+                copy = replace(copy, problem=_clash(copy, same_place))
             checked.append(copy)
     return checked
 
 
-def _clash(copy: TableCopy, rivals: list[TableCopy]) -> DefinitionError:
-    others = [str(rival.table) for rival in rivals if rival is not copy]
+def _clash(copy: TableCopy, same_place: list[TableCopy]) -> DefinitionError:
+    others = [str(other.table) for other in same_place if other is not copy]
     what = f"would be one table with {', '.join(others)}" if others else "would be its own copy"
     renamed = {"table_options": {str(copy.table): {"name": f"{copy.table.name}_2"}}}
     return DefinitionError(

@@ -226,6 +226,11 @@ class Manifest(msgspec.Struct, kw_only=True):
     notes: list[str] = []
     failure: Failure | None = None
 
+    def add_note(self, note: str) -> None:
+        """Add a note for the summary, unless an earlier attempt or batch has."""
+        if note not in self.notes:
+            self.notes.append(note)
+
     def of_kind(self, *kinds: str) -> list[TableRecord]:
         """The tables of these kinds, in the pipeline's order."""
         records = sorted(self.tables.values(), key=lambda record: record.folder)

@@ -12,11 +12,11 @@ from enum import Enum
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from clearwell.user_code.context import REPORTING_METHODS
 from clearwell.user_code.inspection import is_users
 from clearwell.user_code.purity import PURE_MARK
 
 _IMMUTABLE = (str, bytes, int, float, Decimal, date, time, timedelta, tzinfo, Enum, re.Pattern)
-_REPORTS = {"add_warning", "add_error", "add_dropped_row"}
 _TOUCHES_STATE = {
     *("variables", "add_variable", "attachments", "environ"),
     *("globals", "vars", "eval", "exec", "getattr", "setattr", "open"),
@@ -36,7 +36,7 @@ def shares_state(function: Any) -> bool:
         return True  # a method has its `self`
     if "context" in inspect.signature(function).parameters:
         uses = {name for code in _nested(function.__code__) for name in code.co_names}
-        if not uses & _REPORTS or "get" in uses:
+        if not uses & REPORTING_METHODS or "get" in uses:
             return True
     for own in _with_helpers(function):
         if any(_TOUCHES_STATE.intersection(code.co_names) for code in _nested(own.__code__)):

@@ -172,7 +172,7 @@ class Tracer:
                 for parent in self._inputs
                 if name.startswith(parent + SEPARATOR)
             ]
-            + [Origin(name)] * (name in self._schema)
+            + ([Origin(name)] if name in self._schema else [])
             for name in outputs
             if name not in self._schema or self._schema[name].is_nested()
         }
