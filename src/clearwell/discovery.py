@@ -45,7 +45,16 @@ def split_reference(reference: str) -> tuple[Path, str | None]:
 
 
 def find_pipeline(path: str | os.PathLike[str], name: str | None = None) -> Pipeline:
-    """The pipeline in `path` with this name, or this variable's name; or the only one there."""
+    """Load a pipeline from its file, without running it.
+
+    Args:
+        path: A Python file, a YAML file, or a folder of blocks.
+        name: The name of the pipeline, or of the variable that holds it. It is needed only if the
+            file has several.
+
+    Raises:
+        DefinitionError: If the file has no such pipeline.
+    """
     found = _by_name(Path(path))
     if name is None and len(distinct := _distinct(found)) == 1:
         return distinct[0]

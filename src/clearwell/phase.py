@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from clearwell.assembly import Definition, run_definition
 from clearwell.common.errors import DefinitionError, RunFailed
-from clearwell.common.events import Policy
+from clearwell.common.events import ErrorPolicy, Policy
 from clearwell.common.limits import RowLimit
 from clearwell.common.options import listed, named_options, one_of, policy
-from clearwell.connectors.resolving import as_source, as_target
+from clearwell.connectors.resolving import SourceLike, as_source, as_target
 from clearwell.engine.run_options import RunOptions
 from clearwell.model.column import Column
 from clearwell.model.extras import Extra, ExtraRecords
 from clearwell.model.plan import MAIN_SOURCE, PhaseNode
-from clearwell.model.step import Step, name_of
+from clearwell.model.step import Step, StepLike, name_of
 from clearwell.runs.run import Run
 from clearwell.runs.storage.store import Store
 from clearwell.steps.declared_only import DeclaredOnly
@@ -45,22 +45,44 @@ def refuse_internals(owner: object, methods: Sequence[str], advice: str) -> None
 
 
 class Phase:
-    """Types and checks `columns`, then runs `steps` in order.
+    """Define a phase, which types and checks its columns, and then runs its steps in order.
 
-    It reads the table before it, or the one that `input` names. In a subclass, a class attribute
-    is the default for the argument of its name, and the name defaults to the class's.
+    Its result is a named table, which is saved as a checkpoint. In a subclass, a class attribute is
+    the default for the argument of its name.
 
-    `contract` is a Frictionless Table Schema, or the path of one, which gives further columns and
-    checks. With `other_columns="drop"`, the input's columns that are not declared are left out.
+    Args:
+        name: The name of the phase and of its table. By default it is the name of its class.
+        steps: The steps to run: built-in steps, decorated functions, transformers and filters.
+        columns: The columns to rename, cast and check before the first step.
+        context: A `Context` whose variables the run starts with, and whose error policy is the
+            phase's default.
+        renumber: Whether to number the rows from 1 again when the phase ends. They keep their
+            lines.
+        extra_sources: Further tables for Python steps to read, as `ExtraRecords` or `ExtraMapping`.
+        extra_outputs: Further tables for Python steps to fill. A plain name stands for
+            `ExtraRecords`.
+        error_policy: What happens to a bad row in this phase: "collect", "drop_row", "warn" or
+            "stop_now". By default it is the pipeline's policy.
+        input: The name of the source or earlier phase to read. By default it reads the table before
+            it.
+        max_dropped: The most rows that this phase may drop: a count such as 100, or a share of its
+            input such as "5%".
+        contract: A Frictionless Table Schema, or the path of one, which gives further columns and
+            checks.
+        other_columns: What to do with the input's columns that are not declared: "keep" them, which
+            is the default, or "drop" them.
+
+    Raises:
+        DefinitionError: If an option is wrong. The message gives the nearest valid one.
     """
 
     name: str = ""
-    steps: Sequence[Step] = ()
+    steps: Sequence[StepLike] = ()
     columns: Sequence[Column] = ()
     extra_sources: Sequence[Extra | str] = ()
     extra_outputs: Sequence[Extra | str] = ()
     renumber: bool = False
-    error_policy: str | None = None
+    error_policy: ErrorPolicy | None = None
     input: str | None = None
     max_dropped: float | str | None = None
     contract: str | Path | Mapping[str, Any] | None = None
@@ -70,13 +92,13 @@ class Phase:
     def __init__(
         self,
         name: str | None = None,
-        steps: Sequence[Step] | None = None,
-        columns: Sequence[Column] | None = None,
+        steps: Sequence[StepLike] | StepLike | None = None,
+        columns: Sequence[Column] | Column | None = None,
         context: Context | None = None,
         renumber: bool | None = None,
         extra_sources: Sequence[Extra | str] | None = None,
         extra_outputs: Sequence[Extra | str] | None = None,
-        error_policy: str | None = None,
+        error_policy: ErrorPolicy | None = None,
         *,
         input: str | None = None,
         max_dropped: float | str | None = None,
@@ -112,11 +134,19 @@ class Phase:
         return f"Phase({self.name!r})"
 
     def load(self, source: Any) -> None:
-        """Read the input into `row_data` and `headers`. Override it to read in your own way."""
+        """Read the input into `row_data` and `headers`. Override it to read in your own way.
+
+        Args:
+            source: The file's path.
+        """
         self.load_data(Phase("load").run(source))
 
-    def load_data(self, data: Any) -> None:
-        """Take rows, or any other source, as the input of the next `run()`."""
+    def load_data(self, data: SourceLike) -> None:
+        """Take rows, or any other source, as the input of the next `run()`.
+
+        Args:
+            data: A list of dicts, a frame, or any other source.
+        """
         self.row_data = data
         rows = data if isinstance(data, list) else []
         self.headers = (
@@ -124,12 +154,21 @@ class Phase:
         )
 
     def run(
-        self, source: Any = None, destination: str | os.PathLike[str] | None = None
+        self, source: SourceLike | None = None, destination: str | os.PathLike[str] | None = None
     ) -> list[Row]:
-        """Run the phase on its own, and return its rows. Raises `RunFailed` as a pipeline does.
+        """Run the phase on its own, as in a test.
 
-        The input is `source`, or what `load_data` was given. The run, with its events, is then
-        `last_run`, and lasts as long as that object does.
+        The run, with its events, is then in `last_run`, and is kept for as long as that object is.
+
+        Args:
+            source: The rows or any other source. By default it is what `load_data` was given.
+            destination: A file to write the result to.
+
+        Returns:
+            The rows of the result, as dicts.
+
+        Raises:
+            RunFailed: If the phase fails, as it would in a pipeline.
         """
         if source is not None:
             own = overrides(self, Phase, "load") or overrides(self, Phase, "load_data")
@@ -178,9 +217,11 @@ class Phase:
         return self._node(default_policy)
 
     def table_schema(self) -> TableSchema:
-        """Write the Frictionless Table Schema of the rows that it accepts.
+        """Write the Frictionless Table Schema of the rows that the phase accepts.
 
-        The result has the `descriptor`, `to_json()`, and a list of what is `not_carried_over`.
+        Returns:
+            The schema, with its `descriptor`, `to_json()`, and a list of what is
+            `not_carried_over`.
         """
         from clearwell.contracts.writing import table_schema
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import os
 import re
 import sys
@@ -10,20 +11,27 @@ from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import fields
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from clearwell import outputs
 from clearwell.assembly import Definition, run_definition
 from clearwell.common import settings
 from clearwell.common.errors import DefinitionError, RunFailed, suggest
+from clearwell.common.events import ErrorPolicy
 from clearwell.common.limits import RowLimit
-from clearwell.common.options import listed, named_options, policy, refuse_unknown, whole_number
+from clearwell.common.options import (
+    OneOrMany,
+    listed,
+    named_options,
+    policy,
+    refuse_unknown,
+    whole_number,
+)
 from clearwell.connectors import Source, Target
 from clearwell.connectors.files.file import File
-from clearwell.connectors.resolving import as_source, as_target
-from clearwell.engine.run_options import RunOptions
+from clearwell.connectors.resolving import SourceLike, TargetLike, as_source, as_target
+from clearwell.engine.run_options import CommandOptions, RunOptions, Workers
 from clearwell.model.extras import Extra, ExtraRecords
 from clearwell.model.plan import MAIN_SOURCE
 from clearwell.model.scheduling import SchedulingOptions
@@ -45,6 +53,9 @@ _PHASER_INTERNALS = (
     "setup_phases",
     "validate_sources",
 )
+_RUN_OPTIONS = [
+    each.name for each in fields(RunOptions) if each.name not in CommandOptions.__optional_keys__
+]
 _NOT_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*]')  # on Windows
 
 intercept_run: ContextVar[Callable[[Pipeline], Any] | None] = ContextVar(
@@ -54,19 +65,62 @@ intercept_run: ContextVar[Callable[[Pipeline], Any] | None] = ContextVar(
 
 
 class Pipeline:
-    """Reads `source`, runs `phases` in order, and loads `target`.
+    """Define a pipeline, which reads its sources, runs its phases in order, and loads its targets.
 
-    `source` is one source, or a dict of named ones. `target` is one or a list; with none, the last
-    table is saved as CSV in the working folder. In a subclass, a class attribute is the default
-    for the argument of its name. Making a pipeline does no I/O.
+    Making a pipeline reads and writes nothing: `run` does that. In a subclass, a class attribute is
+    the default for the argument of its name.
+
+    Args:
+        name: The name under which its runs and receipts are kept.
+        source: What to read: a path or URL, a connector such as `File` or `Table`, a frame, rows,
+            or a function that gives rows. A dict names several sources, and the first phase reads
+            the first of them.
+        phases: The phases to run, in order. Each is a `Phase`, or a subclass of it.
+        target: What to load: a path or URL, a connector, a function that takes a Polars frame, or a
+            list of these. With none, the last table is saved as CSV in the working folder.
+        working_dir: The folder or bucket in which runs are kept. By default it is `CLEARWELL_HOME`,
+            or else `.clearwell`.
+        error_policy: What happens to a bad row, unless its phase, column or step says otherwise.
+            "collect", the default, finishes the phase and then fails the run. "drop_row" sets the
+            row aside, "warn" lets it go on, and "stop_now" fails the run at once.
+        extra_sources: Further tables for Python steps to read, as `ExtraRecords` or `ExtraMapping`.
+        extra_outputs: Further tables for Python steps to fill. A plain name stands for
+            `ExtraRecords`.
+        variables: The defaults for a run's variables. `{name}` in a path, a URL or a table's name
+            takes one. A value that is given as text, as by `--var`, gets the type of its default.
+        secrets: The names of the variables whose values must never be shown.
+        max_dropped: The most rows that a run may drop and still succeed: a count such as 100, or a
+            share of the rows read such as "5%".
+        keep_runs: How many of the latest successful runs keep their tables.
+        one_transaction: Whether all the targets land together or not at all. They must be tables of
+            one database. Otherwise each commits by itself, in order.
+        verbose: Whether to print each run's summary, on standard error.
+        schedule: When the server or Airflow runs it: five cron fields, a name such as "@daily", or
+            an interval such as "15m".
+        timezone: The time zone of the schedule and of a backfill's dates. By default it is UTC.
+        catch_up: Whether to run every scheduled time that was missed in an outage or a pause. By
+            default it does so if a source or target takes a variable such as `{date}`.
+        retries: How many more attempts the server, a backfill or Airflow makes after a failure.
+        retry_delay: How long to wait before each retry, in seconds or as text such as "10m". By
+            default it is a minute.
+        timeout: How long one such attempt may take, in seconds or as text such as "1h".
+        after: The pipelines, or their names, whose success starts this one.
+        max_concurrent: How many of its runs may go at once.
+        on_success: Whom to tell when a run has succeeded: a webhook's URL, "mailto:ADDRESS",
+            "env:NAME" for a variable that holds one, a function that takes an `Alert`, or a list of
+            these.
+        on_failure: Whom to tell when a run has failed, in the same forms as `on_success`.
+
+    Raises:
+        DefinitionError: If an option is wrong. The message gives the nearest valid one.
     """
 
     name: str = "pipeline"
-    source: Any = None
+    source: SourceLike | Mapping[str, SourceLike] | None = None
     phases: Sequence[Phase | type[Phase]] = ()
-    target: Any = None
+    target: TargetLike | Sequence[TargetLike] | None = None
     working_dir: str | os.PathLike[str] | None = None
-    error_policy: str | None = None
+    error_policy: ErrorPolicy | None = None
     extra_sources: Sequence[Extra] = ()
     extra_outputs: Sequence[Extra | str] = ()
     variables: Mapping[str, Any] | None = None
@@ -82,7 +136,7 @@ class Pipeline:
     retries: int = 0
     retry_delay: str | float | timedelta | None = None
     timeout: str | float | timedelta | None = None
-    after: Any = ()
+    after: OneOrMany[str | Pipeline] = ()
     max_concurrent: int | None = None
     on_success: Recipient | Sequence[Recipient] = ()
     on_failure: Recipient | Sequence[Recipient] = ()
@@ -92,11 +146,11 @@ class Pipeline:
         self,
         name: str | None = None,
         *,
-        source: Any = None,
+        source: SourceLike | Mapping[str, SourceLike] | None = None,
         phases: Sequence[Phase | type[Phase]] | None = None,
-        target: Any = None,
+        target: TargetLike | Sequence[TargetLike] | None = None,
         working_dir: str | os.PathLike[str] | None = None,
-        error_policy: str | None = None,
+        error_policy: ErrorPolicy | None = None,
         extra_sources: Sequence[Extra] | None = None,
         extra_outputs: Sequence[Extra | str] | None = None,
         variables: Mapping[str, Any] | None = None,
@@ -111,7 +165,7 @@ class Pipeline:
         retries: int | None = None,
         retry_delay: str | float | timedelta | None = None,
         timeout: str | float | timedelta | None = None,
-        after: Any = None,
+        after: OneOrMany[str | Pipeline] | None = None,
         max_concurrent: int | None = None,
         on_success: Recipient | Sequence[Recipient] | None = None,
         on_failure: Recipient | Sequence[Recipient] | None = None,
@@ -142,13 +196,70 @@ class Pipeline:
         return f"Pipeline({self.name!r})"
 
     def run(
-        self, variables: Mapping[str, Any] | None = None, run_id: str | None = None, **options: Any
+        self,
+        variables: Mapping[str, Any] | None = None,
+        run_id: str | None = None,
+        *,
+        from_phase: str | None = None,
+        from_run: str | None = None,
+        dry_run: bool = False,
+        limit: int | None = None,
+        verify: bool = False,
+        resend: bool = False,
+        use_saved: bool = False,
+        reread: bool = False,
+        full_refresh: bool = False,
+        new_feed: bool = False,
+        moved_from: str | None = None,
+        add_rows: bool = False,
+        allow_deletes: bool = False,
+        append_id: str | None = None,
+        partial: str | None = None,
+        cluster: Workers | None = None,
+        alerts: bool = True,
+        **internal: Unpack[CommandOptions],
     ) -> Run:
-        """Run the pipeline. Raises `RunFailed`, which carries the run, unless it succeeds.
+        """Run the pipeline. No target changes until every phase and check has passed.
 
-        The same `run_id` again continues an unfinished run, and does nothing for a finished one.
-        `from_phase="name"` starts a new run there, on the latest run's earlier tables. `RunOptions`
-        lists the other options.
+        Args:
+            variables: The run's variables, which outrank the pipeline's defaults.
+            run_id: A name for the run. The same one again continues a run that is unfinished, and
+                does nothing for one that has finished. By default a new one is made.
+            from_phase: The phase to start at. The tables before it are taken from an earlier run.
+            from_run: The id of that earlier run. By default it is the latest.
+            dry_run: Whether to do everything but change the targets, and count what each load would
+                do.
+            limit: How many rows of the main source to read. It makes the run a dry run.
+            verify: Whether to compare a replication's copies with their sources, and change
+                nothing.
+            resend: Whether to send rows to a target that may already have them, from an earlier
+                attempt or an unfinished run.
+            use_saved: Whether to go on with the run's saved rows, though the input has changed or a
+                later run has landed.
+            reread: Whether a run that is continued reads its sources again. An append that has
+                landed stays as it is.
+            full_refresh: Whether to read each source from its start, and load it in place of the
+                rows that it has loaded before.
+            new_feed: Whether a source that its target has no state for is really a new one, and not
+                an old one at a new address.
+            moved_from: The old address of a source that has moved. The source takes over its state.
+            add_rows: Whether to add the rows to a target whose mode would replace its own, as for
+                corrected rejects.
+            allow_deletes: Whether a load may take away more rows than `max_deleted` allows.
+            append_id: An id that several runs share, so that none repeats another's append. By
+                default it is the run id.
+            partial: The reason why this run has only a part of the data, if so. A mode that removes
+                the rows which the input lacks then refuses it.
+            cluster: A `clearwell.cluster.Cluster`, whose workers share the work.
+            alerts: Whether to tell `on_success` or `on_failure` how the run has ended.
+            **internal: What Clearwell's own commands pass. A program has no use for it.
+
+        Returns:
+            The run, with its tables, events and counts.
+
+        Raises:
+            RunFailed: If the run does not succeed. Its `run` has the events.
+            DefinitionError: If the pipeline or an option is wrong.
         """
         if intercept := intercept_run.get():
             return intercept(self)  # type: ignore[no-any-return]
@@ -158,12 +269,31 @@ class Pipeline:
                 'run() under if __name__ == "__main__", or give the DAG its file\'s path and do '
                 "not import it."
             )
-        refuse_unknown("run", options, [each.name for each in fields(RunOptions)])
-        options.setdefault("definition", self.file)
+        refuse_unknown("run", internal.keys() - CommandOptions.__optional_keys__, _RUN_OPTIONS)
+        internal.setdefault("definition", self.file)
         request = RunOptions(
-            dict(variables or {}), None if run_id is None else str(run_id), **options
+            dict(variables or {}),
+            None if run_id is None else str(run_id),
+            from_phase=from_phase,
+            from_run=from_run,
+            dry_run=dry_run,
+            limit=limit,
+            verify=verify,
+            resend=resend,
+            use_saved=use_saved,
+            reread=reread,
+            full_refresh=full_refresh,
+            new_feed=new_feed,
+            moved_from=moved_from,
+            add_rows=add_rows,
+            allow_deletes=allow_deletes,
+            append_id=append_id,
+            partial=partial,
+            cluster=cluster,
+            alerts=alerts,
+            **internal,
         )
-        return monitored(self, request, partial(self._run, watched="watcher" in options))
+        return monitored(self, request, functools.partial(self._run, watched="watcher" in internal))
 
     def _run(self, request: RunOptions, *, watched: bool) -> Run:
         try:
@@ -177,7 +307,7 @@ class Pipeline:
         return run
 
     def definition(self, moved: Mapping[str, str] | None = None) -> Definition:
-        """A frozen copy of the pipeline, with these sources read from other places."""
+        """Make a frozen copy of the pipeline, with these sources read from other places."""
         refuse_internals(self, _PHASER_INTERNALS, "Do that work before or after run().")
         default_policy = policy(self.error_policy) or "collect"
         phases = self._named_phases()
@@ -217,17 +347,20 @@ class Pipeline:
     def swapped(
         self,
         *,
-        source: Any = None,
-        target: Any = None,
+        source: SourceLike | Mapping[str, SourceLike] | None = None,
+        target: TargetLike | Sequence[TargetLike] | None = None,
         working_dir: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Make a copy for a test, with other ends, and with no `on_success` or `on_failure`.
+        """Make a copy for a test, with another source or target, and with no alerts.
 
         Args:
             source: What to read in place of the first source, or a dict of such by their names.
             target: What to load in place of all the targets. By default, the last table is only
                 saved in the working folder.
             working_dir: Where its runs are kept, if not with the pipeline's own.
+
+        Returns:
+            The copy. The pipeline itself is not changed.
         """
         others = {self._source_name(name): each for name, each in _named_sources(source).items()}
         known = [self._source_name(MAIN_SOURCE), *self._sources]
@@ -241,14 +374,19 @@ class Pipeline:
         twin.file = None  # or `clearwell resume` would go on with the real ends
         return twin
 
-    def init_source(self, name: str | Extra, source_path: Any) -> None:
-        """Say where an extra source is read from."""
+    def init_source(self, name: str | Extra, source_path: SourceLike) -> None:
+        """Say where an extra source is read from.
+
+        Args:
+            name: The extra source, or its name.
+            source_path: Its path or URL, or any other source.
+        """
         if isinstance(name, Extra):
             self.extra_sources, name = [*self.extra_sources, name], name.name
         self._sources[name] = as_source(source_path, name)
 
     def expected_outputs(self) -> list[Path]:
-        """The files that a run writes, apart from its own folder."""
+        """List the files that a run writes, apart from those in its own folder."""
         targets = [as_target(each) for each in listed(self.target)]
         paths = [
             path for target in targets or self._default_targets() for path in target.local_paths()
@@ -257,16 +395,32 @@ class Pipeline:
 
     @classmethod
     def phase_save_filename(cls, phase: Phase | type[Phase]) -> str:
-        """The name of the file that a pipeline with no target saves its last phase in."""
+        """Name the file in which a pipeline with no target saves its last phase.
+
+        Args:
+            phase: The phase, or its class.
+        """
         return f"{phase.name or getattr(phase, '__name__', '')}_output.csv"
 
     @classmethod
     def load(cls, source: Any) -> list[Row]:
-        """The records of a file. Override it to read the pipeline's files in your own way."""
+        """Read the records of a file. Override it to read the pipeline's files in your own way.
+
+        Args:
+            source: The file's path.
+
+        Returns:
+            The records, as dicts.
+        """
         return Phase("load").run(source)
 
     def save(self, results: list[Row], destination: str | os.PathLike[str]) -> None:
-        """Write records to a file. Override it to save the outputs of a pipeline with no target."""
+        """Write records to a file. Override it to save the outputs of a pipeline with no target.
+
+        Args:
+            results: The records, as dicts.
+            destination: The file's path.
+        """
         Phase("save").run(results, destination)
 
     def _all_sources(self, moved: Mapping[str, str], extras: list[str]) -> dict[str, Source]:

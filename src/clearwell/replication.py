@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from clearwell.assembly import Definition
 from clearwell.common.errors import DefinitionError
+from clearwell.common.events import ErrorPolicy
 from clearwell.common.limits import RowLimit
-from clearwell.common.options import listed, named_options, one_of, policy, whole_number
+from clearwell.common.options import OneOrMany, listed, named_options, one_of, policy, whole_number
 from clearwell.connectors import SYNC, Catalog, Naming, NamingStyle, Source, TableStore, Target
 from clearwell.connectors.places import as_catalog, as_store
 from clearwell.engine.replication.tables import find_tables
@@ -20,6 +21,7 @@ from clearwell.model.replication import (
     DELETES,
     Deletes,
     ReplicatedTable,
+    ReplicatedTableOptions,
     ReplicationPlan,
     Selection,
 )
@@ -36,13 +38,13 @@ _MOST_READERS = 4
 
 
 class Replication(Pipeline):
-    """Copies a database's tables from one snapshot. Each later run brings the copies into step.
+    """Copy a database's tables from one snapshot. Each later run brings the copies into step.
 
-    Each table lands whole or not at all, and one that fails does not stop the others. A pattern
-    may have `*` and `?`, and names a table outside the default schema as `schema.table`.
+    Each table lands whole or not at all, and one that fails does not stop the others. A pattern may
+    have `*` and `?`, and names a table outside the default schema as `schema.table`.
 
     Args:
-        name: What its runs are kept under.
+        name: The name under which its runs and receipts are kept.
         source: The database: a URL, a profile, a file such as "shop.db", or a `Catalog`.
         target: Another database, a folder for Parquet files, or a `TableStore`.
         tables: Patterns for the tables to copy. By default all, and those that are made later.
@@ -60,10 +62,38 @@ class Replication(Pipeline):
             share a snapshot. By default, half of this machine's cores, and at most 4.
         naming: With "snake_case", the copies and their columns get names that need no quotes. The
             other options still go by the source's names.
-        working_dir: Where runs are kept. This and the options after it are as for `Pipeline`.
+        working_dir: The folder or bucket in which runs are kept. By default it is `CLEARWELL_HOME`,
+            or else `.clearwell`.
+        error_policy: What happens to a bad row, unless its phase, column or step says otherwise.
+            "collect", the default, finishes the phase and then fails the run. "drop_row" sets the
+            row aside, "warn" lets it go on, and "stop_now" fails the run at once.
+        variables: The defaults for a run's variables. `{name}` in a path, a URL or a table's name
+            takes one. A value that is given as text, as by `--var`, gets the type of its default.
+        secrets: The names of the variables whose values must never be shown.
+        max_dropped: The most rows that a run may drop and still succeed: a count such as 100, or a
+            share of the rows read such as "5%".
+        keep_runs: How many of the latest successful runs keep their tables.
+        verbose: Whether to print each run's summary, on standard error.
+        schedule: When the server or Airflow runs it: five cron fields, a name such as "@daily", or
+            an interval such as "15m".
+        timezone: The time zone of the schedule and of a backfill's dates. By default it is UTC.
+        catch_up: Whether to run every scheduled time that was missed in an outage or a pause. By
+            default it does so if a source or target takes a variable such as `{date}`.
+        retries: How many more attempts the server, a backfill or Airflow makes after a failure.
+        retry_delay: How long to wait before each retry, in seconds or as text such as "10m". By
+            default it is a minute.
+        timeout: How long one such attempt may take, in seconds or as text such as "1h".
+        after: The pipelines, or their names, whose success starts this one.
+        max_concurrent: How many of its runs may go at once.
+        on_success: Whom to tell when a run has succeeded: a webhook's URL, "mailto:ADDRESS",
+            "env:NAME" for a variable that holds one, a function that takes an `Alert`, or a list of
+            these.
+        on_failure: Whom to tell when a run has failed, in the same forms as `on_success`.
     """
 
     name = "replication"
+    source: Source
+    target: Target
 
     @named_options
     def __init__(
@@ -75,14 +105,14 @@ class Replication(Pipeline):
         tables: str | Sequence[str] | None = None,
         exclude: str | Sequence[str] | None = None,
         exclude_columns: str | Sequence[str] | None = None,
-        table_options: Mapping[str, ReplicatedTable | Mapping[str, Any]] | None = None,
+        table_options: Mapping[str, ReplicatedTable | ReplicatedTableOptions] | None = None,
         cdc: bool = False,
         follow: bool = False,
         deletes: Deletes = "delete",
         readers: int | None = None,
         naming: NamingStyle = "keep",
         working_dir: str | os.PathLike[str] | None = None,
-        error_policy: str | None = None,
+        error_policy: ErrorPolicy | None = None,
         variables: Mapping[str, Any] | None = None,
         secrets: Sequence[str] | None = None,
         max_dropped: float | str | None = None,
@@ -94,7 +124,7 @@ class Replication(Pipeline):
         retries: int | None = None,
         retry_delay: str | float | timedelta | None = None,
         timeout: str | float | timedelta | None = None,
-        after: Any = None,
+        after: OneOrMany[str | Pipeline] | None = None,
         max_concurrent: int | None = None,
         on_success: Recipient | Sequence[Recipient] | None = None,
         on_failure: Recipient | Sequence[Recipient] | None = None,
@@ -135,7 +165,10 @@ class Replication(Pipeline):
         """Compare each table with its copy, and change nothing.
 
         Args:
-            variables: As for `run`.
+            variables: The run's variables, for any `{name}` in the source or the target.
+
+        Returns:
+            The run, if every copy matches its table.
 
         Raises:
             RunFailed: If they differ. Its run lists the keys.
@@ -146,7 +179,7 @@ class Replication(Pipeline):
         """Tell how far the target is behind the change log, and how much log is held for it.
 
         Args:
-            variables: As for `run`.
+            variables: The run's variables, for any `{name}` in the source or the target.
         """
         from clearwell.engine.changes.running import report_on_log
 
@@ -156,7 +189,7 @@ class Replication(Pipeline):
         """Remove the source's slot and publication, and name what went. The target is left alone.
 
         Args:
-            variables: As for `run`.
+            variables: The run's variables, for any `{name}` in the source or the target.
         """
         from clearwell.engine.changes.running import remove_log
 

@@ -187,6 +187,7 @@ class TaskTry:
             summary, manifest = self._report(error.run), error.run.manifest
             if self._operator.do_xcom_push:
                 self._context["ti"].xcom_push("return_value", summary | {"error": message})
+            assert manifest.failure is not None
             retry = manifest.failure.retryable or self._operator.retry_all
             for load in () if self._operator.resend else manifest.loads:
                 if load.guarantee == "at least once" and load.status == "started":

@@ -88,6 +88,7 @@ def _write_by_itself(source: Source, target: Target) -> LoadResult:
             result = run_definition(definition, Store(home), RunOptions()).manifest.loads[0].result
         except RunFailed as failed:  # its run is about to be deleted
             failure, advice = failed.run.manifest.failure, _without_policy(failed.advice)
+            assert failure is not None
             if failure.stage == "data":
                 raise DataError(failure.message, code=failed.code, advice=advice) from None
             raise TargetError(

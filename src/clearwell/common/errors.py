@@ -4,27 +4,30 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Collection, Iterable
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from clearwell.common.advice import Advice, Interface, with_advice
 from clearwell.common.events import Policy
 from clearwell.common.installing import install_command
 
+if TYPE_CHECKING:
+    import clearwell
+
 
 class ClearwellError(Exception):
-    """The base of all of Clearwell's errors.
+    """Catch this to handle any of Clearwell's errors.
 
     Programs should go by `code` and `advice`, as the wording of a message may change.
 
     Args:
         problem: What is wrong, in full sentences.
-        code: A stable name for this kind of problem, such as "empty_input". Each class of error
-            has a general one.
+        code: A stable name for this kind of problem, such as "empty_input". Each class of error has
+            a general one.
         advice: The ways past the problem. `str(error)` words them for a Python program.
 
     Attributes:
-        untouched: A target sets it on an error from its commit if no row can have landed. The
-            load is then not in doubt.
+        untouched: A target sets it on an error from its commit if no row can have landed. The load
+            is then not in doubt.
     """
 
     code = "error"
@@ -51,17 +54,29 @@ class ClearwellError(Exception):
 
 
 class DefinitionError(ClearwellError):
-    """A mistake in a definition or in a step's contract. No error policy applies to it."""
+    """Report a mistake in a definition or in how a step is written. No error policy applies.
+
+    Args:
+        problem: What is wrong, in full sentences.
+        code: A stable name for this kind of problem, such as "empty_input".
+        advice: The ways past the problem.
+    """
 
     code = "definition"
 
 
 PhaserError = DefinitionError
-"""Phaser's name for it."""
+"""Phaser's name for `DefinitionError`."""
 
 
 class DataError(ClearwellError):
-    """The data, or a check on it, fails the whole run. Only other data or code can help."""
+    """Fail the whole run because of its data. Only other data or other code can help.
+
+    Args:
+        problem: What is wrong, in full sentences.
+        code: A stable name for this kind of problem, such as "empty_input".
+        advice: The ways past the problem.
+    """
 
     code = "data"
 
@@ -73,13 +88,13 @@ class StoreError(ClearwellError):
 
 
 class ConnectorError(ClearwellError):
-    """A source or a target has failed.
+    """Report that a source or a target has failed.
 
     Args:
         problem: What is wrong, in full sentences and without credentials.
         transient: Whether trying again, with nothing changed, can help.
-        code: As for `ClearwellError`.
-        advice: As for `ClearwellError`.
+        code: A stable name for this kind of problem, such as "empty_input".
+        advice: The ways past the problem.
     """
 
     code = "connector"
@@ -97,13 +112,27 @@ class ConnectorError(ClearwellError):
 
 
 class SourceError(ConnectorError):
-    """A source cannot be read."""
+    """Report that a source cannot be read.
+
+    Args:
+        problem: What is wrong, in full sentences and without credentials.
+        transient: Whether trying again, with nothing changed, can help.
+        code: A stable name for this kind of problem, such as "empty_input".
+        advice: The ways past the problem.
+    """
 
     code = "source"
 
 
 class TargetError(ConnectorError):
-    """A target cannot be written."""
+    """Report that a target cannot be written.
+
+    Args:
+        problem: What is wrong, in full sentences and without credentials.
+        transient: Whether trying again, with nothing changed, can help.
+        code: A stable name for this kind of problem, such as "empty_input".
+        advice: The ways past the problem.
+    """
 
     code = "target"
 
@@ -115,14 +144,24 @@ class ClusterError(ClearwellError):
 
 
 class RunFailed(ClearwellError):
-    """A run ended without success. It has the code and the advice of the error that stopped it.
+    """Catch this to handle a run that ended without success.
 
-    Attributes:
+    It has the code and the advice of the error that stopped the run, and each argument is also an
+    attribute.
+
+    Args:
+        problem: What is wrong, in full sentences.
         run: The `Run`, with its events and tables.
+        code: A stable name for this kind of problem, such as "empty_input".
+        advice: The ways past the problem.
     """
 
     def __init__(
-        self, problem: str, run: Any, code: str | None = None, advice: Iterable[Advice] = ()
+        self,
+        problem: str,
+        run: clearwell.Run,
+        code: str | None = None,
+        advice: Iterable[Advice] = (),
     ) -> None:
         super().__init__(problem, code=code, advice=advice)
         self.run = run
@@ -132,36 +171,73 @@ class RunFailed(ClearwellError):
 
 
 class DataException(ClearwellError):
-    """Something is wrong with one row. Raised as it is, the error policy decides the row's fate.
+    """Raise this in a step to have the error policy decide what happens to the row.
 
-    `column` and `value` go into the event. `row` names the row from a step that sees many.
+    Args:
+        message: What is wrong with the row.
+        row: The row at fault, if the step sees many.
+        column: The column at fault, for the event.
+        value: The value at fault, for the event.
+        **ignored: Other keywords, which Phaser's exceptions accept. They change nothing.
     """
 
     code = "row"
     policy: ClassVar[Policy | None] = None
 
-    def __init__(self, message: str, **details: Any) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        row: object = None,
+        column: str | None = None,
+        value: object = None,
+        **ignored: object,
+    ) -> None:
         super().__init__(message)
         self.message = str(message)
-        self.row: Any = details.get("row")
-        self.column: str | None = details.get("column")
-        self.value: Any = details.get("value")
+        self.row: Any = row
+        self.column = column
+        self.value: Any = value
 
 
 class PipelineErrorException(DataException):
-    """The row is in error: the phase finishes, then the run fails and loads nothing."""
+    """Raise this in a step to make the row an error: the phase finishes, and the run then fails.
+
+    Args:
+        message: What is wrong with the row.
+        row: The row at fault, if the step sees many.
+        column: The column at fault, for the event.
+        value: The value at fault, for the event.
+        **ignored: Other keywords, which Phaser's exceptions accept. They change nothing.
+    """
 
     policy = "collect"
 
 
 class DropRowException(DataException):
-    """Set the row aside with this reason, and go on."""
+    """Raise this in a step to set the row aside with a reason, and go on.
+
+    Args:
+        message: What is wrong with the row.
+        row: The row at fault, if the step sees many.
+        column: The column at fault, for the event.
+        value: The value at fault, for the event.
+        **ignored: Other keywords, which Phaser's exceptions accept. They change nothing.
+    """
 
     policy = "drop_row"
 
 
 class WarningException(DataException):
-    """Record a warning. The row goes on as it was before the step."""
+    """Raise this in a step to record a warning. The row goes on as it was before the step.
+
+    Args:
+        message: What is wrong with the row.
+        row: The row at fault, if the step sees many.
+        column: The column at fault, for the event.
+        value: The value at fault, for the event.
+        **ignored: Other keywords, which Phaser's exceptions accept. They change nothing.
+    """
 
     policy = "warn"
 
@@ -181,6 +257,7 @@ class RowProblems(DataException):
 
 
 DataErrorException = PipelineErrorException
+"""Another name for `PipelineErrorException`."""
 
 _LISTED_NAMES = 20
 

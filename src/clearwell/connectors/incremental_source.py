@@ -18,11 +18,11 @@ from clearwell.connectors import (
     Source,
     fill_variables,
 )
-from clearwell.connectors.resolving import as_source
+from clearwell.connectors.resolving import SourceLike, as_source
 
 
 class Incremental(Source):
-    """Reads only what is new from a function, an `Extractor`, or any other source.
+    """Read only what is new from a function, an `Extractor`, or any other source.
 
     A function or an `extract_records` that has a parameter `since` is given the cursor value from
     which it must give rows, or None on a first run. One with a parameter `state` is given a dict
@@ -33,15 +33,15 @@ class Incremental(Source):
         cursor: The column by which later runs take only the new rows, or `CursorOptions`.
         lookback: How far below the watermark to look for late rows, in place of the default.
         skip_unchanged: Whether to skip a run whose input and code are as last loaded.
-        origin: What its state is kept under, in place of the function's name. `{name}` in it
-            takes a run's variable.
+        origin: What its state is kept under, in place of the function's name. `{name}` in it takes
+            a run's variable.
         committed: A function to call with the state, once that has landed in every target.
     """
 
     @named_options
     def __init__(
         self,
-        source: Any,
+        source: SourceLike,
         *,
         cursor: Cursor | None = None,
         lookback: Lookback | None = None,

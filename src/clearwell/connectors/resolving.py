@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Concatenate, TypeAlias
 
 import polars as pl
 
@@ -20,6 +20,26 @@ from clearwell.connectors.python.extractor import Extractor, ExtractorSource
 from clearwell.connectors.python.function_target import FunctionTarget
 from clearwell.connectors.python.in_memory import InMemory
 from clearwell.connectors.sql import schemes
+from clearwell.tables.frame_types import Frame
+
+Records: TypeAlias = Frame | pl.LazyFrame | Iterable[Mapping[str, Any] | Frame]
+"""Rows in the program itself: a frame, or an iterable of dicts or of frames."""
+
+SourceLike: TypeAlias = (
+    Source
+    | Extractor
+    | str
+    | os.PathLike[str]
+    | Sequence[str | os.PathLike[str] | File]
+    | Records
+    | Callable[..., Records]
+)
+"""A connector, an `Extractor`, a path or URL, a list of files, rows, or a function for rows."""
+
+TargetLike: TypeAlias = (
+    Target | str | os.PathLike[str] | Callable[Concatenate[pl.DataFrame, ...], object]
+)
+"""A connector, a path or URL, or a function that takes a Polars frame."""
 
 _FILE_SCHEMES = ("file", "http", "https", "sftp", *STORAGE_SCHEMES)
 _ROLES = {registry.SOURCES: "source", registry.TARGETS: "target"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypedDict
 
 from clearwell.common.errors import DefinitionError
 from clearwell.common.options import whole_number
@@ -45,9 +45,22 @@ class Observer(Protocol):
         """Take note of an attempt whose manifest is final."""
 
 
+class CommandOptions(TypedDict, total=False):
+    """The `RunOptions` that only Clearwell's own commands and jobs pass to `Pipeline.run`."""
+
+    definition: str | None
+    directory: str | None
+    overrides: Mapping[str, str]
+    watcher: Watcher
+    leave_loads: bool
+    settle_only: bool
+    sensitive: frozenset[str]
+    observers: tuple[Observer, ...]
+
+
 @dataclass(frozen=True)
 class RunOptions:
-    """The options of one run. `Pipeline.run` takes each as a keyword."""
+    """The options of one run: those of `Pipeline.run`, and the `CommandOptions`."""
 
     variables: Mapping[str, Any] = field(default_factory=dict)
     run_id: str | None = None

@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from clearwell.columns.decimal import DecimalColumn
+from clearwell.columns.numbers import DecimalMark
 from clearwell.columns.spelling import declared, spelling
 from clearwell.common.advice import Advice
 from clearwell.common.options import listed, one_of
@@ -46,7 +47,7 @@ class Hints:
         text: Those that the target holds as text.
     """
 
-    decimal: str | None = None
+    decimal: DecimalMark | None = None
     date_format: str | Sequence[str] | None = None
     numbers_in_text: bool = False
     find_markers: bool = False

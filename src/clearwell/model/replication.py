@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from clearwell.common.errors import DefinitionError, suggest
 from clearwell.common.options import ColumnNames, column_names, listed, named_options, one_of
@@ -27,6 +27,7 @@ from clearwell.connectors import (
     TableStore,
 )
 from clearwell.model.plan import PhaseNode, Plan
+from clearwell.model.step import StepLike
 
 ReplicaMode = Literal["sync", "replace", "upsert", "append", "history"]
 _MODES: tuple[ReplicaMode, ...] = ("sync", "replace", "upsert", "append", "history")
@@ -35,8 +36,21 @@ DELETES: tuple[Deletes, ...] = ("delete", "mark", "history")
 _WILDCARDS = frozenset("*?[")
 
 
+class ReplicatedTableOptions(TypedDict, total=False):
+    """The options of a `ReplicatedTable`, as a dict."""
+
+    mode: ReplicaMode | None
+    key: ColumnNames
+    cursor: Cursor | None
+    lookback: Lookback | None
+    steps: Sequence[StepLike]
+    allow_text: ColumnNames
+    name: str | None
+    rename: Mapping[str, str] | None
+
+
 class ReplicatedTable:
-    """How one table of a `Replication` is copied, where that differs from the others.
+    """Say how one table of a `Replication` is copied, where that differs from the others.
 
     Args:
         mode: What a run does to the copy. By default "sync" for a table with a key and "replace"
@@ -58,7 +72,7 @@ class ReplicatedTable:
         key: ColumnNames = None,
         cursor: Cursor | None = None,
         lookback: Lookback | None = None,
-        steps: Sequence[Any] = (),
+        steps: Sequence[StepLike] = (),
         allow_text: ColumnNames = None,
         name: str | None = None,
         rename: Mapping[str, str] | None = None,

@@ -31,7 +31,7 @@ _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
 class Alert(msgspec.Struct, kw_only=True):
-    """How a run has ended, as a function of `on_success` or `on_failure` gets it.
+    """Describe how a run has ended, for a function in `on_success` or `on_failure`.
 
     A webhook gets the same as JSON, without `run`.
 

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any, Self
 
 from clearwell.common.options import listed, named_options, one_of
+from clearwell.connectors.api.paging import PagingOptions
 from clearwell.connectors.api.source import Api
 from clearwell.connectors.files.file import File
 from clearwell.connectors.python.extractor import Extractor
@@ -54,7 +55,9 @@ class SimpleApiExtractor(Api):
         offset_query_param: str | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        paging = {"style": "offset", "param": offset_query_param} if offset_query_param else None
+        paging: PagingOptions | None = None
+        if offset_query_param:
+            paging = {"style": "offset", "param": offset_query_param}
         records = yield_from and json.dumps(yield_from)  # quoted, a key is a JMESPath query
         super().__init__(url, records=records, paging=paging, headers=headers)
 

@@ -14,7 +14,7 @@ from clearwell.common.advice import Interface
 from clearwell.common.events import EVENT_COLUMNS
 from clearwell.runs.explain.lineage import last_table
 from clearwell.runs.storage.folder import RunFolder
-from clearwell.runs.storage.manifest import Manifest
+from clearwell.runs.storage.manifest import Manifest, Status
 from clearwell.runs.storage.store import Store
 from clearwell.runs.summary import summarize
 from clearwell.tables import json
@@ -29,7 +29,14 @@ if TYPE_CHECKING:  # a run that nobody asks about should not pay to import these
 
 
 class Run:
-    """A run of a pipeline, read from its folder."""
+    """Look into one run of a pipeline: its tables, events, counts and report.
+
+    `Pipeline.run` returns one, and `Run.open` finds an earlier one.
+
+    Args:
+        folder: The folder in which the run is kept.
+        context: The context that the run's steps had, if it was made by this process.
+    """
 
     def __init__(self, folder: RunFolder, context: Context | None = None) -> None:
         self.folder = folder
@@ -45,7 +52,16 @@ class Run:
         pipeline: str | None = None,
         working_dir: str | os.PathLike[str] | None = None,
     ) -> Run:
-        """An earlier run: the one with this id, or the latest."""
+        """Open an earlier run.
+
+        Args:
+            run_id: The run's id. By default the latest run is opened.
+            pipeline: The name of the pipeline whose runs to look in. By default, all are looked in.
+            working_dir: Where the runs are kept, if not in the default place.
+
+        Raises:
+            ClearwellError: If there is no such run.
+        """
         return cls(Store(working_dir).find(run_id, pipeline))
 
     def __repr__(self) -> str:
@@ -62,7 +78,7 @@ class Run:
         return self.manifest.run_id
 
     @property
-    def status(self) -> str:
+    def status(self) -> Status:
         """`running`, `succeeded`, `failed` or `interrupted`."""
         return self.manifest.status
 
@@ -72,20 +88,33 @@ class Run:
         return self.folder.path
 
     def table(self, name: str | None = None) -> pl.DataFrame:
-        """A source, a phase's result or an extra output; by default the last phase's result.
+        """Read one of the run's tables into memory.
 
         This is the data itself, so sensitive columns are not masked.
+
+        Args:
+            name: The name of a source, a phase or an extra output. By default it is the last phase.
         """
         if name is None:
             name = last_table(self.folder).name
         return json.as_plain_text(without_identity(self.folder.checkpoint(name).lazy()).collect())
 
     def events(self) -> pl.DataFrame:
-        """Each error, warning, dropped row and filtered row, in the order of the steps."""
+        """List each error, warning, dropped row and filtered row, in the order of the steps.
+
+        Returns:
+            A frame with the columns `kind`, `phase`, `step`, `source`, `line`, `column`, `value`
+            and `message`.
+        """
         return self.folder.events().select(EVENT_COLUMNS).collect()
 
     def summary(self, interface: Interface = "python") -> str:
-        """Tell of the run in a few lines, with any advice worded for `interface`."""
+        """Describe the run in a few lines of text.
+
+        Args:
+            interface: Where the reader is, so that any advice names Python's options or the
+                command's flags.
+        """
         return summarize(self.folder, interface=interface)
 
     def why(
@@ -98,9 +127,18 @@ class Run:
         table: str | None = None,
         limit: int = 5,
     ) -> list[Story]:
-        """The life of the record on a `line` of a source, or of up to `limit` that match `where`.
+        """Tell what happened to a record at each step. Name it by `line`, by `where` or by `row`.
 
-        `row` goes backwards from that row, counted from 1, of `table` or of the last table.
+        Args:
+            line: The line on which the record starts in its source.
+            source: The source or file that has that line. By default it is the main source.
+            where: The values that the record has, by column, such as `{"id": 7}`.
+            row: The position of a row in `table`, counted from 1, to follow back to its source.
+            table: The table that `row` or `where` refers to. For `row`, it is by default the last.
+            limit: The most records to tell of.
+
+        Returns:
+            The story of each record, which prints as text.
         """
         from clearwell.runs.explain.search import why
 
@@ -114,9 +152,13 @@ class Run:
         key: str | Sequence[str] = (),
         rows: int = 20,
     ) -> Diff:
-        """What a phase, or the whole pipeline, changed, with up to `rows` rows as examples.
+        """Show what a phase or the whole pipeline changed, or how two runs differ.
 
-        `against` compares that run's table with this run's instead, by `key`.
+        Args:
+            phase: The phase to look at. By default it is the whole pipeline.
+            against: Another run, whose table is then compared with this run's.
+            key: The columns by which rows are paired.
+            rows: The most rows to give as examples.
         """
         from clearwell.runs.explain import changes
 
@@ -126,32 +168,57 @@ class Run:
         return changes.phase_diff(self.folder, phase, key, rows)
 
     def reasons(self, examples: int = 3) -> list[Reason]:
-        """The commonest reasons for rejects and warnings, with counts and examples."""
+        """List the commonest reasons for rejects and warnings, with their counts.
+
+        Args:
+            examples: The most example rows to give for each reason.
+        """
         from clearwell.runs.explain.rejects import reasons
 
         return reasons(self.folder, examples)
 
     def rejects(self, source: str | None = None) -> pl.DataFrame:
-        """The rejected records of one source or of all, with their cells as read, unmasked."""
+        """Read the rejected records, with their cells as they were read and not masked.
+
+        Args:
+            source: The name of the source whose records to give. By default, those of all are
+                given.
+        """
         from clearwell.runs.rejected_rows import rejected_rows
 
         return without_identity(rejected_rows(self.folder, source))
 
     def profile(self, table: str | None = None) -> Profile:
-        """What each column of a table holds; by default, of the last."""
+        """Summarize what each column of a table holds.
+
+        Args:
+            table: The name of a source, a phase or an extra output. By default it is the last
+                table.
+        """
         from clearwell.runs.explain.profile import profile
 
         return profile(self.folder, table)
 
     def previous(self) -> Run | None:
-        """The pipeline's last real run to succeed before this one, if any."""
+        """Find the pipeline's last successful run before this one, leaving out dry runs.
+
+        Returns:
+            That run, or None if there is none.
+        """
         from clearwell.runs.explain.movement import previous_run
 
         folder = previous_run(self.folder)
         return None if folder is None else Run(folder)
 
     def report(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The report, as one self-contained HTML page. It is saved at `path`, if given."""
+        """Make the run's report, as one self-contained HTML page.
+
+        Args:
+            path: A file to save the page in.
+
+        Returns:
+            The page's HTML.
+        """
         from clearwell.runs.report.page import page
 
         html = page(self.folder)
@@ -165,7 +232,7 @@ class Run:
         return brief(self.folder)
 
     def to_dict(self) -> dict[str, Any]:
-        """The manifest as plain values, with each table's totals in place of its files."""
+        """Give the manifest as plain values, with each table's totals in place of its files."""
         from clearwell.runs.explain.sensitive import mask_of
 
         content: dict[str, Any] = msgspec.to_builtins(self.manifest)

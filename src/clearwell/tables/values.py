@@ -27,6 +27,7 @@ from clearwell.tables.json import JSON, LongNumber
 from clearwell.tables.names import usable
 
 Row = dict[str, Any]
+"""One row, as a dict from each column's name to its value."""
 
 DECIMAL_DIGITS = 38
 EXACT_IN_FLOAT = 2**53

@@ -135,5 +135,6 @@ def _read(source: Source, store: Store, sensitive: set[str]) -> Run:
     try:
         return run_definition(Definition("diff", {MAIN_SOURCE: source}, [], []), store, request)
     except RunFailed as failure:  # its advice on error policies has no use here
-        is_data = failure.run.manifest.failure.stage == "data"
+        cause = failure.run.manifest.failure
+        is_data = cause is not None and cause.stage == "data"
         raise SourceError(str(failure).partition("\n")[0] if is_data else str(failure)) from None

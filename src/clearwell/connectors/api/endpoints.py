@@ -9,11 +9,12 @@ from typing import Any
 from clearwell.common.errors import suggest
 from clearwell.common.options import ColumnNames, column_names, listed, named_options, whole_number
 from clearwell.connectors import Cursor, DefinitionError, Lookback
+from clearwell.connectors.api.paging import PagingOptions, PagingStyle
 from clearwell.connectors.api.templates import endpoints_named_in
 
 
 class Endpoint:
-    """One endpoint of an `Api`, whose records become one table.
+    """Describe one endpoint of an `Api`, whose records become one table.
 
     With `{orders.id}` in its path, parameters or body, it is a child of the endpoint `orders`, and
     is called for each of that one's records.
@@ -21,17 +22,20 @@ class Endpoint:
     Args:
         path: Where it is, below the `Api`'s URL.
         key: The fields that identify a record. An endpoint that has children needs it.
-        records: As for `Api`, whose own is the default.
-        paging: As for `Api`, whose own is the default.
+        records: The path to the records in each answer. By default it is the `Api`'s.
+        paging: How to get the next page. By default it is the `Api`'s way.
         params: Query parameters, which are added to the `Api`'s.
         body: JSON to POST. Without it, requests are GETs.
         empty_on: For a child, the HTTP statuses, such as 404, that mean that it has no records.
-        cursor: As for `Api`. A child has none: it is called for the parents that are new.
-        lookback: As for `Api`.
-        since_param: As for `Api`.
-        since_format: As for `Api`.
-        until_param: As for `Api`.
-        window: As for `Api`.
+        cursor: The field that only rises, by which later runs take only the new records. A child
+            has none, as it is called for the parents that are new.
+        lookback: How far below the cursor's last value to look for late records.
+        since_param: The query parameter by which the API leaves out older records.
+        since_format: How to write a date or time for `since_param`: a `strftime` pattern, "unix" or
+            "unix_ms". By default it is written as the records have it, which is also what `{since}`
+            stands for in a pattern.
+        until_param: The query parameter by which the API leaves out newer records.
+        window: How much time to ask for at once, between `since_param` and `until_param`.
     """
 
     @named_options
@@ -41,9 +45,9 @@ class Endpoint:
         *,
         key: ColumnNames = None,
         records: str | None = None,
-        paging: str | Mapping[str, Any] | None = None,
+        paging: PagingStyle | PagingOptions | None = None,
         params: Mapping[str, Any] | None = None,
-        body: Any = None,
+        body: object = None,
         empty_on: int | Sequence[int] | None = None,
         cursor: Cursor | None = None,
         lookback: Lookback | None = None,

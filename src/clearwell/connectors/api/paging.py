@@ -5,13 +5,45 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Required, TypedDict, cast
 
 from clearwell.common.errors import suggest
 from clearwell.common.options import one_of, refuse_unknown, whole_number
 from clearwell.connectors import DefinitionError, SourceError
 from clearwell.connectors.api.documents import ABSENT, checked_path, find
 from clearwell.connectors.remote.paging_signs import Clue, says_more
+
+PagingStyle = Literal["link", "offset", "page", "cursor", "none"]
+
+
+class PagingOptions(TypedDict, total=False):
+    """Say how an API leads from one page to the next, as `paging=`.
+
+    Attributes:
+        style: Whether the next page is found by a "link", an "offset", a "page" number or a
+            "cursor". With "none" there is only one page.
+        size: The page size to ask for.
+        size_param: The parameter that takes `size`. By default it is `limit`, or `per_page` for
+            the style "page".
+        total: The path of the count of all records. The reading stops there, and fails short of
+            it. False is for an API whose counts are wrong.
+        in_body: Whether to send the paging parameters in the JSON body.
+        param: The parameter that takes the offset, page or cursor. By default it is called as the
+            style is.
+        start: The first offset or page.
+        next: The path of the next page's URL or cursor in each answer.
+        more: For the style "cursor", the path of a flag that says whether more pages follow.
+    """
+
+    style: Required[PagingStyle]
+    size: int
+    size_param: str
+    total: str | Literal[False]
+    in_body: bool
+    param: str
+    start: int
+    next: str
+    more: str
 
 
 class Page(NamedTuple):
@@ -79,12 +111,12 @@ class Paging:
                 whole_number(f"The {name} of paging", value, least=1 if name == "size" else 0)
         return kind(**given)
 
-    def option(self, **changes: Any) -> dict[str, Any]:
+    def option(self, **changes: Any) -> PagingOptions:
         """Write it as the `paging` option that a user would give, with some changes."""
         style = next(name for name, kind in _STYLES.items() if kind is type(self))
         defaults = vars(type(self)())
         given = {name: value for name, value in vars(self).items() if value != defaults[name]}
-        return {"style": style, **given, **changes}
+        return cast("PagingOptions", {"style": style, **given, **changes})
 
     @property
     def parameter_names(self) -> set[str]:

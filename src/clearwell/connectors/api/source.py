@@ -14,9 +14,11 @@ from clearwell.common.secret_names import names_secret
 from clearwell.common.variables import fill
 from clearwell.connectors import (
     Batch,
+    Cursor,
     DefinitionError,
     IncrementalOptions,
     Lineage,
+    Lookback,
     ModeName,
     ReadContext,
     Source,
@@ -28,10 +30,11 @@ from clearwell.connectors.api.children import Child, table_names
 from clearwell.connectors.api.connection import Connection
 from clearwell.connectors.api.documents import checked_path
 from clearwell.connectors.api.endpoints import Endpoint, checked_endpoints, parents_of
-from clearwell.connectors.api.paging import Paging
+from clearwell.connectors.api.paging import Paging, PagingOptions, PagingStyle
 from clearwell.connectors.api.sign_in import ApiKey, OAuth2, TokenFunction
 from clearwell.connectors.api.since import Since
 from clearwell.connectors.remote import urls
+from clearwell.connectors.remote.access_options import AccessOptions
 from clearwell.tables.names import table_name
 
 if TYPE_CHECKING:
@@ -51,23 +54,23 @@ class Api(Source):
             variable.
         endpoints: Several endpoints, each a path or an `Endpoint`, by the names of their tables.
         records: The path to the records in each answer: keys joined by dots, or JMESPath.
-        paging: "link", "offset", "page", "cursor" or "none", or a dict of that `style` and its
-            options. By default, Link headers are followed.
+        paging: How to get the next page: "link", "offset", "page", "cursor" or "none", or a dict of
+            `PagingOptions`. By default, Link headers are followed.
         params: Query parameters. `{name}` in a value takes a run's variable.
         body: JSON to POST. Without it, requests are GETs.
         token: A bearer token, or a function that gives one and is called again when it expires.
             Like `auth` and `headers`, it goes to the server of `url` only.
         auth: `OAuth2`, `ApiKey`, any `httpx.Auth`, or a user and a password.
-        headers: Other headers.
-        access: The time-out, retries and certificates, as for a remote `File`.
+        headers: Further headers to send with each request.
+        access: The time-out, retries and certificates, as a dict of `AccessOptions`.
         rate_limit: The most requests to send in a length of time, such as "10/s" or "100/15m".
         concurrency: The most requests to have under way at once.
         cursor: The field that only rises, by which later runs take only the new records.
         lookback: How far below the cursor's last value to look for late records.
         since_param: The query parameter by which the API leaves out older records.
-        since_format: How to write a date or time for `since_param`: a `strftime` pattern, "unix"
-            or "unix_ms". By default it is written as the records have it, which is also what
-            `{since}` stands for in a pattern.
+        since_format: How to write a date or time for `since_param`: a `strftime` pattern, "unix" or
+            "unix_ms". By default it is written as the records have it, which is also what `{since}`
+            stands for in a pattern.
         until_param: The query parameter by which the API leaves out newer records.
         window: How much time to ask for at once, between `since_param` and `until_param`.
         skip_unchanged: Whether to skip a run whose records are as last loaded.
@@ -81,17 +84,17 @@ class Api(Source):
         *,
         endpoints: Mapping[str, str | Endpoint] | None = None,
         records: str | None = None,
-        paging: str | Mapping[str, Any] | None = None,
+        paging: PagingStyle | PagingOptions | None = None,
         params: Mapping[str, Any] | None = None,
-        body: Any = None,
+        body: object = None,
         token: str | TokenFunction | None = None,
         auth: tuple[str, str] | OAuth2 | ApiKey | httpx.Auth | None = None,
         headers: Mapping[str, str] | None = None,
-        access: Mapping[str, Any] | None = None,
+        access: AccessOptions | None = None,
         rate_limit: str | None = None,
         concurrency: int = 8,
-        cursor: Any = None,
-        lookback: Any = None,
+        cursor: Cursor | None = None,
+        lookback: Lookback | None = None,
         since_param: str | None = None,
         since_format: str | None = None,
         until_param: str | None = None,
@@ -109,7 +112,7 @@ class Api(Source):
         self.records = checked_path("records", records)
         self.paging = Paging.of(paging)
         self.params = dict(params or {})
-        self.body = body
+        self.body: Any = body
         conceal_named({"params": self.params, "body": body})
         self.connection = Connection.of(token, auth, headers, access, rate_limit, concurrency)
         self.incremental = IncrementalOptions.of(cursor, lookback, skip_unchanged)

@@ -40,6 +40,7 @@ from clearwell.connectors import (
 )
 from clearwell.connectors.remote import urls
 from clearwell.connectors.remote.access import Access
+from clearwell.connectors.remote.access_options import AccessOptions
 from clearwell.connectors.remote.retrying import RemoteError, failing_as
 from clearwell.tables.names import table_name
 
@@ -70,7 +71,7 @@ class Ckan(Source, Target):
         state_package: The private data set in which to keep cursors. By default, one is made for
             the organization.
         input: The name of the table to load. By default, the pipeline's last.
-        access: The time-out, retries and certificates, as for a remote `File`.
+        access: The time-out, retries and certificates, as a dict of `AccessOptions`.
         cursor: For a source, the column by which later runs take only the new rows.
         lookback: For a source, how far below the cursor's last value to look for late rows.
         skip_unchanged: For a source, whether to skip a run whose rows are as last loaded.
@@ -102,7 +103,7 @@ class Ckan(Source, Target):
         chunk_rows: int = 5000,
         state_package: str | None = None,
         input: str | None = None,
-        access: Mapping[str, Any] | None = None,
+        access: AccessOptions | None = None,
         cursor: Cursor | None = None,
         lookback: Lookback | None = None,
         skip_unchanged: bool = False,

@@ -42,6 +42,7 @@ from clearwell.connectors.files.session import (
     check_replaceable,
 )
 from clearwell.connectors.remote import urls
+from clearwell.connectors.remote.access_options import AccessOptions
 from clearwell.tables.names import table_name
 
 PathLike = str | os.PathLike[str]
@@ -57,9 +58,8 @@ class File(Source, Target):
 
     Args:
         path: A path, a glob, a folder, or a URL on the web, SFTP, S3, Azure or Google storage.
-            `{name}` in it takes a run's
-            variable. A source can also be a list, which is read as one table. Its plain paths take
-            the options given here, and a `File` in it has its own.
+            `{name}` in it takes a run's variable. A source can also be a list, which is read as one
+            table. Its plain paths take the options given here, and a `File` in it has its own.
         format: The format's name, such as "csv" or "xml", where the file does not show it.
         encoding: The text encoding. By default it is what the server or the XML or HTML document
             declares, and otherwise UTF-8.
@@ -71,8 +71,8 @@ class File(Source, Target):
         header: The header's line, counted from 1, or False if there is none. The lines of a list
             are joined into names such as `Sales_Q1`.
         names: Names for the columns, in place of the header's.
-        skip_lines: The lines that are not data, as `[2, 3]` or `"2-10,15,40-"`. "auto" skips
-            units, repeated headers and page numbers, and `[]` says that all lines are data.
+        skip_lines: The lines that are not data, as `[2, 3]` or `"2-10,15,40-"`. "auto" skips units,
+            repeated headers and page numbers, and `[]` says that all lines are data.
         skip_footer: How many rows to skip at the end, or "auto" for those that look like totals or
             footnotes. 0 says that the last row is data, and is whole.
         totals: "skip" leaves out rows of totals, and "keep" says that they are data.
@@ -91,7 +91,8 @@ class File(Source, Target):
         cursor: The column by which later runs take only the new rows.
         lookback: How far below the cursor's watermark to look for late rows.
         skip_unchanged: Whether to skip a run whose files and code are as last loaded.
-        access: The credentials, headers, time-out and retries for a URL.
+        access: The credentials, headers, time-out and retries for a URL, as a dict of
+            `AccessOptions`.
         partition_by: As a target, write a folder of Parquet files, with a sub-folder such as
             `year=2024` for each value of these columns.
         allow_empty: As a target, whether a table with no rows may replace an existing file.
@@ -134,7 +135,7 @@ class File(Source, Target):
         cursor: Cursor | None = None,
         lookback: Lookback | None = None,
         skip_unchanged: bool = False,
-        access: Mapping[str, Any] | None = None,
+        access: AccessOptions | None = None,
         partition_by: ColumnNames = None,
         allow_empty: bool = False,
         max_deleted: float | str | None = None,

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from clearwell.common.options import ColumnNames, named_options
 from clearwell.common.storage.urls import service_of
@@ -23,6 +23,7 @@ from clearwell.connectors import (
 )
 from clearwell.connectors.lakes.connector import Lake
 from clearwell.connectors.lakes.folders import checked_folder, folder_address
+from clearwell.connectors.remote.access_options import AccessOptions
 from clearwell.connectors.remote.cloud import object_store
 from clearwell.connectors.sql.options import SchemaChanges
 
@@ -33,7 +34,7 @@ _LOG = "_delta_log"
 
 
 class Delta(Lake):
-    """A Delta Lake table that a run loads in one commit, once; or that it reads.
+    """Load a Delta Lake table in one commit, or read one.
 
     Args:
         path: The table's folder: a path, an s3, az, abfss or gs URL, or "profile:NAME" for that
@@ -58,7 +59,7 @@ class Delta(Lake):
         allow_empty: Whether an input with no rows may take away all of the table's.
         max_deleted: The most rows that a load may take away: a count, or a share such as "10%".
         input: The name of the table to load, or "rejects". By default, the pipeline's last.
-        access: The credentials and settings for cloud storage, as for `File`.
+        access: The credentials and settings for cloud storage, as a dict of `AccessOptions`.
         cursor: For a source, a column by which later runs read only the new rows.
         lookback: For a source, how far below the cursor's last value each run reads again.
         skip_unchanged: For a source, whether to load nothing if its rows are as they were.
@@ -88,7 +89,7 @@ class Delta(Lake):
         allow_empty: bool = False,
         max_deleted: float | str | None = None,
         input: str | None = None,
-        access: Mapping[str, Any] | None = None,
+        access: AccessOptions | None = None,
         cursor: Cursor | None = None,
         lookback: Lookback | None = None,
         skip_unchanged: bool = False,

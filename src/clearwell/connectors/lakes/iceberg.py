@@ -27,6 +27,7 @@ from clearwell.connectors import (
 )
 from clearwell.connectors.lakes.connector import Lake
 from clearwell.connectors.lakes.folders import checked_folder, folder_address
+from clearwell.connectors.remote.access_options import AccessOptions
 from clearwell.connectors.remote.urls import is_web, scheme_of
 from clearwell.connectors.sql.options import SchemaChanges
 
@@ -44,9 +45,7 @@ _PROFILE_SETTINGS = (*_URL_SETTINGS, "token", "credential")
 
 
 class Iceberg(Lake):
-    """An Iceberg table that a run loads in one commit, once; or that it reads.
-
-    The options that are not listed here are those of `Delta`.
+    """Load an Iceberg table in one commit, or read one.
 
     Args:
         catalog: A folder, which then holds the tables and their catalog in SQLite; a sqlite or
@@ -54,12 +53,35 @@ class Iceberg(Lake):
             "profile:NAME" for that profile's ICEBERG_URL.
         name: The table's name, after its namespace and a dot if that is not "default". For a
             target, it is by default that of the pipeline's source.
-        warehouse: Where a SQL catalog's new tables go: a path, or an s3, az, abfss or gs URL. For
-            a REST catalog, the name of its warehouse. The URL may give it as `?warehouse=`.
+        warehouse: Where a SQL catalog's new tables go: a path, or an s3, az, abfss or gs URL. For a
+            REST catalog, the name of its warehouse. The URL may give it as `?warehouse=`.
         catalog_name: The name under which a SQL catalog has its tables. The URL may give it too.
         properties: More of PyIceberg's properties for the catalog, such as "token".
+        mode: What a load does: "create", "append", "replace", "upsert", "sync" or "history", as for
+            `Table`. By default "replace" with `replace_by`, "upsert" with `key`, and else "create".
+        key: The columns that identify a row. A row with an empty or repeated key is an error.
         partition_by: What a new table is partitioned by: columns, or transforms such as "day(at)",
             "bucket(16, id)" and "truncate(2, code)". A table that exists keeps its own.
+        keep: Load the "first" or "last" of the rows that share a key, in place of that error.
+        update: If False, an upsert leaves alone the rows whose key the table has.
+        replace_by: The columns that make a group. Only the groups in the input are replaced.
+        groups_from: The columns of an earlier table that also name groups, as "orders.id".
+        naming: With "snake_case", the columns get names that need no quotes. `key` and the other
+            options still go by the input's names.
+        rename: The stored names of single columns, as `{"Net (old)": "old_net"}`.
+        schema_changes: What to do when the input does not fit the table. "evolve" adds columns, and
+            widens those of a table that Clearwell made. "freeze" fails the load. "reject" sets the
+            rows aside as rejects, and loads the others.
+        new_columns: If "refuse", a new column fails the load, though types may still widen.
+        allow_text: The columns that may be turned into text, if nothing else holds the new values.
+        allow_empty: Whether an input with no rows may take away all of the table's.
+        max_deleted: The most rows that a load may take away: a count, or a share such as "10%".
+        input: The name of the table to load, or "rejects". By default, the pipeline's last.
+        access: The credentials and settings for cloud storage, as a dict of `AccessOptions`.
+        cursor: For a source, a column by which later runs read only the new rows.
+        lookback: For a source, how far below the cursor's last value each run reads again.
+        skip_unchanged: For a source, whether to load nothing if its rows are as they were.
+        lineage: For a source, whether to add columns that say when and where each row was read.
     """
 
     scheme, library = "iceberg", "pyiceberg"
@@ -88,7 +110,7 @@ class Iceberg(Lake):
         allow_empty: bool = False,
         max_deleted: float | str | None = None,
         input: str | None = None,
-        access: Mapping[str, Any] | None = None,
+        access: AccessOptions | None = None,
         cursor: Cursor | None = None,
         lookback: Lookback | None = None,
         skip_unchanged: bool = False,

@@ -6,7 +6,7 @@ import inspect
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Concatenate
 
 import polars as pl
 
@@ -27,7 +27,7 @@ from clearwell.user_code.awaiting import resolved, wait_for
 
 
 class FunctionTarget(Target):
-    """Calls a function with the table, once every phase and check has passed.
+    """Call a function with the table, once every phase and check has passed.
 
     A bare function in `target=` stands for `FunctionTarget(function)`. It is not called in a dry
     run, nor again for a run id that it has finished.
@@ -39,9 +39,9 @@ class FunctionTarget(Target):
         idempotent: Whether calling it twice with the same rows does no harm. If so, it is called
             again after a failure. If not, that takes `resend`.
         in_batches: Call it once for each batch, so that the table need not fit in memory.
-        key: As for `Target`.
-        keep: As for `Target`.
-        input: As for `Target`.
+        key: The columns that identify a row. A row with an empty or repeated key is an error.
+        keep: Load the "first" or "last" of the rows that share a key, in place of that error.
+        input: The name of the table to load, or "rejects". By default, the pipeline's last.
     """
 
     modes = (APPEND,)
@@ -52,7 +52,7 @@ class FunctionTarget(Target):
     @named_options
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Callable[Concatenate[pl.DataFrame, ...], object],
         *,
         name: str | None = None,
         idempotent: bool = False,
@@ -62,7 +62,7 @@ class FunctionTarget(Target):
         input: str | None = None,
     ) -> None:
         super().__init__(key=key, keep=keep, input=input)
-        self.function = function
+        self.function: Callable[..., Any] = function
         self.name = name
         self.in_batches = in_batches
         self.guarantee = "idempotent" if idempotent else "at least once"

@@ -21,7 +21,7 @@ Catalog = dict[str, Any]
 
 
 class StreamOptions(TypedDict):
-    """What `streams=` can say of one stream. Each overrules the catalog.
+    """Say how one stream of a `Singer` tap is read and loaded. Each key overrules the catalog.
 
     Attributes:
         table: The name of its table. By default, its own as a plain word.

@@ -8,6 +8,7 @@ from typing import Literal
 
 from clearwell.connectors import UPSERT, DefinitionError, Mode, Naming
 
+NewColumns = Literal["add", "refuse"]
 SchemaChanges = Literal["evolve", "freeze", "reject"]
 SCHEMA_CHANGES: tuple[SchemaChanges, ...] = ("evolve", "freeze", "reject")
 

@@ -9,7 +9,14 @@ from typing import Any, Self
 from clearwell.common.options import named_options
 from clearwell.common.redaction import redact
 from clearwell.common.variables import fill
-from clearwell.connectors import DefinitionError, IncrementalOptions, ReadContext, url_origin
+from clearwell.connectors import (
+    Cursor,
+    DefinitionError,
+    IncrementalOptions,
+    Lookback,
+    ReadContext,
+    url_origin,
+)
 from clearwell.connectors.sql import urls
 from clearwell.connectors.sql.cursors import wanted_ranges
 from clearwell.connectors.sql.database import Database, Result
@@ -38,10 +45,10 @@ class Query(SqlSource):
         sql: str,
         parameters: Mapping[str, Any] | None = None,
         *,
-        cursor: Any = None,
-        lookback: Any = None,
+        cursor: Cursor | None = None,
+        lookback: Lookback | None = None,
         skip_unchanged: bool = False,
-        lineage: Any = False,
+        lineage: bool | tuple[str, str] = False,
     ) -> None:
         super().__init__(url, IncrementalOptions.of(cursor, lookback, skip_unchanged), lineage)
         if not isinstance(sql, str) or not sql.strip():

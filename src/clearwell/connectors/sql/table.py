@@ -35,14 +35,14 @@ from clearwell.connectors import (
 from clearwell.connectors.sql import urls
 from clearwell.connectors.sql.connecting import connect, dialect_of, require_writable
 from clearwell.connectors.sql.database import Access, Database, Name
-from clearwell.connectors.sql.options import SCHEMA_CHANGES, SchemaChanges, TableOptions
+from clearwell.connectors.sql.options import SCHEMA_CHANGES, NewColumns, SchemaChanges, TableOptions
 from clearwell.connectors.sql.reading import TableSource
 from clearwell.connectors.sql.session import SqlSession
 from clearwell.connectors.sql.shared_transaction import SqlTransaction
 
 
 class Table(TableSource, Target):
-    """A table that a run loads in one transaction, once; or that it reads.
+    """Load a table of a SQL database in one transaction, or read one.
 
     Args:
         url: The database, such as "postgresql://user:password@host/shop" or "profile:live".
@@ -104,7 +104,7 @@ class Table(TableSource, Target):
         naming: NamingStyle = "keep",
         rename: Mapping[str, str] | None = None,
         schema_changes: SchemaChanges = "evolve",
-        new_columns: str = "add",
+        new_columns: NewColumns = "add",
         allow_text: ColumnNames = None,
         allow_empty: bool = False,
         allow_cascade: bool = False,
@@ -113,7 +113,7 @@ class Table(TableSource, Target):
         cursor: Cursor | None = None,
         lookback: Lookback | None = None,
         skip_unchanged: bool = False,
-        lineage: Any = False,
+        lineage: bool | tuple[str, str] = False,
     ) -> None:
         super().__init__(url, IncrementalOptions.of(cursor, lookback, skip_unchanged), lineage)
         if name is not None and not (isinstance(name, str) and name):

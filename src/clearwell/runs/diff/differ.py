@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -32,10 +32,17 @@ class _Names(tuple[str, str]):
 
 
 class IndexedTableDiffer:
-    """Compares the rows of `f1` and `f2` that have the same index, cell by cell.
+    """Compare the rows of two tables that have the same index, cell by cell.
 
-    Each table is a list of dicts, a dict of rows by index, or a frame; none is modified. Rows come
-    out in the order of their index, which `index_type` makes an `int` or leaves as `str`.
+    Both tables are held in memory, and neither is changed. Rows come out in the order of their
+    index.
+
+    Args:
+        f1: The old table: a list of dicts, a dict of rows by index, or a Polars frame.
+        f2: The new table, in any of the same forms.
+        index_column_name: The column that identifies a row.
+        index_type: Whether the index is compared and sorted as an "int" or as a "str".
+        column_renames: The new name of each renamed column, by its old name.
     """
 
     def __init__(
@@ -43,7 +50,7 @@ class IndexedTableDiffer:
         f1: Records,
         f2: Records,
         index_column_name: str = PHASER_ROW_NUM,
-        index_type: str | type = "int",
+        index_type: Literal["int", "str", "string"] | type[int | str] = "int",
         column_renames: Mapping[str, str] | None = None,
     ) -> None:
         kind = getattr(index_type, "__name__", index_type)
@@ -66,11 +73,18 @@ class IndexedTableDiffer:
         """How many rows of each kind the last output had."""
 
     def html(self) -> str:
-        """The diff as an HTML table."""
+        """Write the differences as an HTML table."""
         return str(self.output(HtmlTableFormat))
 
     def output(self, formatter_class: type[FormatterBase]) -> Any:
-        """The diff as a formatter of this class writes it."""
+        """Write the differences in a format of your own.
+
+        Args:
+            formatter_class: A subclass of `FormatterBase`.
+
+        Returns:
+            What the formatter's `finish` returns.
+        """
         formatter = formatter_class(self.old_and_new_columns)
         at = positions(*self._indexes).sort(KEY)
         sides = [

@@ -11,10 +11,13 @@ from clearwell.runs.diff.edits import OpCode
 
 
 class FormatterBase(ABC):
-    """Takes a diff row by row. Its one argument pairs each column's old name with its new one.
+    """Subclass this to write out a diff row by row, for `IndexedTableDiffer.output`.
 
-    The cells of added and changed rows are what its own text methods returned. Those of deleted
-    and unchanged rows are plain text.
+    The cells of added and changed rows are what its own text methods returned. Those of deleted and
+    unchanged rows are plain text.
+
+    Args:
+        old_and_new_columns: The old name and the new name of each column.
     """
 
     NO_CHANGE_CELL_TEXT = "-"
@@ -25,39 +28,78 @@ class FormatterBase(ABC):
 
     @abstractmethod
     def added_text(self, text: str) -> Any:
-        """Mark text as new."""
+        """Mark text as new.
+
+        Args:
+            text: The text of a cell, or a part of it.
+        """
 
     @abstractmethod
     def removed_text(self, text: str) -> Any:
-        """Mark text as gone."""
+        """Mark text as gone.
+
+        Args:
+            text: The text of a cell, or a part of it.
+        """
 
     @abstractmethod
     def show_changes(self, op_codes: list[OpCode], value1: str, value2: str) -> Any:
-        """Show how `value1` became `value2`. The codes are those of `difflib.SequenceMatcher`."""
+        """Show how the text of one cell has changed.
+
+        Args:
+            op_codes: The edits from the one text to the other, as `difflib.SequenceMatcher` gives
+                them.
+            value1: The cell's old text.
+            value2: The cell's new text.
+        """
 
     @abstractmethod
     def new_added_row(self, row_num: Any, cells: list[Any]) -> None:
-        """Take a row that only the second table has."""
+        """Take a row that only the second table has.
+
+        Args:
+            row_num: The row's index.
+            cells: One cell for each column.
+        """
 
     @abstractmethod
     def new_deleted_row(self, row_num: Any, cells: list[Any]) -> None:
-        """Take a row that only the first table has."""
+        """Take a row that only the first table has.
+
+        Args:
+            row_num: The row's index.
+            cells: One cell for each column.
+        """
 
     @abstractmethod
     def new_same_row(self, row_num: Any, cells: list[Any]) -> None:
-        """Take a row that did not change."""
+        """Take a row that did not change.
+
+        Args:
+            row_num: The row's index.
+            cells: One cell for each column.
+        """
 
     @abstractmethod
     def new_changed_row(self, row_num: Any, cells: list[Any]) -> None:
-        """Take a row that changed."""
+        """Take a row that changed.
+
+        Args:
+            row_num: The row's index.
+            cells: One cell for each column.
+        """
 
     @abstractmethod
     def finish(self) -> Any:
-        """The finished result."""
+        """Return the finished result, after the last row."""
 
 
 class HtmlTableFormat(FormatterBase):
-    """An HTML table, in which every value and column name is escaped."""
+    """Write a diff as an HTML table, in which every value and column name is escaped.
+
+    Args:
+        old_and_new_columns: The old name and the new name of each column.
+    """
 
     STYLESHEET = """<style>
 table.diff { border-collapse: collapse; font: 14px system-ui, sans-serif; }
