@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import math
 import random
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -14,7 +15,7 @@ from support.translation import both_ways, compare, define, records, untranslate
 import clearwell as cw
 from clearwell import pure, row_step
 from clearwell.engine.phases.in_python import InPython
-from clearwell.engine.phases.pace import Pace
+from clearwell.engine.phases.pace import SAMPLE_ROWS, Pace
 from clearwell.tables.values import to_frame
 from clearwell.translator import plans
 from clearwell.user_code.purity import is_declared_pure
@@ -256,6 +257,24 @@ def test_log_records_are_those_of_python(caplog):
     with caplog.at_level(logging.DEBUG, "steps"):
         run(FRAME, step)
     assert caplog.messages.count("all") == FRAME.height
+
+
+def test_the_rows_that_are_timed_both_ways_log_only_once(caplog):
+    rows_given = pl.DataFrame({"id": range(5 * SAMPLE_ROWS)})
+    body = "row['r'] = math.sin(row['id'])\nif row['id'] == 7:\n    log.warning('seven')"
+    result = rows(run(rows_given, step_of(body)))
+    assert caplog.messages == ["seven"]
+    assert [row["r"] for row in result] == list(map(math.sin, rows_given["id"]))
+
+
+@pytest.mark.parametrize(
+    ("calls", "python_seconds", "tries_columns"),
+    [(SAMPLE_ROWS, 0.2, False), (SAMPLE_ROWS, 0.9, True), (10, 0.2, True)],
+)
+def test_a_sample_spares_a_trial_that_would_be_in_vain(calls, python_seconds, tries_columns):
+    pace = Pace()
+    pace.sampled(calls, in_columns=1, time_python=lambda: python_seconds)
+    assert pace.tries_columns is tries_columns
 
 
 @pytest.mark.parametrize(("python_seconds", "python_rows"), [(0.5, 92_000), (2.0, 2000)])

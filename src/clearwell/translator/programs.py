@@ -116,6 +116,11 @@ class RowProgram:
             lambda hints: _RowPlan(read(hints)[0], self.unchanged),
         )
 
+    @property
+    def calls_python(self) -> bool:
+        """Whether some piece of the step runs in Python."""
+        return self._plans.calls_python
+
     def _types(self, layers: list[Layer], schema: pl.Schema) -> dict[str, pl.DataType] | None:
         types = {}
         for name in dict.fromkeys(key for layer in layers for key in layer.record.values):

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 
+SAMPLE_ROWS = 1000
+"""How many rows are timed both ways, before a step with pure calls is given a larger part."""
+_SAMPLE_MARGIN = 1.5
+"""A sample favours Python, as values repeat less in it and the expressions' start counts more."""
 _TRIAL_ROWS = 8000
 _CALLS_AT_ONCE = 50_000
 """About how many calls of pure functions a part makes. Their results are all in memory."""
@@ -34,6 +39,12 @@ class Pace:
         """Leave the rest of this batch, or some batches, to Python."""
         self._rest, self._next_rest = self._next_rest, min(self._next_rest * 4, _LONGEST_REST)
         self.rows, self._column_rows = sys.maxsize, _TRIAL_ROWS
+
+    def sampled(self, calls: int, in_columns: float, time_python: Callable[[], float]) -> None:
+        """Take in that `SAMPLE_ROWS` rows took so many `calls`, and so many seconds as columns."""
+        if calls > _MANY_CALLS * SAMPLE_ROWS and in_columns > _SAMPLE_MARGIN * time_python():
+            self.has_timed_python = True
+            self.rest()
 
     def ran_as_columns(self, rows: int, calls: int, seconds: float) -> None:
         """Take in that so many `rows` took so many `calls` of pure functions, and so long."""

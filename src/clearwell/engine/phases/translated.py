@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from clearwell.engine.phases.in_python import InPython, Pass, descended, identified
-from clearwell.engine.phases.pace import Pace
+from clearwell.engine.phases.pace import SAMPLE_ROWS, Pace
 from clearwell.engine.phases.translation import POLARS_FAULTS, fault
 from clearwell.model.scope import Scope
 from clearwell.model.step import LocalStep, RowMapper, Transform
@@ -39,6 +39,7 @@ class Translated(LocalStep):
         self._schema: pl.Schema | None = None
         self._rows = self.rows_in_python = 0
         self._pace = Pace()
+        self._wants_sample = program.calls_python
         self._fault = ""
 
     @property
@@ -51,6 +52,9 @@ class Translated(LocalStep):
             yield lambda batch: self._in_shape(self._transform(batch, mapper))
 
     def _transform(self, batch: pl.DataFrame, mapper: RowMapper) -> pl.DataFrame:
+        if self._wants_sample and batch.height > 4 * SAMPLE_ROWS:
+            self._wants_sample = False
+            self._time_sample(batch.head(SAMPLE_ROWS), mapper)
         results: list[pl.DataFrame] = []
         start, size = 0, self._python.slice_size(batch.width)
         while start < batch.height or not results:
@@ -59,6 +63,23 @@ class Translated(LocalStep):
             results += self._transform_part(part, mapper)
             start += part.height
         return concat(results)
+
+    def _time_sample(self, sample: pl.DataFrame, mapper: RowMapper) -> None:
+        """Tell the pace how long some rows take each way. Their results are not used."""
+        started = process_time()
+        try:
+            doubted, _, _, effort = self._program.run(sample)
+        except POLARS_FAULTS:
+            return  # the rows' own turn reports it
+        in_columns = process_time() - started - effort.seconds_planning
+
+        def time_python() -> float:
+            sure = sample.filter(~doubted)  # a doubted row may log, and must do so only once
+            started = process_time()
+            Pass(sure, self._scope, self._python.touched, mapper)
+            return (process_time() - started) * sample.height / max(sure.height, 1)
+
+        self._pace.sampled(effort.calls, in_columns, time_python)
 
     def _transform_part(self, part: pl.DataFrame, mapper: RowMapper) -> list[pl.DataFrame]:
         tries = self._pace.tries_columns and not self._fault
