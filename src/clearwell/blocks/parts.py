@@ -28,8 +28,8 @@ from clearwell.connectors import (
 )
 from clearwell.model.scope import Scope
 from clearwell.model.step import Columns, WholeStep, name_of
-from clearwell.steps.tracing import by_key, trace
-from clearwell.tables.identity import ID, with_identity, without_identity
+from clearwell.steps.tracing import by_key, trace_places
+from clearwell.tables.identity import IDENTITY, with_identity, without_identity
 from clearwell.tables.pandas import is_pandas_frame
 from clearwell.tables.whole import WholeTable, slices
 from clearwell.user_code.context import Context
@@ -85,7 +85,8 @@ class Transform(WholeStep):
             before = table.lazy().collect()
             found = row_lineage.positions(without_identity(before), rows, labels, _labels(output))
             if found is not None:
-                return slices(with_identity(rows, trace(table, before[ID].gather(found), scope)))
+                identity = trace_places(before.select(IDENTITY), found, scope)
+                return slices(with_identity(rows, identity))
         self.require(self.block.key, list(table.schema))
         return by_key(self.name, table, slices(rows), self.block.key, scope)
 

@@ -9,7 +9,7 @@ import polars as pl
 from clearwell.common.errors import DataError
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import FILTERED_OUT
-from clearwell.tables.identity import ID, IDENTITY, IDENTITY_SCHEMA, LINE, SOURCE, with_identity
+from clearwell.tables.identity import ID, IDENTITY, IDENTITY_SCHEMA, with_identity
 from clearwell.tables.names import column
 from clearwell.tables.whole import WholeTable
 
@@ -17,23 +17,35 @@ from clearwell.tables.whole import WholeTable
 def trace(
     before: WholeTable, ids: pl.Series, scope: Scope, reported: pl.Series | None = None
 ) -> pl.DataFrame:
-    """The identity of each output row, given the input id that it came from, or null.
+    """Give the identity of each output row, given the input id that it came from, or null.
 
-    The first row from an input row keeps its id, and later ones only its origin. Input rows that
-    became nothing are filtered, unless they were `reported` as taken out already.
+    Input rows that became nothing are filtered, unless they were `reported` as taken out already.
     """
     known = before.lazy().select(IDENTITY).collect()
     if ids.equals(known[ID]):
         return known
-    gone = ~known[ID].is_in(
-        pl.concat([ids, ids.clear() if reported is None else reported]).implode()
-    )
-    scope.record(findings(known.filter(gone), FILTERED_OUT, kind="filtered"))
-    parents = known.with_columns(known=True)
-    traced = ids.to_frame(ID).join(parents, on=ID, how="left", maintain_order="left")
-    added = (traced["known"].is_null() | ~ids.is_first_distinct()).arg_true()
-    fresh = traced[ID].scatter(added, scope.new_ids(len(added)))
-    return traced.select(fresh, SOURCE, LINE)
+    numbered = known.select(ID).with_row_index("at")
+    places = ids.to_frame(ID).join(numbered, on=ID, how="left", maintain_order="left")["at"]
+    return trace_places(known, places, scope, reported)
+
+
+def trace_places(
+    known: pl.DataFrame, places: pl.Series, scope: Scope, reported: pl.Series | None = None
+) -> pl.DataFrame:
+    """As `trace`, given the identity of the input rows and each output row's place among them.
+
+    The first row from an input row keeps its id, and later ones only its origin.
+    """
+    is_gone = pl.repeat(True, known.height, eager=True).scatter(places.drop_nulls(), False)
+    gone = known.filter(is_gone)
+    traced = known.select(pl.all().gather(places))
+    if len(places) > known.height - gone.height:
+        added = (places.is_null() | ~places.is_first_distinct()).arg_true()
+        traced = traced.with_columns(traced[ID].scatter(added, scope.new_ids(len(added))))
+    if reported is not None:
+        gone = gone.filter(~pl.col(ID).is_in(reported.implode()))
+    scope.record(findings(gone, FILTERED_OUT, kind="filtered"))
+    return traced
 
 
 def by_key(

@@ -11,6 +11,7 @@ import pickle
 import re
 import secrets
 from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -58,12 +59,14 @@ class Seal:
 
         def write(piece: bytes | pickle.PickleBuffer) -> None:
             content = piece.raw() if isinstance(piece, pickle.PickleBuffer) else piece
-            signature.update(content)
+            signed = signer.submit(signature.update, content)
             file.write(content)
+            signed.result()
 
         file.write(bytes(DIGEST_BYTES))
         try:
-            pickle.dump(value, SimpleNamespace(write=write), pickle.HIGHEST_PROTOCOL)
+            with ThreadPoolExecutor(1) as signer:  # as signing takes as long as writing
+                pickle.dump(value, SimpleNamespace(write=write), pickle.HIGHEST_PROTOCOL)
         except OSError:
             raise
         except Exception as error:  # pickle raises whatever the object's own methods do
