@@ -6,6 +6,8 @@ import copy
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import date, datetime
+from decimal import Decimal
 from typing import Any, ParamSpec, TypeVar
 
 from clearwell.user_code.awaiting import resolved, wait_for
@@ -13,7 +15,7 @@ from clearwell.user_code.awaiting import resolved, wait_for
 Copied = TypeVar("Copied")
 Parameters = ParamSpec("Parameters")
 
-_ATOMS = frozenset({str, int, float, bool, type(None)})
+_ATOMS = frozenset({str, int, float, bool, type(None), date, datetime, Decimal})
 
 
 def plain_or_async(method: Callable[Parameters, object]) -> Callable[Parameters, Any]:
@@ -69,6 +71,8 @@ def snapshot(value: Any) -> Any:
         return [item if type(item) in _ATOMS else snapshot(item) for item in value]
     if type(value) is not dict and not isinstance(value, Mapping):
         return value
-    if _ATOMS.issuperset(map(type, value.values())):
-        return dict(value)
-    return {key: item if type(item) in _ATOMS else snapshot(item) for key, item in value.items()}
+    copied = {**value}
+    for key, item in copied.items():
+        if type(item) not in _ATOMS:
+            copied[key] = snapshot(item)
+    return copied

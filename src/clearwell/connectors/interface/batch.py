@@ -69,7 +69,7 @@ def records_batch(
         origin: As for `Batch`.
         faults: Records that the caller has already found faulty.
     """
-    if not all(type(record) is dict for record in records):
+    if set(map(type, records)) - {dict}:
         judged = [(*pair, _fault(*pair)) for pair in zip(lines, records, strict=True)]
         faults = sorted([*faults, *(fault for _, _, fault in judged if fault)])
         lines = [line for line, _, fault in judged if not fault]

@@ -40,8 +40,8 @@ class Extractor(RecordProcessor, ABC):
     """A source of records. With `make_checkpoint`, a resumed run goes on where it stopped."""
 
     CHECKPOINT_INTERVAL: int | None = None
-    """Records between checkpoints. By default 1,000, or a tenth of those read if that is more.
-    Either way, one is also due every two seconds."""
+    """Records between checkpoints. By default 1,000, or as many as have been read if that is
+    more. Either way, one is also due every two seconds."""
 
     @abstractmethod
     def extract_records(self) -> Any:
@@ -263,7 +263,7 @@ class _Extraction:
 
     def _schedule_save(self) -> None:
         interval = self._extractor.CHECKPOINT_INTERVAL
-        self._save_at = self._count + (interval or max(_FEWEST_BETWEEN_SAVES, self._count // 10))
+        self._save_at = self._count + (interval or max(_FEWEST_BETWEEN_SAVES, self._count))
         self._save_by = time.monotonic() + _MOST_SECONDS_BETWEEN_SAVES
 
     def _batch(self, bookmark: _Bookmark | None = None) -> Batch:
