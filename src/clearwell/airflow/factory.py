@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from clearwell.airflow.operator import ClearwellOperator
 from clearwell.common.errors import DefinitionError, suggest
 
 if TYPE_CHECKING:
+    from clearwell.airflow.locating import PipelineLike
     from clearwell.model.schedule import Schedule
     from clearwell.model.scheduling import SchedulingOptions
     from clearwell.pipeline import Pipeline
@@ -21,12 +22,12 @@ if TYPE_CHECKING:
 
 def pipeline_dag(
     dag_id: str,
-    pipelines: Any,
+    pipelines: PipelineLike | Sequence[PipelineLike],
     *,
     variables: Mapping[str, Any] | None = None,
     connections: Mapping[str, str] | None = None,
     **options: Any,
-) -> Any:
+) -> DAG:
     """Make a DAG with the pipelines' schedule, retries, time-outs, limits and `after=` order.
 
     Args:

@@ -8,12 +8,23 @@ import sys
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from clearwell.common.errors import DefinitionError
 from clearwell.discovery import built, split_reference
 from clearwell.pipeline import Pipeline
 from clearwell.user_code.inspection import is_users
+
+
+class BuildsPipeline(Protocol):
+    """Another way to write a pipeline, such as a fluent chain."""
+
+    def as_pipeline(self) -> Pipeline:
+        """Build the ordinary pipeline."""
+
+
+PipelineLike = Pipeline | type[Pipeline] | BuildsPipeline | str | os.PathLike[str]
+"""A pipeline, its class or its builder, or `FILE[:NAME]`."""
 
 
 def reference_in(given: Any, folder: Path) -> tuple[Path, str | None] | None:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
 
 from clearwell.common.errors import DefinitionError
 
+if TYPE_CHECKING:
+    from clearwell.airflow.locating import PipelineLike
+
 
 class ClearwellOperator(BaseOperator):
-    """Runs a pipeline in the task's process, and returns the run's summary.
+    """Run a pipeline in the task's process, and return the run's summary.
 
     Args:
         pipeline: A pipeline, or `FILE[:NAME]` from the DAG file's folder, which is opened only when
@@ -22,8 +25,7 @@ class ClearwellOperator(BaseOperator):
         cwd: Where the pipeline's relative paths start. By default, beside its file.
         working_dir: Where its runs are kept, in place of the pipeline's own setting.
         timezone: That of the date variables. By default the pipeline's, or else the DAG's.
-        retry_all: Also retry failures that only a change elsewhere can fix, such as a missing
-            file.
+        retry_all: Also retry failures that only a change elsewhere can fix, such as a missing file.
         resend: Let a retry load a target that keeps no receipt, and may have the rows already.
         **options: Options of Airflow's `BaseOperator`.
     """
@@ -35,7 +37,7 @@ class ClearwellOperator(BaseOperator):
     def __init__(
         self,
         *,
-        pipeline: Any,
+        pipeline: PipelineLike,
         variables: Mapping[str, Any] | None = None,
         connections: Mapping[str, str] | None = None,
         cwd: str | os.PathLike[str] | None = None,
@@ -51,7 +53,7 @@ class ClearwellOperator(BaseOperator):
                 f"connections of task {self.task_id!r} is a dict from each profile to the id of "
                 "its connection, such as {'warehouse': 'mysql_live'}."
             )
-        self.pipeline = pipeline
+        self.pipeline: Any = pipeline
         self.variables = variables
         self.connections = dict(connections or {})
         self.cwd = cwd

@@ -8,7 +8,7 @@ from __future__ import annotations
 import keyword
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from functools import partial
@@ -31,7 +31,7 @@ _FENCE = 1.5
 
 
 class ActionType(StrEnum):
-    """What an action does."""
+    """Name what an action does."""
 
     AVERAGE = auto()
     CLEAN_COLUMN_NAME = auto()
@@ -59,14 +59,14 @@ class ActionType(StrEnum):
 
 
 class Axis(StrEnum):
-    """Whether `REMOVE` takes columns or rows. No other action depends on it."""
+    """Say whether `REMOVE` takes columns or rows. No other action depends on it."""
 
     COLUMN = auto()
     ROW = auto()
 
 
 class ImputationStrategy(StrEnum):
-    """What `IMPUTE` fills a gap with."""
+    """Name what `IMPUTE` fills a gap with."""
 
     AVERAGE = auto()
     COLUMN = auto()
@@ -107,13 +107,23 @@ class Action:
 def build_transformer_action(
     df: DataFrame,
     action_type: ActionType | str,
-    arguments: Any = (),
+    arguments: Iterable[Any] = (),
     action_code: str = "",
     options: Mapping[str, Any] | None = None,
     axis: Axis | str = Axis.COLUMN,
     outputs: Sequence[Mapping[str, Any] | str] = (),
 ) -> Action:
-    """Describe an action on the columns in `arguments`, for `BaseAction` to carry out."""
+    """Describe a common change to a frame, for `BaseAction` to carry out.
+
+    Args:
+        df: The frame. It is not used until the action is carried out.
+        action_type: What to do, such as `ActionType.FILTER`.
+        arguments: The names of the columns to do it to.
+        action_code: A condition on the rows, such as "net > 5 and city != null".
+        options: The options of that type of action, such as `{"ascending": False}` for a sort.
+        axis: Whether `REMOVE` takes columns or rows.
+        outputs: The names of the columns that the action adds, each as text or as `{"uuid": NAME}`.
+    """
     kind = one_of("action_type", action_type, list(ActionType))
     refuse_unknown(f"The action {kind}", options or (), _ACTIONS[kind][1:])
     return Action(
@@ -127,13 +137,24 @@ def build_transformer_action(
 
 
 class BaseAction:
-    """Carries out an action."""
+    """Carry out an action on a pandas frame.
+
+    Args:
+        action: What `build_transformer_action` has returned.
+    """
 
     def __init__(self, action: Action) -> None:
         self.action = action
 
     def execute(self, df: DataFrame) -> DataFrame:
-        """The frame after the action."""
+        """Apply the action to a frame.
+
+        Args:
+            df: The frame, which is not changed.
+
+        Returns:
+            The frame after the action.
+        """
         action = self.action
         groups = listed(action.options.get("groupby_columns"))
         for name in (name for name in (*action.columns, *groups) if name not in df.columns):

@@ -21,7 +21,11 @@ from clearwell.tables.names import distinct
 
 
 def pipeline_of(folder: str | os.PathLike[str]) -> Pipeline:
-    """The pipeline of a folder of blocks. This imports each block's file, and calls no block."""
+    """Make the pipeline of a folder of blocks. This imports each block's file, and calls no block.
+
+    Args:
+        folder: The folder that holds `blocks.yaml`.
+    """
     graph = read_graph(folder)
     if not graph.blocks:
         raise DefinitionError(

@@ -43,7 +43,7 @@ current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
 
 
 def get_repo_path() -> str:
-    """The project's folder: the nearest with an `io_config.yaml`, at or above the block's file."""
+    """Find the project's folder: the nearest with an `io_config.yaml`, from the block's file up."""
     call = current_call.get()
     return str(project_of(call.block.path.parent if call else Path.cwd()))
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, Unpack
 from urllib.parse import quote, urlsplit
 
 from clearwell.blocks import transfer
 from clearwell.blocks.calls import attachments_of, current_call, get_repo_path
+from clearwell.blocks.keywords import ExportKeywords, SnowflakeExportKeywords
+from clearwell.blocks.transfer import Exportable
 from clearwell.common.errors import DefinitionError
 from clearwell.common.options import listed, one_of
 from clearwell.connectors import ModeName
@@ -23,12 +25,19 @@ from clearwell.connectors.sql.urls import database_url
 if TYPE_CHECKING:
     import pandas as pd
 
+IfExists = Literal["append", "replace", "fail"]
+
 _MODE_OF_POLICY: dict[str, ModeName] = {"append": "append", "replace": "replace", "fail": "create"}
 _NOT_NEEDED = ("verbose", "allow_reserved_words", "case_sensitive", "auto_clean_name")
 
 
 class ConfigFileLoader(profiles.Profile):
-    """One profile of an `io_config.yaml`: by default, the project's."""
+    """Read one profile of an `io_config.yaml`.
+
+    Args:
+        filepath: The file. By default it is the project's.
+        profile: The profile's name.
+    """
 
     def __init__(
         self, filepath: str | os.PathLike[str] | None = None, profile: str = "default"
@@ -49,7 +58,6 @@ class _Client:
     kind: ClassVar[str]
 
     def __init__(self, database: str | os.PathLike[str], schema: str | None = None) -> None:
-        """`database` is a URL, `profile:NAME`, or the path of a DuckDB or SQLite file."""
         url = os.fspath(database)
         if profile := profiles.profile_of(url):
             url = database_url(profile, self.kind)
@@ -60,7 +68,12 @@ class _Client:
 
     @classmethod
     def with_config(cls, config: profiles.Profile, **overrides: str | None) -> Self:
-        """The profile's database of this kind. `overrides` replace settings, such as `schema`."""
+        """Make the client for a profile's database of this kind.
+
+        Args:
+            config: The profile, such as `ConfigFileLoader()`.
+            **overrides: Settings to use in place of the profile's, such as `database` or `schema`.
+        """
         schema = overrides.get("schema") or config.get(f"{cls.kind.upper()}_SCHEMA")
         return cls(database_url(config, cls.kind, **overrides), schema)
 
@@ -78,7 +91,15 @@ class _Client:
         parameters: Mapping[str, Any] | None = None,
         verbose: bool = False,
     ) -> pd.DataFrame:
-        """A query's rows, or the first `limit`. `:name` is bound to a parameter or variable."""
+        """Read the result of a query as a pandas frame.
+
+        Args:
+            query_string: The query. `:name` in it takes a value from `parameters`, and `{name}`
+                takes a run's variable. Both are bound, and never pasted in.
+            limit: The most rows to read.
+            parameters: The value of each `:name`.
+            verbose: Accepted for programs written for Mage. It changes nothing.
+        """
         if limit is not None:
             query_string = (
                 f"SELECT * FROM {as_subquery(query_string)} AS limited LIMIT {int(limit)}"
@@ -86,7 +107,11 @@ class _Client:
         return transfer.read(Query(self._url, query_string, parameters=parameters))
 
     def execute(self, query_string: str) -> None:
-        """Run one statement, unless this is a dry run. It leaves no receipt: a retry repeats it."""
+        """Run one statement, unless this is a dry run. It leaves no receipt: a retry repeats it.
+
+        Args:
+            query_string: The statement.
+        """
         call = current_call.get() or self._made_in
         if call and call.context and attachments_of(call.context).folder.manifest.dry_run:
             call.notes.append("a dry run executes no statement")
@@ -128,62 +153,121 @@ class _Client:
 class _SchemaClient(_Client):
     def export(
         self,
-        df: Any,
+        df: Exportable,
         schema_name: str | None = None,
         table_name: str | None = None,
-        if_exists: str | None = None,
+        if_exists: IfExists | None = None,
         index: bool = False,
-        **options: Any,
+        **options: Unpack[ExportKeywords],
     ) -> None:
         """Load a frame whole, in one transaction. In a run, a retry does not load it again.
 
-        `if_exists` is `append`, `replace` or `fail`. To upsert, give `unique_constraints` and a
-        `unique_conflict_method`, `UPDATE` or `IGNORE`. The default is otherwise `replace`.
-        Other options are `Table`'s.
+        Args:
+            df: A pandas or Polars frame, or a list of dicts.
+            schema_name: The table's schema.
+            table_name: The table's name.
+            if_exists: What to do if the table has rows: "append" to them, "replace" them, or
+                "fail". By default it is "replace", or "append" for an upsert.
+            index: Whether the pandas index becomes columns.
+            **options: To upsert, give the key as `unique_constraints`, and a
+                `unique_conflict_method` of "UPDATE" or "IGNORE". Other options are those of
+                `Table`.
         """
         policy = if_exists or ("append" if options.get("unique_conflict_method") else "replace")
         self._export(df, self._url, schema_name, table_name, policy, index=index, **options)
 
 
 class Postgres(_SchemaClient):
-    """PostgreSQL, from the `POSTGRES_` settings."""
+    """Read and load a PostgreSQL database in a block.
+
+    `with_config` makes one from a profile's `POSTGRES_` settings. It connects for each call, and
+    holds nothing open.
+
+    Args:
+        database: The database's URL, or `profile:NAME`.
+        schema: The schema of the tables that name none.
+    """
 
     kind = "postgres"
 
 
 class MySQL(_SchemaClient):
-    """MySQL or MariaDB, from the `MYSQL_` settings."""
+    """Read and load a MySQL or MariaDB database in a block.
+
+    `with_config` makes one from a profile's `MYSQL_` settings. It connects for each call, and holds
+    nothing open.
+
+    Args:
+        database: The database's URL, or `profile:NAME`.
+        schema: The schema of the tables that name none.
+    """
 
     kind = "mysql"
 
 
 class DuckDB(_SchemaClient):
-    """The DuckDB file that `DUCKDB_DATABASE` names."""
+    """Read and load a DuckDB file in a block.
+
+    `with_config` makes one from a profile's `DUCKDB_` settings. It connects for each call, and
+    holds nothing open.
+
+    Args:
+        database: The database's URL, its path, or `profile:NAME`.
+        schema: The schema of the tables that name none.
+    """
 
     kind = "duckdb"
 
 
 class SQLite(_SchemaClient):
-    """The SQLite file that `SQLITE_DATABASE` names."""
+    """Read and load a SQLite file in a block.
+
+    `with_config` makes one from a profile's `SQLITE_` settings. It connects for each call, and
+    holds nothing open.
+
+    Args:
+        database: The database's URL, its path, or `profile:NAME`.
+        schema: The schema of the tables that name none.
+    """
 
     kind = "sqlite"
 
 
 class Snowflake(_Client):
-    """Snowflake, from the `SNOWFLAKE_` settings."""
+    """Read and load a Snowflake database in a block.
+
+    `with_config` makes one from a profile's `SNOWFLAKE_` settings. It connects for each call, and
+    holds nothing open.
+
+    Args:
+        database: The database's URL, or `profile:NAME`.
+        schema: The schema of the tables that name none.
+    """
 
     kind = "snowflake"
 
     def export(
         self,
-        df: Any,
+        df: Exportable,
         table_name: str | None = None,
         database: str | None = None,
         schema: str | None = None,
-        if_exists: str = "append",
-        **options: Any,
+        if_exists: IfExists = "append",
+        **options: Unpack[SnowflakeExportKeywords],
     ) -> None:
-        """As `Postgres.export`, with the arguments in another order. It appends by default."""
+        """Load a frame whole, in one transaction. In a run, a retry does not load it again.
+
+        Args:
+            df: A pandas or Polars frame, or a list of dicts.
+            table_name: The table's name.
+            database: The table's database, if it is not the client's own.
+            schema: The table's schema.
+            if_exists: What to do if the table has rows: "append" to them, "replace" them, or
+                "fail".
+            **options: To upsert, give the key as `unique_constraints`, and a
+                `unique_conflict_method` of "UPDATE" or "IGNORE". Other options are those of
+                `Table`.
+        """
         self._export(
             df, _in_database(self._url, database), schema, table_name, if_exists, **options
         )

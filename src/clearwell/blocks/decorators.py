@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 from clearwell.common.options import named_options
 
@@ -30,21 +30,41 @@ class Mark(NamedTuple):
 
 
 def data_loader(function: Function) -> Function:
-    """Mark the function that gives a block's rows. It gets the run's variables as keywords."""
+    """Mark the function that gives a block's rows.
+
+    Args:
+        function: The function, which gets the run's variables as keywords.
+    """
     return _mark(function, "loader")
 
 
 def transformer(function: Function) -> Function:
-    """Mark the function that makes a block's output of its upstream blocks' outputs."""
+    """Mark the function that makes a block's output of its upstream blocks' outputs.
+
+    Args:
+        function: The function, which gets each upstream block's output by position.
+    """
     return _mark(function, "transformer")
 
 
+@overload
+def data_exporter(function: Function, *, idempotent: bool = False) -> Function: ...
+
+
+@overload
+def data_exporter(*, idempotent: bool = False) -> Callable[[Function], Function]: ...
+
+
 @named_options
-def data_exporter(function: Callable[..., Any] | None = None, *, idempotent: bool = False) -> Any:
+def data_exporter(
+    function: Function | None = None, *, idempotent: bool = False
+) -> Function | Callable[[Function], Function]:
     """Mark the function that sends its upstream blocks' outputs somewhere.
 
-    After a failure it is called again only if asked, unless it is `idempotent`. One that does
-    nothing but `export` is.
+    Args:
+        function: The function, which gets each upstream block's output by position.
+        idempotent: Whether calling it twice with the same rows does no harm. If so, it is called
+            again after a failure. One that does nothing but `export` counts as idempotent.
     """
     if function is None:
         return lambda function: _mark(function, "exporter", idempotent)
@@ -52,7 +72,11 @@ def data_exporter(function: Callable[..., Any] | None = None, *, idempotent: boo
 
 
 def test(function: Function) -> Function:
-    """Mark a function that takes the output of its file's block, and raises if it is wrong."""
+    """Mark a function that checks the output of its file's block.
+
+    Args:
+        function: The function, which takes that output and raises if it is wrong.
+    """
     function.__test__ = False  # type: ignore[attr-defined]
     return _mark(function, "test")
 

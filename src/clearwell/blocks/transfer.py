@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -15,7 +15,7 @@ from clearwell.common.advice import Advice
 from clearwell.common.errors import DataError, DefinitionError, RunFailed, TargetError
 from clearwell.connectors import LoadResult, ReadContext, Source, Target
 from clearwell.connectors.files.file import File
-from clearwell.connectors.resolving import as_source, as_target
+from clearwell.connectors.resolving import SourceLike, TargetLike, as_source, as_target
 from clearwell.engine.reading.source_batches import source_batches
 from clearwell.engine.run_options import RunOptions
 from clearwell.engine.scratch_table import scratch_table
@@ -24,13 +24,21 @@ from clearwell.model.column import Column
 from clearwell.phase import Phase
 from clearwell.runs.storage.store import Store
 from clearwell.tables import pandas
+from clearwell.tables.frame_types import HasShape
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Exportable = HasShape | Sequence[Mapping[str, Any]] | Mapping[str, Any]
+"""A pandas or Polars frame, a list of records, or one record."""
 
-def read(source: Source | str) -> pd.DataFrame:
-    """Any source as a pandas frame. A file's columns get the types that all their values fit."""
+
+def read(source: SourceLike) -> pd.DataFrame:
+    """Read any source as a pandas frame. A file's columns get the types that their values fit.
+
+    Args:
+        source: A connector, a path or URL, or anything else that a pipeline can read.
+    """
     source = as_source(source, "source")
     steps = [infer_types()] if isinstance(source, File) else []
     return read_through(source, [Phase("typed", steps)] if steps else [])
@@ -52,8 +60,16 @@ def read_through(source: Source, phases: Sequence[Phase]) -> pd.DataFrame:
     return pandas.to_pandas(rows)
 
 
-def write(frame: Any, target: Target | str) -> LoadResult:
-    """Load a frame, or records, into any target. In a run, a retry does not load them again."""
+def write(frame: Exportable, target: TargetLike) -> LoadResult:
+    """Load a frame, or records, into any target. In a run, a retry does not load them again.
+
+    Args:
+        frame: A pandas or Polars frame, or a list of dicts.
+        target: A connector, a path or URL, or anything else that a pipeline can load.
+
+    Returns:
+        The counts of what the load did.
+    """
     return write_in(current_call.get(), frame, as_target(target))
 
 

@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, Unpack
 from urllib.parse import quote
 
 from clearwell.common.options import named_options
 from clearwell.connectors.files.file import File
+from clearwell.connectors.remote.access_options import AccessOptions
+from clearwell.fluent.keywords import (
+    ConnectorKeywords,
+)
 
 
 class FileConnector:
-    """A file on this machine. Options other than `encoding` are `File`'s."""
+    """Read a file on this machine.
+
+    Args:
+        encoding: The file's text encoding. By default it is UTF-8.
+        **options: Any other options of `File`.
+    """
 
     place = File
 
-    def __init__(self, encoding: str | None = None, **options: Any) -> None:
-        self.options: dict[str, Any] = options | ({"encoding": encoding} if encoding else {})
+    def __init__(self, encoding: str | None = None, **options: Unpack[ConnectorKeywords]) -> None:
+        self.options: dict[str, Any] = dict(options) | ({"encoding": encoding} if encoding else {})
 
     def address(self, target: str | os.PathLike[str]) -> str:
         """The path or URL of `target`."""
@@ -24,15 +33,36 @@ class FileConnector:
 
 
 class RemoteFileConnector(FileConnector):
-    """A file at a URL."""
+    """Read a file at a URL.
+
+    Args:
+        encoding: The file's text encoding. By default it is UTF-8.
+        **options: Any other options of `File`.
+    """
 
 
 class HTTPConnector(RemoteFileConnector):
-    """The answer to a GET request."""
+    """Read the answer to a GET request.
+
+    Args:
+        encoding: The file's text encoding. By default it is UTF-8.
+        **options: Any other options of `File`.
+    """
 
 
 class SFTPConnector(FileConnector):
-    """A file under `root_dir` on an SFTP server, whose host key must be in `known_hosts`."""
+    """Read a file on an SFTP server.
+
+    Args:
+        host: The server's name.
+        username: The user to sign in as.
+        password: That user's password.
+        port: The server's port.
+        root_dir: The folder in which paths start. By default it is the user's home.
+        key_file: An SSH private key, in place of a password.
+        known_hosts: The file that has the server's host key. By default it is `~/.ssh/known_hosts`.
+        encoding: The file's text encoding. By default it is UTF-8.
+    """
 
     @named_options
     def __init__(
@@ -48,7 +78,7 @@ class SFTPConnector(FileConnector):
         encoding: str | None = None,
     ) -> None:
         auth = (username, password) if username and password else None
-        access = {"auth": auth, "key_file": key_file, "known_hosts": known_hosts}
+        access: AccessOptions = {"auth": auth, "key_file": key_file, "known_hosts": known_hosts}
         super().__init__(encoding, access=access)
         user = f"{quote(username, safe='')}@" if username else ""
         self._server = f"sftp://{user}{f'[{host}]' if ':' in host else host}:{port}"

@@ -5,12 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 
 from clearwell.common.errors import DataError, DefinitionError
 from clearwell.connectors.files.file import File
+from clearwell.fluent.keywords import (
+    CsvKeywords,
+    ExcelKeywords,
+)
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import Columns, LocalStep, Transform
 from clearwell.tables.identity import SOURCE, data_columns
@@ -49,17 +53,30 @@ class TableExtractor:
 
 
 class CSVExtractor(TableExtractor):
-    """Delimited text. Without `delimiter`, it is found."""
+    """Read the file as delimited text.
 
-    def __init__(self, delimiter: str | None = None, **options: Any) -> None:
+    Args:
+        delimiter: The character between cells. By default it is found from the file.
+        **options: Any options of `File`, and two more. `headers` names the columns, and
+            `firstline_headers` then says whether the file has a header row too.
+    """
+
+    def __init__(self, delimiter: str | None = None, **options: Unpack[CsvKeywords]) -> None:
         super().__init__(format="csv", delimiter=delimiter, **options)
 
 
 class ExcelExtractor(TableExtractor):
-    """One sheet of a workbook, counted from 0."""
+    """Read one sheet of a workbook.
 
-    def __init__(self, sheet_index: int = 0, **options: Any) -> None:
-        super().__init__(**{"format": "excel", "sheet": sheet_index, **options})
+    Args:
+        sheet_index: The sheet's position, counted from 0.
+        **options: Any options of `File`, and two more. `headers` names the columns, and
+            `firstline_headers` then says whether the file has a header row too.
+    """
+
+    def __init__(self, sheet_index: int = 0, **options: Unpack[ExcelKeywords]) -> None:
+        given: dict[str, Any] = {"format": "excel", "sheet": sheet_index, **options}
+        super().__init__(**given)
 
 
 class SchemaHeaders(LocalStep):

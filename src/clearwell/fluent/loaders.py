@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, Unpack
 
 from clearwell.common.errors import DefinitionError
 from clearwell.common.options import listed, one_of
 from clearwell.connectors.ckan.connector import Ckan
 from clearwell.connectors.interface.target import Target
+from clearwell.fluent.keywords import (
+    CkanKeywords,
+)
 
 _MODE_OF_METHOD = {"insert": "append", "upsert": "upsert"}
 
 
 class CKANDatastoreLoader:
-    """Loads the resource of exactly this name, which is made if the data set lacks it.
+    """Load the rows into a resource on a CKAN portal.
 
-    The portal and key default to `CKAN_URL` and `CKAN_API_KEY`, and `ckan_root_url` may be
-    `profile:NAME`. Any other option is `Ckan`'s.
+    Args:
+        package_id: The name or id of the data set.
+        resource_name: The resource's exact name. It is made if the data set lacks it.
+        fields: The `id` and `type` of each field, as `BaseSchema.serialize_to_ckan_fields` gives
+            them.
+        method: Whether to "insert" every row, or to "upsert" by `key_fields`.
+        key_fields: The fields that identify a row.
+        ckan_root_url: The portal's address, or `profile:NAME`. By default it is the variable
+            `CKAN_URL`.
+        ckan_api_key: An API token. By default it is the variable `CKAN_API_KEY`.
+        **options: Any other options of `Ckan`.
     """
 
     place = Ckan
@@ -27,11 +39,11 @@ class CKANDatastoreLoader:
         package_id: str,
         resource_name: str,
         fields: Sequence[Mapping[str, Any]] | None = None,
-        method: str = "upsert",
+        method: Literal["insert", "upsert"] = "upsert",
         key_fields: str | Sequence[str] | None = None,
         ckan_root_url: str | None = None,
         ckan_api_key: str | None = None,
-        **options: Any,
+        **options: Unpack[CkanKeywords],
     ) -> None:
         mode = _MODE_OF_METHOD[one_of("method", method, _MODE_OF_METHOD)]
         if mode == "upsert" and not key_fields:

@@ -21,9 +21,10 @@ class _Options(marshmallow.SchemaOpts):
 
 
 class BaseSchema(marshmallow.Schema):
-    """A hook need take no keyword arguments, and may edit its record and return None.
+    """Subclass this to write a marshmallow schema that each row is loaded through.
 
-    A column that no field names is left out, unless `Meta.unknown` says otherwise.
+    A hook need take no keyword arguments, and may edit its record and return None. A column that no
+    field names is left out, unless `Meta.unknown` says otherwise.
     """
 
     OPTIONS_CLASS = _Options
@@ -35,7 +36,11 @@ class BaseSchema(marshmallow.Schema):
                 setattr(cls, name, _lenient(member))
 
     def serialize_to_ckan_fields(self, capitalize: bool = False) -> list[dict[str, str]]:
-        """The `id` and `type` of each field that is loaded into CKAN, in the declared order."""
+        """List the `id` and `type` of each field that is loaded into CKAN, in the declared order.
+
+        Args:
+            capitalize: Whether to write each id in capitals.
+        """
         return [
             {"id": name.upper() if capitalize else name, "type": kind_of(field).ckan}
             for name, field in self.dump_fields.items()

@@ -5,26 +5,37 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from clearwell.common.options import listed, named_options, one_of
 from clearwell.connectors.api.paging import PagingOptions
 from clearwell.connectors.api.source import Api
-from clearwell.connectors.files.file import File
+from clearwell.connectors.files.file import File, PathLike
+from clearwell.connectors.files.keywords import FileKeywords
 from clearwell.connectors.python.extractor import Extractor
 
 
 class IterableExtractor(Extractor):
-    """The records of a list or any other iterable. It resumes by counting them."""
+    """Read the records of a list or any other iterable. A resumed run skips those it has had.
+
+    Args:
+        iterable: The records, as dicts.
+    """
 
     @named_options
-    def __init__(self, iterable: Iterable[Any]) -> None:
+    def __init__(self, iterable: Iterable[object]) -> None:
         self.iterable = iterable
         self.index = 0
 
     @classmethod
     def range(cls, start: int = 0, stop: int = 100, step: int = 1) -> IterableExtractor:
-        """Records that hold only an `index`."""
+        """Make records that hold only a number called `index`, as for a test.
+
+        Args:
+            start: The first number.
+            stop: The number to stop before.
+            step: The difference from one number to the next.
+        """
         return _RangeExtractor(range(start, stop, step))
 
     def extract_records(self) -> Iterator[Any]:
@@ -45,7 +56,14 @@ class _RangeExtractor(IterableExtractor):
 
 
 class SimpleApiExtractor(Api):
-    """The records under the key `yield_from`, paged by the parameter `offset_query_param`."""
+    """Read the records of a JSON API that pages by an offset. `Api` has more options.
+
+    Args:
+        url: The first page's URL.
+        yield_from: The key under which each answer has its records.
+        offset_query_param: The query parameter that takes the number of records read so far.
+        headers: Headers to send with each request.
+    """
 
     @named_options
     def __init__(
@@ -71,7 +89,9 @@ class FileExtractor(File):
     """
 
     @named_options
-    def __init__(self, sources: Sequence[Any]) -> None:
+    def __init__(
+        self, sources: Sequence[PathLike | File | Mapping[str, Any]]
+    ) -> None:
         super().__init__([self._from_mapping(source) for source in sources])
 
     def _from_mapping(self, source: Any) -> Any:
@@ -82,17 +102,36 @@ class FileExtractor(File):
         return factories[one_of("type", options.pop("type", None), factories)](**options)
 
     @classmethod
-    def local(cls, globs: str | Sequence[str], **options: Any) -> Self:
-        """Read the files that match. The other options are `File`'s."""
+    def local(cls, globs: str | Sequence[str], **options: Unpack[FileKeywords]) -> Self:
+        """Read the files that match.
+
+        Args:
+            globs: A path or a glob, or a list of them.
+            **options: Any options of `File`.
+        """
         return cls([File(listed(globs), **options)])
 
     @classmethod
-    def remote(cls, urls: str | Sequence[str], **options: Any) -> Self:
-        """Read the files at these URLs."""
+    def remote(cls, urls: str | Sequence[str], **options: Unpack[FileKeywords]) -> Self:
+        """Read the files at these URLs.
+
+        Args:
+            urls: A URL, or a list of them.
+            **options: Any options of `File`.
+        """
         return cls.local(urls, **options)
 
     @classmethod
-    def s3(cls, bucket: str, prefix: str = "", suffix: str = "", **options: Any) -> Self:
-        """Read the objects at any depth under the folder `prefix`, whose keys end in `suffix`."""
+    def s3(
+        cls, bucket: str, prefix: str = "", suffix: str = "", **options: Unpack[FileKeywords]
+    ) -> Self:
+        """Read the objects at any depth under one folder of an S3 bucket.
+
+        Args:
+            bucket: The bucket's name.
+            prefix: The folder. By default, the whole bucket is read.
+            suffix: What the keys must end in, such as ".csv".
+            **options: Any options of `File`.
+        """
         folder = f"{bucket}/{prefix.strip('/')}".rstrip("/")
         return cls.local(f"s3://{folder}/**/*{suffix}", **options)

@@ -4,13 +4,27 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from clearwell.common.errors import DefinitionError
 from clearwell.common.options import listed, named_options
-from clearwell.records.values import JMESPath, Normalization, all_values, query
+from clearwell.records.values import (
+    JMESPath,
+    Normalization,
+    NormalizationOptions,
+    all_values,
+    query,
+)
 from clearwell.steps.transformer import Filter
 from clearwell.tables.values import Row, value_text
+
+
+class FieldOptions(TypedDict):
+    """One entry of `fields`."""
+
+    value: JMESPath | str
+    possibilities: object
+    normalization: NotRequired[NormalizationOptions]
 
 
 class _Field:
@@ -18,7 +32,7 @@ class _Field:
 
     @named_options
     def __init__(
-        self, value: Any, possibilities: Any, normalization: Mapping[str, bool] | None = None
+        self, value: Any, possibilities: Any, normalization: NormalizationOptions | None = None
     ) -> None:
         self.value = query("value", value)
         self.normalize = Normalization(normalization)
@@ -36,10 +50,16 @@ class _Field:
 
 
 class ValuesMatchPossibilitiesFilter(Filter):
-    """Keeps a record if, for each of `fields`, its `value` is among its `possibilities`."""
+    """Keep a record if each of the given fields has one of its possible values.
+
+    Args:
+        fields: A list of dicts. In each, `value` is a JMESPath query, `possibilities` lists the
+            values or queries that it may equal, and `normalization` may say how text is tidied
+            first.
+    """
 
     @named_options
-    def __init__(self, fields: Sequence[Mapping[str, Any]]) -> None:
+    def __init__(self, fields: Sequence[FieldOptions]) -> None:
         for field in fields:
             if not isinstance(field, Mapping) or len(field) < 2:
                 raise DefinitionError(f"fields each need a value and possibilities, not {field!r}.")
@@ -50,25 +70,39 @@ class ValuesMatchPossibilitiesFilter(Filter):
 
 
 class ExcludeWhenValuesMatchPossibilities(ValuesMatchPossibilitiesFilter):
-    """Takes out a record if, for each of `fields`, its `value` is among its `possibilities`."""
+    """Take out a record if each of the given fields has one of its possible values.
+
+    Args:
+        fields: A list of dicts. In each, `value` is a JMESPath query, `possibilities` lists the
+            values or queries that it may equal, and `normalization` may say how text is tidied
+            first.
+    """
 
     def filter_record(self, record: Row) -> bool:
         return not super().filter_record(record)
 
 
 class ValueMatchesRegexFilter(Filter):
-    """Keeps the records whose `value` starts with a match, or with `include=False` the others.
+    """Keep the records in which a value starts with a match of a regular expression.
 
     A null never matches.
+
+    Args:
+        value: The JMESPath query for the value.
+        regex: The regular expression.
+        include: Whether to keep the records that match. If False, the others are kept.
+        normalize: What to do to text before it is compared, as a dict that sets any of
+            `do_lowercase_strings`, `do_uppercase_strings`, `do_trim_whitespace` and
+            `do_remove_trailing_dots` to True.
     """
 
     @named_options
     def __init__(
         self,
-        value: Any,
+        value: JMESPath | str,
         regex: str,
         include: bool = True,
-        normalize: Mapping[str, bool] | None = None,
+        normalize: NormalizationOptions | None = None,
     ) -> None:
         self.value = query("value", value)
         self.include = include

@@ -9,7 +9,14 @@ import msgspec
 
 from clearwell.common.errors import DataException, DefinitionError
 from clearwell.common.options import listed, named_options
-from clearwell.records.values import Normalization, all_values, query, value_of
+from clearwell.records.values import (
+    JMESPath,
+    Normalization,
+    NormalizationOptions,
+    all_values,
+    query,
+    value_of,
+)
 from clearwell.steps.transformer import Transformer, awaitable
 from clearwell.tables import json
 from clearwell.tables.values import Row, value_text
@@ -17,7 +24,11 @@ from clearwell.user_code.awaiting import resolved
 
 
 class ExpandJsonField(Transformer):
-    """Replaces the JSON text at `path`, a key or a list of nested keys, with its value."""
+    """Replace the JSON text in one field with the value that it stands for.
+
+    Args:
+        path: The field's key, or a list of nested keys.
+    """
 
     @named_options
     def __init__(self, path: str | Sequence[str]) -> None:
@@ -40,10 +51,18 @@ class ExpandJsonField(Transformer):
 
 
 class ValueProjection(Transformer):
-    """Makes a record of each object that `projection` finds, with `additional_values` beside it."""
+    """Make a record of each object that a query finds in a record.
+
+    Args:
+        projection: The JMESPath query for the objects.
+        additional_values: Further fields for each new record. A `JMESPath` is looked up in the old
+            record, and any other value stands for itself.
+    """
 
     @named_options
-    def __init__(self, projection: Any, additional_values: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, projection: JMESPath | str, additional_values: Mapping[str, Any] | None = None
+    ) -> None:
         self.projection = query("projection", projection)
         self.additional_values = dict(additional_values or {})
 
@@ -60,18 +79,24 @@ class ValueProjection(Transformer):
 
 
 class SwitchTransformer(Transformer):
-    """Hands each record to the transformer that `cases` has for its `switch_on` value.
+    """Hand each record to one of several transformers, chosen by a value in it.
 
-    A record with no case goes to `default`, or else goes on as it is.
+    Args:
+        switch_on: The JMESPath query for the value.
+        cases: The transformer for each value.
+        default: The transformer for any other value. Without it, such a record goes on as it is.
+        normalization: What to do to text before it is compared, as a dict that sets any of
+            `do_lowercase_strings`, `do_uppercase_strings`, `do_trim_whitespace` and
+            `do_remove_trailing_dots` to True.
     """
 
     @named_options
     def __init__(
         self,
-        switch_on: Any,
+        switch_on: JMESPath | str,
         cases: Mapping[Any, Transformer],
         default: Transformer | None = None,
-        normalization: Mapping[str, bool] | None = None,
+        normalization: NormalizationOptions | None = None,
     ) -> None:
         self.switch_on = query("switch_on", switch_on)
         self.normalize = Normalization(normalization)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypedDict
 
 from clearwell.common.errors import DefinitionError
 from clearwell.common.options import one_of
@@ -17,8 +17,21 @@ _NORMALIZERS: dict[str, Callable[[str], str]] = {
 }
 
 
+class NormalizationOptions(TypedDict, total=False):
+    """What is done to text before it is compared."""
+
+    do_lowercase_strings: bool
+    do_uppercase_strings: bool
+    do_trim_whitespace: bool
+    do_remove_trailing_dots: bool
+
+
 class JMESPath:
-    """A query of a record, which YAML writes as `!jmespath`. Any other value stands for itself."""
+    """Pick a value out of a record by a JMESPath query. YAML writes one as `!jmespath`.
+
+    Args:
+        expression: The query, such as "customer.address.city".
+    """
 
     def __init__(self, expression: str) -> None:
         import jmespath
@@ -34,7 +47,14 @@ class JMESPath:
         return f"JMESPath({self.expression!r})"
 
     def search(self, record: Row) -> Any:
-        """What the query finds, or None."""
+        """Run the query on one record.
+
+        Args:
+            record: The record.
+
+        Returns:
+            What the query finds, or None.
+        """
         if self._query.parsed["type"] == "field":  # the usual case, at a tenth of the cost
             return record.get(self._query.parsed["value"])
         return self._query.search(record)
@@ -61,7 +81,7 @@ def query(option: str, given: Any) -> JMESPath:
 class Normalization:
     """What is done to text before it is compared."""
 
-    def __init__(self, flags: Mapping[str, bool] | None) -> None:
+    def __init__(self, flags: NormalizationOptions | None) -> None:
         named = {
             one_of("normalization", name, _NORMALIZERS): on for name, on in (flags or {}).items()
         }

@@ -10,7 +10,7 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 from clearwell.common.errors import DefinitionError
-from clearwell.common.events import ON_ERROR_COLLECT, Kind
+from clearwell.common.events import ON_ERROR_COLLECT, ErrorPolicy, Kind
 
 REPORTING_METHODS = frozenset({"add_warning", "add_error", "add_dropped_row"})
 """The context's methods for reporting a row. Each takes a step, a row and a message."""
@@ -29,7 +29,9 @@ class Report(NamedTuple):
 
 
 class Context:
-    """The variables of one run. A step gets it by naming a parameter `context`.
+    """Share variables between the steps of a run, and report on rows.
+
+    A step gets the run's context by having a parameter called `context`.
 
     Args:
         variables: The defaults that a run starts with.
@@ -42,7 +44,7 @@ class Context:
         self,
         variables: Mapping[str, Any] | None = None,
         working_dir: str | PathLike[str] | None = None,
-        error_policy: str = ON_ERROR_COLLECT,
+        error_policy: ErrorPolicy = ON_ERROR_COLLECT,
         verbose: bool = False,
     ) -> None:
         self.variables = dict(variables or {})
@@ -58,13 +60,23 @@ class Context:
         self._defaults: dict[str, Any] = {}
         self._left: dict[str, Any] = {}
 
-    def add_variable(self, name: str, value: Any) -> None:
-        """Make `value` known to every later step of the run."""
+    def add_variable(self, name: str, value: object) -> None:
+        """Set a variable, which every later step of the run can read.
+
+        Args:
+            name: The variable's name.
+            value: Its value.
+        """
         self.variables[name] = value
         self._left.pop(name, None)
 
-    def get(self, name: str, default: Any = None) -> Any:
-        """Give the variable called `name`, or `default`."""
+    def get(self, name: str, default: object = None) -> Any:
+        """Read one of the run's variables.
+
+        Args:
+            name: The variable's name.
+            default: What to return if there is no such variable.
+        """
         return self.variables.get(name, default)
 
     def take_up(self, run: Context) -> None:
@@ -84,20 +96,45 @@ class Context:
                 if name not in left or name in self._defaults
             }
 
-    def add_warning(self, step: Any, row: Any, message: str) -> None:
-        """Record a warning on `row`, which goes on with the step's edits."""
+    def add_warning(self, step: object, row: object, message: str) -> None:
+        """Record a warning on `row`, which goes on with the step's edits.
+
+        Args:
+            step: The step that reports. It may be None, as the running step is the one recorded.
+            row: The row as the step was given it, or None to speak of the whole table.
+            message: What is wrong with the row.
+        """
         self.reports.append(Report("warning", row, str(message)))
 
-    def add_error(self, step: Any, row: Any, message: str) -> None:
-        """Take `row` out as an error, so that the run fails when the phase ends."""
+    def add_error(self, step: object, row: object, message: str) -> None:
+        """Take `row` out as an error, so that the run fails when the phase ends.
+
+        Args:
+            step: The step that reports. It may be None, as the running step is the one recorded.
+            row: The row as the step was given it, or None to speak of the whole table.
+            message: What is wrong with the row.
+        """
         self.reports.append(Report("error", row, str(message)))
 
-    def add_dropped_row(self, step: Any, row: Any, message: str) -> None:
-        """Set `row` aside with this reason."""
+    def add_dropped_row(self, step: object, row: object, message: str) -> None:
+        """Set `row` aside with this reason.
+
+        Args:
+            step: The step that reports. It may be None, as the running step is the one recorded.
+            row: The row as the step was given it, or None to speak of the whole table.
+            message: What is wrong with the row.
+        """
         self.reports.append(Report("dropped", row, str(message)))
 
-    def process_exception(self, exc: Exception, phase: Any, step: Any, row: Any) -> None:
-        """Give `row` the fate that it would have if a row step had raised `exc` for it."""
+    def process_exception(self, exc: Exception, phase: object, step: object, row: object) -> None:
+        """Give `row` the fate that it would have if a row step had raised `exc` for it.
+
+        Args:
+            exc: The exception that the step has caught.
+            phase: The phase that reports. It may be None, as the running phase is the one recorded.
+            step: The step that reports. It may be None, as the running step is the one recorded.
+            row: The row as the step was given it, or None to speak of the whole table.
+        """
         self.reports.append(Report("error", row, str(exc), exc))
 
     def take_reports(self) -> list[Report]:
