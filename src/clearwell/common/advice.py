@@ -14,7 +14,7 @@ Interface = Literal["python", "command line", "web"]
 
 
 class Advice(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One thing that a user can do about an error.
+    """Describe one thing that a user can do about an error.
 
     This is a stored format, as a failed run keeps its advice.
 
@@ -36,8 +36,8 @@ class Advice(msgspec.Struct, frozen=True, omit_defaults=True):
 
         Args:
             interface: Where the user is.
-            flags: The options of a definition that the command in use takes as flags, as
-                `clearwell load` does those of `File`.
+            flags: The options of a definition that the command in use takes as flags, as `clearwell
+                load` does those of `File`.
         """
         if self.command is None:
             as_flags = interface == "command line" and set(self.options) <= set(flags)

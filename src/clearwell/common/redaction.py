@@ -40,7 +40,11 @@ _declared_names: set[str] = set()
 
 
 def conceal(secret: str | None) -> None:
-    """Have `redact` hide this password or token wherever it turns up, for the process's life."""
+    """Have `redact` hide this password or token wherever it turns up, for the process's life.
+
+    Args:
+        secret: The password or token. None is ignored.
+    """
     if secret and len(secret) >= SHORTEST_SECRET:
         # A message may quote it as in a URL, in JSON or in Python, and a log comes line by line.
         _secrets.update((secret, quote(secret, safe="", errors="replace")))
@@ -92,7 +96,11 @@ def secret_markers() -> list[str]:
 
 
 def redact(text: str) -> str:
-    """Hide each secret that this process has met, and whatever has the form of one."""
+    """Hide each secret that this process has met, and whatever has the form of one.
+
+    Args:
+        text: A message that is to be shown or stored.
+    """
     for secret in sorted(_secrets.copy(), key=len, reverse=True):
         if len(secret) >= _SHORTEST_INSIDE_A_WORD:
             text = text.replace(secret, HIDDEN)

@@ -42,10 +42,15 @@ class WatchedVariables(dict[str, Any]):
 
 
 def fill(template: str, variables: Mapping[str, Any], *, place: bool = True) -> str:
-    """A path, URL or name with each `{name}` replaced by that variable.
+    """Replace each `{name}` in a path, URL or name with that variable.
 
     `{name:%Y-%m}` formats a date, or the ISO text of one. `{{name}}` gives `{name}`.
-    `place=False` is for a value that will be bound or encoded, and so may hold any text.
+
+    Args:
+        template: The text with the placeholders.
+        variables: The run's variables.
+        place: Whether the result names a place, so that a value must be safe in a path. Pass False
+            for a value that will be bound or encoded, and so may hold any text.
     """
     filled, position = "", 0
     for match in _PLACEHOLDER.finditer(template):

@@ -89,9 +89,7 @@ class FileExtractor(File):
     """
 
     @named_options
-    def __init__(
-        self, sources: Sequence[PathLike | File | Mapping[str, Any]]
-    ) -> None:
+    def __init__(self, sources: Sequence[PathLike | File | Mapping[str, Any]]) -> None:
         super().__init__([self._from_mapping(source) for source in sources])
 
     def _from_mapping(self, source: Any) -> Any:

@@ -29,34 +29,41 @@ _DATABASE = "contract.db"
 
 
 class Upstream(Protocol):
-    """The system that a source reads, which starts with no rows."""
+    """Stand for the system that a source reads, in the tests. It starts with no rows."""
 
     def add(self, rows: Sequence[dict[str, Any]]) -> None:
-        """Put more rows there, without Clearwell. Each has a whole `id` and a text `name`."""
+        """Put more rows into the system, without using Clearwell.
+
+        Args:
+            rows: The rows to add. Each has an integer `id` and a text `name`.
+        """
 
     def source(self) -> Source:
         """Make the source that reads them."""
 
 
 class SourceContract(Contract):
-    """The tests of a source. A subclass gives the fixture `upstream`, which is an `Upstream`.
+    """Subclass this to test a source. The subclass gives an `Upstream` as the fixture `upstream`.
 
     A source that is not `stateful` is tried with the cursor `id`.
     """
 
     def test_it_gives_every_row_exactly(self, upstream: Upstream) -> None:
+        """"""
         names = ["plain", "'); --", 'a "quoted", comma', "two\nlines", "é😀", "\\N"]
         upstream.add([{"id": id, "name": name} for id, name in enumerate(names)])
         _pipeline(upstream.source()).run()
         assert _loaded() == list(enumerate(names))
 
     def test_it_gives_many_rows_once_each(self, upstream: Upstream) -> None:
+        """"""
         for start in (0, 700):
             upstream.add(_rows(*range(start, start + 700)))
         assert _pipeline(upstream.source()).run().manifest.rows_read == 1400
         assert _loaded_ids() == list(range(1400))
 
     def test_a_run_changes_neither_the_source_nor_its_origin(self, upstream: Upstream) -> None:
+        """"""
         upstream.add(_rows(1))
         source = upstream.source()
         before = source.origin, fingerprint(source.definition())
@@ -65,6 +72,7 @@ class SourceContract(Contract):
         assert upstream.source().origin == source.origin
 
     def test_a_later_run_takes_only_the_new_rows(self, upstream: Upstream) -> None:
+        """"""
         taken = []
         for ids in ((1, 2), (3,), (), (4, 5)):
             if ids:
@@ -74,6 +82,7 @@ class SourceContract(Contract):
         assert (taken, _loaded_ids()) == ([2, 1, 0, 2], [1, 2, 3, 4, 5])
 
     def test_it_gives_a_late_row_that_lies_on_the_bound(self, upstream: Upstream) -> None:
+        """"""
         source = copy.copy(upstream.source())
         require(not source.stateful, "a cursor")
         source.incremental = IncrementalOptions.of("id", lookback=2)
@@ -83,6 +92,7 @@ class SourceContract(Contract):
         assert _loaded_ids() == [1, 2, 3, 5, 6]
 
     def test_a_dry_run_or_a_failed_one_loses_no_row(self, upstream: Upstream) -> None:
+        """"""
         upstream.add(_rows(1, 2))
         _incremental(upstream).run(dry_run=True)
         with pytest.raises(RunFailed):
@@ -94,6 +104,7 @@ class SourceContract(Contract):
     def test_a_killed_run_loses_and_repeats_nothing(
         self, upstream: Upstream, point: KillPoint
     ) -> None:
+        """"""
         upstream.add(_rows(1))
         _incremental(upstream).run()
         upstream.add(_rows(2, 3))
@@ -104,6 +115,7 @@ class SourceContract(Contract):
         assert _loaded_ids() == [1, 2, 3, 4]
 
     def test_it_can_be_told_twice_of_one_commit(self, upstream: Upstream) -> None:
+        """"""
         require(upstream.source().stateful, "a state of its own")
         upstream.add(_rows(1))
         for _ in range(2):  # the second run has no new rows, and tells it again

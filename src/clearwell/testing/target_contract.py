@@ -37,10 +37,14 @@ _AFTER_BOTH = {
 
 
 class Destination(Protocol):
-    """One table of the system that a target loads, which does not exist yet."""
+    """Stand for a table that a target loads in the tests. It does not exist yet."""
 
     def target(self, **options: Any) -> Target:
-        """Make the target for it, with these options of `Target`."""
+        """Make the target that loads the table.
+
+        Args:
+            **options: The options of `Target` that the test needs, to be passed on as they are.
+        """
 
     def rows(self) -> Sequence[Row]:
         """Read its rows without Clearwell, as tuples in any order. There are none if it is absent.
@@ -57,13 +61,14 @@ class DestinationWithNeighbour(Destination, Protocol):
 
 
 class TargetContract(Contract):
-    """The tests of a target. A subclass gives the fixture `destination`, a `Destination`.
+    """Subclass this to test a target. The subclass gives the fixture `destination`.
 
-    Tests of a mode that the target does not list are skipped.
+    That fixture is a `Destination`. Tests of a mode that the target does not list are skipped.
     """
 
     @pytest.mark.parametrize("mode", list(_AFTER_BOTH), ids=str)
     def test_a_mode_does_what_its_dry_run_said(self, destination: Destination, mode: Mode) -> None:
+        """"""
         target = _target(destination, mode)
         _pipeline(OLD, target).run()
         foreseen = _counts(_pipeline(NEW, target).run(dry_run=True))
@@ -74,11 +79,13 @@ class TargetContract(Contract):
         assert foreseen in ([expected[mode]] if mode in expected else [(3, 0, 0, 3), (3, 0, 0, 0)])
 
     def test_create_refuses_a_table_with_rows(self, destination: Destination) -> None:
+        """"""
         _pipeline(OLD, _target(destination, CREATE)).run()
         assert _failure(_pipeline(NEW, _target(destination, CREATE))) == "target_has_rows"
         assert _rows(destination) == OLD
 
     def test_a_key_may_have_several_columns(self, destination: Destination) -> None:
+        """"""
         target = _target(destination, SYNC, key=["id", "name"])
         _pipeline([(1, "a", 1), (1, "b", None), (2, "a", 3), (2, "b", None)], target).run()
         rows = [(1, "a", None), (1, "b", None), (2, "b", 4), (3, "a", 5)]
@@ -88,6 +95,7 @@ class TargetContract(Contract):
     def test_a_failed_check_leaves_the_old_rows(
         self, destination: Destination, monkeypatch: pytest.MonkeyPatch
     ) -> None:
+        """"""
         target = _target(destination)
         _pipeline(OLD, target).run()
         monkeypatch.setattr(settings, "BATCH_BYTES", 8)  # so that rows are written before it fails
@@ -98,6 +106,7 @@ class TargetContract(Contract):
     def test_an_empty_input_empties_it_only_if_allowed(
         self, destination: Destination, mode: Mode
     ) -> None:
+        """"""
         _pipeline(OLD, _target(destination, mode)).run()
         assert _failure(_pipeline([], _target(destination, mode))) == "empty_input"
         assert _rows(destination) == OLD
@@ -105,6 +114,7 @@ class TargetContract(Contract):
         assert _rows(destination) == []
 
     def test_a_load_that_is_refused_after_apply_is_undone(self, destination: Destination) -> None:
+        """"""
         mode = SYNC if SYNC in destination.target().modes else REPLACE
         _pipeline(OLD, _target(destination, mode)).run()
         limited = _target(destination, mode, max_deleted=1)
@@ -112,6 +122,7 @@ class TargetContract(Contract):
         assert _rows(destination) == OLD
 
     def test_null_and_repeated_keys_are_row_errors(self, destination: Destination) -> None:
+        """"""
         target, rows = _target(destination, UPSERT), [(1, "a"), (None, "b"), (2, "c"), (2, "d")]
         assert _failure(_pipeline(rows, target)) == "rows_in_error"
         assert _rows(destination) == []
@@ -119,6 +130,7 @@ class TargetContract(Contract):
         assert (run.events()["line"].to_list(), _rows(destination)) == ([3, 4, 5], [(1, "a")])
 
     def test_a_sync_spares_the_keys_of_rejected_rows(self, destination: Destination) -> None:
+        """"""
         target = _target(destination, SYNC)
         _pipeline(OLD, target).run()
         rows, named = [(2, "?"), (4, "di"), (9, "?")], check(pl.col("name") != "?")
@@ -131,6 +143,7 @@ class TargetContract(Contract):
         assert _rows(destination) == [(2, "bo"), (4, "di")]
 
     def test_a_sync_counts_the_rejected_keys_that_it_has(self, destination: Destination) -> None:
+        """"""
         target = _target(destination, SYNC)
         _pipeline(OLD, target).run()
         # This step may have changed a key, which matters only if the target lacks a rejected one.
@@ -142,6 +155,7 @@ class TargetContract(Contract):
         assert _rows(destination) == OLD[:2]
 
     def test_a_replace_can_be_limited_to_groups(self, destination: Destination) -> None:
+        """"""
         require(destination.target().replaces_groups, "replace_by")
         target = _target(destination, REPLACE, replace_by="id")
         _pipeline([(1, "a"), (1, "b"), (2, "c")], target).run()
@@ -149,11 +163,13 @@ class TargetContract(Contract):
         assert _rows(destination) == [(1, "d"), (2, "c"), (3, "e")]
 
     def test_awkward_text_is_kept(self, destination: Destination) -> None:
+        """"""
         rows = list(enumerate(["'); --", "\\N", "NULL", "=1+1", "a\\b", "😀", 'a "b", c', "50%"]))
         _pipeline(rows, _target(destination)).run()
         assert _rows(destination) == rows
 
     def test_a_run_id_lands_once_even_without_its_folder(self, destination: Destination) -> None:
+        """"""
         target = _target(destination)
         require(target.keeps_receipts, "receipts of its own")
         _pipeline(OLD, target).run(run_id="once")
@@ -163,6 +179,7 @@ class TargetContract(Contract):
         assert (result.repeated, result.inserted, _rows(destination)) == (True, 3, OLD)
 
     def test_it_keeps_the_state_of_its_feeds(self, destination: Destination) -> None:
+        """"""
         target = _target(destination, APPEND)
         _pipeline(OLD, target, cursor="id").run()
         if target.keeps_receipts:
@@ -172,6 +189,7 @@ class TargetContract(Contract):
         assert _rows(destination) == [*OLD, (4, "di")]
 
     def test_old_data_does_not_overwrite_newer(self, destination: Destination) -> None:
+        """"""
         target = _target(destination, REPLACE)
 
         def overtake(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -183,6 +201,7 @@ class TargetContract(Contract):
 
     @pytest.mark.parametrize("point", get_args(KillPoint))
     def test_a_killed_load_lands_once(self, destination: Destination, point: KillPoint) -> None:
+        """"""
         target = _target(destination)
         _pipeline(OLD, target).run()
         run_and_kill(_pipeline(NEW, target), "killed", point)
@@ -207,6 +226,7 @@ class TargetContract(Contract):
     def test_loads_in_one_transaction_land_together_or_not_at_all(
         self, destination: DestinationWithNeighbour
     ) -> None:
+        """"""
         require(destination.target().transaction_scope, "shared transactions")
         other = destination.neighbour()
         targets = [_target(destination, APPEND), _target(other, SYNC, max_deleted=1)]
@@ -221,6 +241,7 @@ class TargetContract(Contract):
     def test_a_killed_transaction_lands_once_with_all_of_its_state(
         self, destination: DestinationWithNeighbour, point: KillPoint
     ) -> None:
+        """"""
         require(destination.target().transaction_scope, "shared transactions")
         other, more = destination.neighbour(), [*OLD, (4, "di")]
         targets = [_target(destination, APPEND), _target(other, APPEND)]

@@ -13,6 +13,7 @@ from clearwell.tables.values import to_frame, value_text
 from clearwell.tables.verbatim import Verbatim
 
 FAULT_SCHEMA = pl.Schema({"line": pl.Int64(), "value": pl.String(), "message": pl.String()})
+"""The columns of the records in a `Batch` that could not be made into rows."""
 
 Fault = tuple[int, str | None, str]
 """A record that could not be made into a row: its line, its text, and what is wrong with it."""
@@ -20,17 +21,16 @@ Fault = tuple[int, str | None, str]
 
 @dataclass(frozen=True)
 class Batch:
-    """Some consecutive records of one file, or of whatever else the source reads.
+    """Hold some consecutive records of one file, or of whatever else the source reads.
 
     Attributes:
         rows: The records that could be made into rows.
-        origin: What a message calls the file, with no credentials. A batch without faults may
-            give one for each row.
+        origin: What a message calls the file, with no credentials. A batch without faults may give
+            one for each row.
         lines: The line on which each row starts. Without it, the records are counted from 1.
         faults: The other records, in `FAULT_SCHEMA`. They fall under the error policy.
-        bookmark: Anything picklable from which the source could go on after this batch. It is
-            saved with the rows so far, and comes back as `ReadContext.bookmark` if the run is
-            resumed.
+        bookmark: Anything picklable from which the source could go on after this batch. It is saved
+            with the rows so far, and comes back as `ReadContext.bookmark` if the run is resumed.
         parsed_from: The text behind the rows, which is cheaper to checkpoint than they are. It no
             longer counts once `rows` is another frame than its own.
     """
@@ -49,7 +49,11 @@ class Batch:
         return text if text and text.rows is self.rows else None
 
     def head(self, count: int) -> Batch:
-        """Return the first `count` rows, with the faults that come before the last of them."""
+        """Return the first `count` rows, with the faults that come before the last of them.
+
+        Args:
+            count: How many rows to keep.
+        """
         lines = None if self.lines is None else self.lines.head(count)
         faults = self.faults
         if faults is not None and lines is not None:
@@ -66,7 +70,7 @@ def records_batch(
     Args:
         records: Dicts. Any other value becomes a fault.
         lines: The line, or the number, of each record.
-        origin: As for `Batch`.
+        origin: What a message calls the place that they came from, with no credentials.
         faults: Records that the caller has already found faulty.
     """
     if set(map(type, records)) - {dict}:

@@ -15,7 +15,7 @@ from clearwell.connectors.interface.url_attribute import with_resolved_url
 
 
 class TableName(NamedTuple):
-    """A table's name, spelt exactly. It may hold any character, and is no pattern or template.
+    """Name a table exactly. The name may hold any character, and is no pattern or template.
 
     Attributes:
         name: The table's own name.
@@ -30,7 +30,7 @@ class TableName(NamedTuple):
 
 
 class TableInfo(NamedTuple):
-    """What a catalog knows of a table.
+    """Describe a table, as far as a catalog knows it.
 
     Attributes:
         columns: The names of its columns.
@@ -60,16 +60,26 @@ class _Place(ABC):
 
     @classmethod
     def from_url(cls, url: str) -> Self:
-        """Make the place that a URL of its scheme stands for. By default, `cls(url)`."""
+        """Make the place that a URL of its scheme stands for. By default, `cls(url)`.
+
+        Args:
+            url: The URL that the user gave.
+        """
         return cls(url)  # type: ignore[call-arg]
 
     def resolved(self, variables: Mapping[str, Any]) -> Self:
-        """Return a copy with a run's variables filled in. By default, in an attribute `url`."""
+        """Return a copy with a run's variables filled in. By default, in an attribute `url`.
+
+        Args:
+            variables: The run's variables.
+        """
         return with_resolved_url(self, variables)
 
 
 class Catalog(_Place):
-    """The source of a replication. A subclass needs `address`, `tables`, `describe` and `source`.
+    """Subclass this for a place that a replication reads its tables from.
+
+    A subclass needs `address`, `tables`, `describe` and `source`.
 
     Attributes:
         default_schema: The name of the default schema, by which users may also name its tables.
@@ -90,7 +100,11 @@ class Catalog(_Place):
 
     @abstractmethod
     def describe(self, table: TableName) -> TableInfo:
-        """Look up the columns and the key of one of the tables."""
+        """Look up the columns and the key of one of the tables.
+
+        Args:
+            table: One of the tables that `tables` lists.
+        """
 
     def inheritance(self) -> Iterable[tuple[TableName, TableName]]:
         """List the pairs of tables in which the first inherits from the second, at any remove."""
@@ -110,7 +124,9 @@ class Catalog(_Place):
 
 
 class TableStore(_Place):
-    """The target of a replication. A subclass needs `address`, `modes`, `target` and `source`.
+    """Subclass this for a place that a replication loads its copies into.
+
+    A subclass needs `address`, `modes`, `target` and `source`.
 
     Attributes:
         modes: The modes that its targets have, which must include `REPLACE`.
@@ -139,13 +155,26 @@ class TableStore(_Place):
         """
 
     def allowing_text(self, target: Target, columns: Sequence[str]) -> Target:
-        """Return a copy of a `target` that may turn these columns into text, if it keeps types."""
+        """Return a copy of a `target` that may turn these columns into text, if it keeps types.
+
+        Args:
+            target: What the method `target` has made.
+            columns: The columns that may become text.
+        """
         return target
 
     @abstractmethod
     def source(self, table: TableName) -> Source:
-        """Make a source that reads back what `target` has loaded, for a verification."""
+        """Make a source that reads back what `target` has loaded, for a verification.
+
+        Args:
+            table: The table's name in the source.
+        """
 
     def foreign_keys(self, tables: Sequence[TableName]) -> Iterable[tuple[TableName, TableName]]:
-        """List the pairs of these tables in which the first refers to the second, in the store."""
+        """List the pairs of these tables in which the first refers to the second, in the store.
+
+        Args:
+            tables: The tables that are being copied, by their names in the source.
+        """
         return ()

@@ -13,7 +13,9 @@ DEFAULT_DEPTH = 3
 
 
 class ChildTableOptions(TypedDict):
-    """The long form of `child_tables=`. A path is a column, or keys joined by `__`.
+    """Say which arrays become tables, as `child_tables=`.
+
+    A path is a column's name, or nested keys joined by `__`.
 
     Attributes:
         depth: How many levels of arrays become tables. Deeper ones stay JSON.
@@ -29,7 +31,13 @@ class ChildTableOptions(TypedDict):
 
 @dataclass(frozen=True)
 class ChildTables:
-    """Which arrays become tables. The attributes are those of `ChildTableOptions`."""
+    """Hold the checked `ChildTableOptions` of a target.
+
+    Attributes:
+        depth: How many levels of arrays become tables.
+        names: The table for the array at each path.
+        keep_json: The paths whose arrays and objects stay in one JSON column.
+    """
 
     depth: int = 0
     names: Mapping[str, str] = field(default_factory=dict)
@@ -37,7 +45,11 @@ class ChildTables:
 
     @classmethod
     def of(cls, option: bool | int | ChildTableOptions) -> ChildTables:
-        """Check the option as a user gave it: True, False, a depth or `ChildTableOptions`."""
+        """Check the option `child_tables` as a user gave it.
+
+        Args:
+            option: True, False, a depth, or a dict of `ChildTableOptions`.
+        """
         if isinstance(option, bool):
             return cls(DEFAULT_DEPTH * option)
         given: ChildTableOptions = option if isinstance(option, Mapping) else {"depth": option}

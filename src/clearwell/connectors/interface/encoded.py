@@ -12,14 +12,14 @@ from clearwell.common.errors import TargetError
 
 @dataclass(frozen=True)
 class EncodedRows:
-    """Some rows in a database's own format for bulk copies.
+    """Hold some rows in a database's own format for bulk copies.
 
     Attributes:
         content: The rows.
         height: How many they are.
         schema: The columns that they would have as a frame.
         types: The database's type for each column, in which its values are encoded.
-        open_scales: As in `LoadRequest`.
+        open_scales: The decimal columns whose scale is only the largest so far.
     """
 
     content: bytes | memoryview
@@ -34,6 +34,13 @@ class EncodedRows:
 
 
 class EncodingRefused(TargetError):
-    """The table needs the values converted, so the engine must read the rows again, as frames."""
+    """Report that a table needs its values converted, so the engine reads them again as frames.
+
+    Args:
+        problem: What is wrong, in full sentences and without credentials.
+        transient: Whether trying again, with nothing changed, can help.
+        code: A stable name for this kind of problem.
+        advice: The ways past the problem.
+    """
 
     code = "encoding_refused"

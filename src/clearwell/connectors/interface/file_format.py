@@ -14,7 +14,9 @@ from clearwell.connectors.interface.source import Rows
 
 
 class InputFile(Protocol):
-    """The bytes of one file, already downloaded and unpacked. Use `chunks` or `on_disk`, once.
+    """Give a format the bytes of one file, which is already downloaded and unpacked.
+
+    Use either `chunks` or `on_disk`, and only once.
 
     Attributes:
         name: The file's name, with its ending.
@@ -27,14 +29,22 @@ class InputFile(Protocol):
     head: bytes
 
     def chunks(self, size: int) -> Iterator[bytes]:
-        """Yield all the bytes from the start, in pieces of about `size`."""
+        """Yield all the bytes from the start, in pieces of about `size`.
+
+        Args:
+            size: About how many bytes each piece has.
+        """
 
     def on_disk(self, scratch: Path) -> Path:
-        """Return a plain local file with these bytes, which is made in `scratch` if need be."""
+        """Return a plain local file with these bytes, which is made in `scratch` if need be.
+
+        Args:
+            scratch: A private folder, such as `ReadContext.scratch`.
+        """
 
 
 class FileFormat(ABC):
-    """A kind of file. A subclass needs only `name`, `endings` and `read`.
+    """Subclass this to add a kind of file. A subclass needs only `name`, `endings` and `read`.
 
     `File` does the rest: globs, downloads, archives, checksums and atomic writing. It makes an
     instance for each file. The format's options are its constructor's keyword arguments, which
@@ -86,5 +96,9 @@ class FileFormat(ABC):
 
     @classmethod
     def can_write(cls, ending: str) -> bool:
-        """Say whether it writes files with this ending, which is empty if it is not one of its."""
+        """Say whether the format can write a file with this ending.
+
+        Args:
+            ending: The ending of the target's name, or empty text if it is not one of `endings`.
+        """
         return cls.write is not FileFormat.write

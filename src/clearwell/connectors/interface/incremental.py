@@ -13,7 +13,7 @@ from clearwell.common.options import NamedColumn, column_name, column_names, lis
 
 
 class CursorOptions(TypedDict):
-    """The long form of `cursor=`.
+    """Say how a source's new rows are told from its old ones, as `cursor=`.
 
     Attributes:
         column: The column that only rises: its name, a dotted path into a nested value, or a
@@ -30,12 +30,23 @@ class CursorOptions(TypedDict):
 
 
 Cursor = str | NamedColumn | CursorOptions
+"""What `cursor=` takes: a column's name, a declared column, or a dict of `CursorOptions`."""
 Lookback = str | float | timedelta
+"""What `lookback=` takes: a length of time such as "3d", or a number for a numeric cursor."""
 
 
 @dataclass(frozen=True)
 class IncrementalOptions:
-    """How the engine picks a source's new rows. The source need only hold this."""
+    """Tell the engine how to pick a source's new rows. The source need only hold this.
+
+    Attributes:
+        cursor: The column that only rises, if there is one.
+        lookback: How far below the watermark to look for late rows, if not the default.
+        skip_unchanged: Whether to skip a run whose input and code are as last loaded.
+        initial: The cursor value to start from.
+        key: The columns that identify a row.
+        per: The run's variables for whose every value there is a watermark of its own.
+    """
 
     cursor: str | NamedColumn | None = None
     lookback: timedelta | float | None = None
@@ -55,8 +66,8 @@ class IncrementalOptions:
 
         Args:
             cursor: The column by which later runs take only the new rows, or `CursorOptions`.
-            lookback: How far below the watermark to look for late rows, in place of the default:
-                a length of time such as "3d", or a number for a numeric cursor.
+            lookback: How far below the watermark to look for late rows, in place of the default: a
+                length of time such as "3d", or a number for a numeric cursor.
             skip_unchanged: Whether to skip a run whose input and code are as last loaded.
         """
         given: Mapping[str, Any] = cursor if isinstance(cursor, Mapping) else {"column": cursor}

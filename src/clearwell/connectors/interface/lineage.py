@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import polars as pl
 
@@ -15,14 +14,26 @@ from clearwell.tables.names import fold
 
 @dataclass(frozen=True)
 class Lineage:
-    """The names of the two columns."""
+    """Add two columns that say when each row was read, and from where.
+
+    Attributes:
+        time: The name of the column for the run's start, in UTC.
+        source: The name of the column for the row's origin.
+    """
 
     time: str = "LOADTIME"
     source: str = "SOURCE"
 
     @classmethod
-    def of(cls, option: Any) -> Lineage | None:
-        """From a source's `lineage` option: True, False, or two names."""
+    def of(cls, option: bool | tuple[str, str] | None) -> Lineage | None:
+        """Check the option `lineage` as a user gave it.
+
+        Args:
+            option: True for the usual names, False for no such columns, or the two names.
+
+        Returns:
+            The two names, or None if no columns are to be added.
+        """
         if isinstance(option, bool | None):
             return cls() if option else None
         if isinstance(option, list | tuple) and len(set(option)) == len(option) == 2:
@@ -30,11 +41,21 @@ class Lineage:
         raise DefinitionError(f"lineage is True, or the names of its two columns, not {option!r}.")
 
     def remove(self, batch: Batch) -> Batch:
-        """`batch` without the two columns."""
+        """Return a batch without the two columns.
+
+        Args:
+            batch: The rows.
+        """
         return replace(batch, rows=batch.rows.drop(self.time, self.source, strict=False))
 
     def add(self, batch: Batch, context: ReadContext, source: str | pl.Series) -> Batch:
-        """`batch` with the run's start, in UTC, and `source`, which must hold no credentials."""
+        """Return a batch with the two columns.
+
+        Args:
+            batch: The rows.
+            context: The reading, which has the run's start.
+            source: Where the rows are from, with no credentials: one text, or one for each row.
+        """
         for name in batch.rows.columns:
             if fold(name) in (fold(self.time), fold(self.source)):
                 raise SourceError(

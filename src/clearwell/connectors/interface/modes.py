@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 ModeName = Literal["create", "append", "replace", "upsert", "sync", "history"]
+"""The name of a load mode, as `mode=` takes it."""
 
 
 @dataclass(frozen=True)
 class Mode:
-    """What a load does to the rows that its target already has.
+    """Describe what a load does to the rows that its target already has.
 
     Attributes:
         name: What users call it.
@@ -41,12 +42,19 @@ class Mode:
 
 
 CREATE = Mode("create", needs_empty_target=True)
+"""Load a target that has no rows, and refuse one that has."""
 APPEND = Mode("append", repeatable=False)
+"""Add the rows to those that the target has."""
 REPLACE = Mode("replace", removes_rows=True)
+"""Put the rows in place of those that the target has."""
 UPSERT = Mode("upsert", needs_key=True)
+"""Insert the rows with a new key, and update the others."""
 SYNC = Mode("sync", needs_key=True, removes_rows=True)
+"""Upsert the rows, and delete those whose keys the input lacks."""
 HISTORY = Mode("history", needs_key=True, removes_rows=True, keeps_versions=True)
+"""Keep every version of each row, with the times between which it was valid."""
 
 MODES: dict[str, Mode] = {
     mode.name: mode for mode in (CREATE, APPEND, REPLACE, UPSERT, SYNC, HISTORY)
 }
+"""Every mode, by its name."""

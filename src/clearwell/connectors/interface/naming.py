@@ -13,12 +13,15 @@ from clearwell.tables.names import fold
 from clearwell.tables.snake_case import snake_case
 
 NamingStyle = Literal["keep", "snake_case"]
+"""What `naming=` takes: "keep" the input's names, or turn them into "snake_case"."""
 Fact = TypeVar("Fact")
 
 
 @dataclass(frozen=True)
 class Naming:
-    """A target's options `naming` and `rename`. All its other options go by the input's names.
+    """Work out what a target calls its tables and columns, from `naming` and `rename`.
+
+    All of a target's other options go by the input's names.
 
     Attributes:
         style: "keep", or "snake_case" for names that need no quotes.
@@ -32,7 +35,12 @@ class Naming:
 
     @classmethod
     def of(cls, style: NamingStyle, rename: Mapping[str, str] | None = None) -> Naming:
-        """Check the two options as a user gave them."""
+        """Check the two options as a user gave them.
+
+        Args:
+            style: The option `naming`.
+            rename: The option `rename`.
+        """
         rename = {} if rename is None else rename
         if not isinstance(rename, Mapping) or not all(
             isinstance(name, str) and name for name in (*rename, *rename.values())
@@ -44,15 +52,27 @@ class Naming:
         return self.style != "keep" or bool(self.rename)
 
     def table(self, name: str) -> str:
-        """Give the stored name of a table."""
+        """Give the stored name of a table.
+
+        Args:
+            name: Its name in the input.
+        """
         return snake_case(name) if self.style == "snake_case" else name
 
     def column(self, name: str) -> str:
-        """Give the stored name of a column."""
+        """Give the stored name of a column.
+
+        Args:
+            name: Its name in the input.
+        """
         return self.rename.get(self.prefix + name) or self.table(name)
 
     def columns(self, names: Iterable[str], label: str) -> dict[str, str]:
         """Give the stored name of each of one table's columns, for the target called `label`.
+
+        Args:
+            names: The names of the input's columns.
+            label: What messages call the target.
 
         Raises:
             DataError: If two would have one name. A number after the second would pass to another
@@ -72,6 +92,12 @@ class Naming:
         return {name: stored for stored, name in owners.items()}
 
     def by_input_names(self, stored: Mapping[str, Fact], names: Iterable[str]) -> dict[str, Fact]:
-        """Look up each of the input's columns among facts about the stored ones, in any case."""
+        """Look up each of the input's columns among facts about the stored ones, in any case.
+
+        Args:
+            stored: Something that is known of each stored column, such as its type, by its stored
+                name.
+            names: The names of the input's columns.
+        """
         folded = {fold(name): fact for name, fact in stored.items()}
         return {name: folded[key] for name in names if (key := fold(self.column(name))) in folded}

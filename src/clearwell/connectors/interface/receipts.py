@@ -30,7 +30,7 @@ class InputFingerprint(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class LoadResult(msgspec.Struct, kw_only=True):
-    """What a load did, or in a dry run what it would do.
+    """Count what a load did, or in a dry run what it would do.
 
     Attributes:
         inserted: How many rows were added.
@@ -56,21 +56,29 @@ class LoadResult(msgspec.Struct, kw_only=True):
 
     @classmethod
     def total(cls, results: Sequence[LoadResult]) -> LoadResult:
-        """Add up the counts and the notes of several results."""
+        """Add up the counts and the notes of several results.
+
+        Args:
+            results: The results of several loads.
+        """
         counts: dict[str, Any] = {
             name: sum(getattr(result, name) for result in results) for name in _COUNTS
         }
         return cls(**counts, notes=[note for result in results for note in result.notes])
 
     def take_counts(self, counted: LoadResult) -> None:
-        """Take over the counts and notes of `counted`, where only the commit could tell them."""
+        """Take over the counts and notes of `counted`, where only the commit could tell them.
+
+        Args:
+            counted: The result that the commit gave.
+        """
         for name in (*_COUNTS, "repeated"):
             setattr(self, name, getattr(counted, name))
         self.notes = [*self.notes, *counted.notes]
 
 
 class Receipt(msgspec.Struct, kw_only=True):
-    """The record of one load, which the target commits together with the rows.
+    """Record one load. The target commits this together with the rows.
 
     A target need not look inside: it can store `to_json()`, and give back `from_json(text)`.
 
@@ -97,5 +105,9 @@ class Receipt(msgspec.Struct, kw_only=True):
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Receipt:
-        """Read what `to_json` wrote."""
+        """Read what `to_json` wrote.
+
+        Args:
+            text: The line of JSON.
+        """
         return msgspec.json.decode(text, type=cls)

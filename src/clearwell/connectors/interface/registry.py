@@ -24,7 +24,11 @@ _BASES: dict[str, type] = {SOURCES: Source, TARGETS: Target, CATALOGS: Catalog, 
 
 @functools.cache
 def entry_points(group: str) -> dict[str, EntryPoint]:
-    """List a group's entry points by name. It takes time, so ask only for what is not built in."""
+    """List a group's entry points by name. It takes time, so ask only for what is not built in.
+
+    Args:
+        group: The name of the group, such as "clearwell.sources".
+    """
     from importlib import metadata
 
     return {entry.name.lower(): entry for entry in metadata.entry_points(group=group)}

@@ -24,7 +24,7 @@ class TextRule(NamedTuple):
 
 @dataclass(frozen=True)
 class ColumnType:
-    """The values that a SQL type keeps exactly.
+    """Describe the values that a SQL type keeps exactly.
 
     Attributes:
         dtype: None for a type that the database parses from text, such as a UUID.
@@ -51,7 +51,15 @@ class ColumnType:
 
 @dataclass(frozen=True)
 class DatabaseColumn:
-    """A column of a table in the database."""
+    """Describe a column of a table in the database.
+
+    Attributes:
+        name: The column's name.
+        type: Its SQL type, as the database spells it.
+        holds: The values that this type keeps exactly.
+        nullable: Whether it takes nulls.
+        computed: Whether the database works out its values itself.
+    """
 
     name: str
     type: str

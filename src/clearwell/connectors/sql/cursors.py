@@ -25,17 +25,26 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class Range(NamedTuple):
-    """The cursor values from `low` to `high`, both included. Without `high`, it has no end."""
+    """Describe the cursor values between two bounds, both included.
+
+    Attributes:
+        low: The lowest value.
+        high: The highest value, or None if the range has no end.
+    """
 
     low: Any
     high: Any = None
 
 
 class Bindings(dict[str, Any]):
-    """The parameters of a condition that is being written."""
+    """Collect the parameters of a condition that is being written."""
 
-    def add(self, value: Any) -> str:
-        """Keep a value, and return the `:name` that stands for it."""
+    def add(self, value: object) -> str:
+        """Keep a value, and return the `:name` that stands for it.
+
+        Args:
+            value: The value to bind.
+        """
         self[name := f"_cursor_{len(self)}"] = value
         return f":{name}"
 

@@ -28,6 +28,7 @@ Cause = Literal["transient", "row", "other"]
 """Why a statement failed: for a reason that a retry may get past, for a row, or otherwise."""
 Batches = Generator[pl.DataFrame, None, None]
 Parameters = Mapping[str, Any] | None
+"""The values of a statement's `:name` parameters."""
 CLOCK_CHANGE = timedelta(hours=1)
 """How far out an age may be, where the server has a transaction's start in its local time."""
 
@@ -44,30 +45,49 @@ class BulkRowError(Exception):
 
 
 class Name(NamedTuple):
-    """A table's name as the database has it."""
+    """Name a table as the database has it.
+
+    Attributes:
+        schema: The table's schema, or None in a database without schemas.
+        table: The table's own name.
+    """
 
     schema: str | None
     table: str
 
     @classmethod
     def of(cls, table: TableName, default_schema: str | None) -> Name:
-        """Give the full name of a table that a catalog has listed."""
+        """Give the full name of a table that a catalog has listed.
+
+        Args:
+            table: The name that a catalog has listed.
+            default_schema: The database's default schema.
+        """
         return cls(table.schema or default_schema, table.name)
 
     def in_catalog(self, default_schema: str | None) -> TableName:
-        """Name the table as a catalog lists it, which is without the default schema."""
+        """Name the table as a catalog lists it, which is without the default schema.
+
+        Args:
+            default_schema: The database's default schema.
+        """
         return TableName(self.table, None if self.schema == default_schema else self.schema)
 
 
 @dataclass(frozen=True)
 class Result:
-    """A query's rows, as at least one batch."""
+    """Hold a query's rows, as at least one batch.
+
+    Attributes:
+        batches: The rows.
+        fixed_schema: Whether all batches have one schema, and may be read while the same run writes
+            to the database.
+        notes: Remarks for the run's summary. The list is complete once the rows have been read.
+    """
 
     batches: Batches
     fixed_schema: bool = False
-    """Whether all have one schema, and may be read while the same run writes to the database."""
     notes: list[str] = field(default_factory=list)
-    """For the run's summary. It is complete once the rows have been read."""
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         return self.batches
@@ -85,11 +105,15 @@ def fetched_batches(cursor: Any) -> Batches:
 
 
 class Database(ABC):
-    """An open connection. A subclass needs `errors`, `connect`, `diagnose`, `locate`, `describe`.
+    """Subclass this for an open connection to a kind of database.
 
-    Attributes:
+    A subclass needs `errors`, `connect`, `diagnose`, `locate` and `describe`.
+
+    Args:
         connection: The driver's DB-API connection.
         address: The parts of its URL.
+
+    Attributes:
         types: Its column types.
         placeholder: What marks a parameter for the driver: `?` or `%s`.
         backslash_escapes: Whether a backslash escapes a quote in a text literal.
@@ -122,29 +146,58 @@ class Database(ABC):
     @classmethod
     @abstractmethod
     def connect(cls, address: Address, access: Access) -> AbstractContextManager[Self]:
-        """Connect, in autocommit mode. Only `write` access may create a database's file."""
+        """Connect, in autocommit mode. Only `write` access may create a database's file.
+
+        Args:
+            address: The parts of the database's URL.
+            access: What the connection is for.
+        """
 
     @classmethod
     @abstractmethod
     def diagnose(cls, error: Any) -> tuple[Cause, str]:
-        """Say whether one of `errors` is transient or is a row's fault, and give its message."""
+        """Say whether one of `errors` is transient or is a row's fault, and give its message.
+
+        Args:
+            error: An exception of one of the classes in `errors`.
+        """
 
     def execute(self, statement: str, values: Parameters = None) -> int:
-        """Run a statement with `:name` parameters, and return how many rows it changed."""
+        """Run a statement with `:name` parameters, and return how many rows it changed.
+
+        Args:
+            statement: The SQL, with `:name` for each parameter.
+            values: The value of each parameter.
+        """
         return max(int(self.run(statement, values).rowcount or 0), 0)
 
     def query(self, statement: str, values: Parameters = None) -> list[tuple[Any, ...]]:
-        """Run a query with `:name` parameters and a small result."""
+        """Run a query with `:name` parameters and a small result.
+
+        Args:
+            statement: The SQL, with `:name` for each parameter.
+            values: The value of each parameter.
+        """
         return list(self.run(statement, values).fetchall())
 
     def run(self, statement: str, values: Parameters = None) -> Any:
-        """Run a statement, and return the driver's cursor."""
+        """Run a statement, and return the driver's cursor.
+
+        Args:
+            statement: The SQL, with `:name` for each parameter.
+            values: The value of each parameter.
+        """
         cursor = self.connection.cursor()
         cursor.execute(*self.bind(statement, values))
         return cursor
 
     def bind(self, statement: str, values: Parameters) -> tuple[Any, ...]:
-        """Make the arguments for the driver's `execute`."""
+        """Make the arguments for the driver's `execute`.
+
+        Args:
+            statement: The SQL, with `:name` for each parameter.
+            values: The value of each parameter.
+        """
         text, ordered = parameters.bind(
             statement,
             values or {},
@@ -167,54 +220,107 @@ class Database(ABC):
         return Result(fetched_batches(self.run(sql, values)))
 
     def quote(self, name: str) -> str:
-        """Quote an identifier, whatever characters it has."""
+        """Quote an identifier, whatever characters it has.
+
+        Args:
+            name: The name of a table or a column.
+        """
         return '"' + name.replace('"', '""') + '"'
 
     def table(self, name: Name) -> str:
-        """Write a table's name for a statement."""
+        """Write a table's name for a statement.
+
+        Args:
+            name: The table's full name.
+        """
         return ".".join(self.quote(part) for part in name if part)
 
     def subquery(self, sql: str) -> str:
-        """Put a user's query in brackets."""
+        """Put a user's query in brackets.
+
+        Args:
+            sql: The query.
+        """
         return parameters.as_subquery(sql, backslashes=self.backslash_escapes)
 
     def normalize_identifier(self, name: str) -> str:
-        """Say what a new table or column that is given this name is called."""
+        """Say what a new table or column that is given this name is called.
+
+        Args:
+            name: The name of a table or a column.
+        """
         return name
 
     def allows_name(self, name: str) -> bool:
-        """Tell whether a table or column can have exactly this name."""
+        """Tell whether a table or column can have exactly this name.
+
+        Args:
+            name: The name of a table or a column.
+        """
         return bool(name) and "\0" not in name
 
     @abstractmethod
     def locate(self, table: str, schema: str | None = None) -> Name:
-        """Find the table's full name, whether or not it exists."""
+        """Find the table's full name, whether or not it exists.
+
+        Args:
+            table: The table's own name.
+            schema: Its schema, or None for the default one.
+        """
 
     def columns(self, table: Name | str) -> list[DatabaseColumn]:
-        """List a table's columns as `describe` does, given its full or its plain name."""
+        """List a table's columns as `describe` does, given its full or its plain name.
+
+        Args:
+            table: The table's full name, or its own name in the default schema.
+        """
         return self.describe(self.locate(table) if isinstance(table, str) else table)
 
     @abstractmethod
     def describe(self, table: Name) -> list[DatabaseColumn]:
-        """List the table's columns, or none if there is no such table."""
+        """List the table's columns, or none if there is no such table.
+
+        Args:
+            table: The table's full name.
+        """
 
     def columns_to_read(self, table: Name) -> list[DatabaseColumn]:
-        """List the columns that hold the table's data: by default, all of them."""
+        """List the columns that hold the table's data: by default, all of them.
+
+        Args:
+            table: The table's full name.
+        """
         return self.describe(table)
 
     def primary_key(self, table: Name) -> list[str]:
-        """List the columns of the table's primary key, if it has one that is enforced."""
+        """List the columns of the table's primary key, if it has one that is enforced.
+
+        Args:
+            table: The table's full name.
+        """
         return []
 
     def result_columns(self, sql: str, values: Parameters = None) -> list[DatabaseColumn]:
-        """List the columns of a query's result, without reading its rows."""
+        """List the columns of a query's result, without reading its rows.
+
+        Args:
+            sql: The query.
+            values: The value of each parameter.
+        """
         first, *_ = self.read(f"SELECT * FROM {self.subquery(sql)} AS q LIMIT 0", values)
         return [DatabaseColumn(name, "", ColumnType(dtype)) for name, dtype in first.schema.items()]
 
     def read_table(
         self, table: Name, columns: Sequence[DatabaseColumn], where: str, values: Parameters
     ) -> Result:
-        """Stream these columns of a table. `where` is a whole clause, or empty."""
+        """Stream some columns of a table.
+
+        Args:
+            table: The table's full name.
+            columns: The columns to read.
+            where: A whole WHERE clause, or empty text.
+            values: The value of each parameter.
+        """
         picked = ", ".join(self.quote(column.name) for column in columns)
         return self.read(f"SELECT {picked} FROM {self.table(table)}{where}", values, columns)
 
@@ -268,11 +374,18 @@ class Database(ABC):
         return []
 
     def enforced_key(self, table: Name) -> list[str]:
-        """List the columns of the primary key, if they identify each row that the table has."""
+        """List the columns of the primary key, if they identify each row that the table has.
+
+        Args:
+            table: The table's full name.
+        """
         return self.primary_key(table)
 
     def rows_in_snapshot(self, table: Name) -> str:
         """Write what follows FROM, to select the rows that one of `list_tables` had in a snapshot.
+
+        Args:
+            table: The table's full name.
 
         Raises:
             SourceError: If the snapshot can no longer show them.
@@ -283,6 +396,10 @@ class Database(ABC):
         """Split a large table by tests of which each row passes one, or else give none.
 
         A dialect that gives any needs `export_snapshot` and `join_snapshot`.
+
+        Args:
+            table: The table's full name.
+            most: The greatest number of parts to split it into.
         """
         return []
 
@@ -291,15 +408,28 @@ class Database(ABC):
         return None
 
     def join_snapshot(self, exported: str) -> None:
-        """Do as `begin_snapshot`, with a snapshot that another connection has exported."""
+        """Do as `begin_snapshot`, with a snapshot that another connection has exported.
+
+        Args:
+            exported: What `export_snapshot` has returned.
+        """
         raise NotImplementedError("this dialect exports no snapshot")
 
     def can_encode(self, columns: Sequence[DatabaseColumn]) -> bool:
-        """Tell whether `read_encoded` can give these columns."""
+        """Tell whether `read_encoded` can give these columns.
+
+        Args:
+            columns: The columns to read.
+        """
         return False
 
     def read_encoded(self, columns: Sequence[DatabaseColumn], rows: str) -> Iterator[EncodedRows]:
-        """Stream columns in the format named `encoding`. `rows` is all that follows FROM."""
+        """Stream some columns in the format that `encoding` names.
+
+        Args:
+            columns: The columns to read.
+            rows: All that follows FROM in the query.
+        """
         raise NotImplementedError("this dialect has no encoding")
 
     def surviving_errors(self) -> AbstractContextManager[object]:

@@ -14,7 +14,7 @@ from clearwell.tables.names import distinguishing_suffix
 
 @dataclass(frozen=True)
 class Field:
-    """A column of the input, with the column that it is written to.
+    """Pair a column of the input with the column that it is written to.
 
     Attributes:
         source: Its name in the input.

@@ -13,7 +13,7 @@ TABLE_COMMENT = f"{OWNER_MARK}, which widens its columns as the input changes."
 
 @dataclass(frozen=True)
 class TableTraits:
-    """How a table behaves when its rows change. Columns are given by their names.
+    """Describe how a table behaves when its rows change. Columns are given by their names.
 
     Attributes:
         comment: The table's comment.
@@ -26,8 +26,8 @@ class TableTraits:
         has_delete_triggers: Whether deleting a row runs the user's code.
         computed: The columns that take no values.
         identities: The columns that take a value in a new row, and cannot be updated.
-        required: The columns that a new row needs a value for, where the bulk path would
-            rather make one up than refuse the row.
+        required: The columns that a new row needs a value for, where the bulk path would rather
+            make one up than refuse the row.
         collated: The columns that take some different texts for equal, such as `a` and `A`.
         padded: The columns that drop or ignore spaces at the end of a text.
     """
@@ -47,7 +47,7 @@ class TableTraits:
 
 
 class Reference(NamedTuple):
-    """Another table's foreign key to the table that is loaded.
+    """Describe another table's foreign key to the table that is loaded.
 
     Attributes:
         child: The other table's name, or None for one that may exist where this role cannot see.

@@ -21,15 +21,15 @@ from clearwell.tables.values import DECIMAL_DIGITS, to_text
 
 
 class TypeSystem:
-    """The column types of one kind of database. A dialect states what differs.
+    """Subclass this to describe a database's column types, as far as they are not standard.
 
     Attributes:
         cannot_store: Any of `nul` (in text), `nan` and `infinity` (as floats).
         by_name: The Polars type of each SQL type, by its name in lower case and without sizes.
         second_digits: How many digits after the seconds a time has, if its type does not say.
         new_types: The SQL type of a new column, by the kind of its values.
-        extremes: By kind of column, a pattern for the text of values that such a column stores
-            and its Polars type does not, such as `infinity`.
+        extremes: By kind of column, a pattern for the text of values that such a column stores and
+            its Polars type does not, such as `infinity`.
     """
 
     cannot_store: ClassVar[Sequence[str]] = ()
@@ -52,11 +52,20 @@ class TypeSystem:
     extremes: ClassVar[Mapping[str, str]] = {}
 
     def holds(self, declared: str) -> ColumnType:
-        """Say which values a column of this SQL type keeps exactly."""
+        """Say which values a column of this SQL type keeps exactly.
+
+        Args:
+            declared: The SQL type, as the database spells it.
+        """
         return standard_holds(declared, self.by_name, self.second_digits)
 
     def new_type(self, dtype: pl.DataType, key_width: int = 0) -> str:
-        """Choose the type of a new column for such values, in a key of so many columns."""
+        """Choose the type of a new column for such values, in a key of so many columns.
+
+        Args:
+            dtype: The Polars type of the values.
+            key_width: How many columns the primary key has, or 0 if this column is not in it.
+        """
         precision, scale = getattr(dtype, "precision", None), getattr(dtype, "scale", 0)
         sizes = {"precision": precision or DECIMAL_DIGITS, "scale": scale}
         return self.new_types[kind_of(dtype)].format(**sizes)
@@ -65,6 +74,10 @@ class TypeSystem:
         """Turn values into what the bulk path takes for a column, and find those it would change.
 
         That is the column's Polars type, or text if there are `extremes` among them.
+
+        Args:
+            values: The values that are to be loaded.
+            column: The table's column.
         """
         holds = column.holds
         if holds.dtype is None:
@@ -89,16 +102,30 @@ class TypeSystem:
         return self.with_extremes(fitted, text.set(~is_extreme, None)), misfits
 
     def extremes_of(self, column: DatabaseColumn) -> str | None:
-        """Give the pattern of the `extremes` that this column stores."""
+        """Give the pattern of the `extremes` that this column stores.
+
+        Args:
+            column: The table's column.
+        """
         dtype = column.holds.dtype
         return None if dtype is None else self.extremes.get(kind_of(dtype))
 
     def with_extremes(self, values: pl.Series, extremes: pl.Series) -> pl.Series:
-        """Put the text of `extremes` in place of nulls in `values`."""
+        """Put the text of `extremes` in place of nulls in `values`.
+
+        Args:
+            values: The values that are to be loaded.
+            extremes: The text of each extreme value, and null for the other rows.
+        """
         return to_text(values).fill_null(extremes)
 
     def for_own_type(self, values: pl.Series, column: DatabaseColumn) -> pl.Series:
-        """Spell values for a column of a type that the database parses from text."""
+        """Spell values for a column of a type that the database parses from text.
+
+        Args:
+            values: The values that are to be loaded.
+            column: The table's column.
+        """
         if values.dtype == pl.Duration:
             return values.dt.total_microseconds().cast(pl.String) + " microseconds"
         text = to_text(values)
@@ -107,7 +134,12 @@ class TypeSystem:
     def element_misfits(
         self, elements: Sequence[Sequence[Any]], element: DatabaseColumn
     ) -> list[Misfit]:
-        """Find the arrays that a column would change, given the text of each one's elements."""
+        """Find the arrays that a column would change, given the text of each one's elements.
+
+        Args:
+            elements: For each row, the text of each of its array's elements.
+            element: A column that stands for the type of the elements.
+        """
         rows = pl.Series([row for row, texts in enumerate(elements) for _ in texts], dtype=pl.Int64)
         texts = pl.Series([text for texts in elements for text in texts], dtype=pl.String)
         every_row = pl.int_range(len(elements), eager=True)
@@ -117,17 +149,36 @@ class TypeSystem:
         ]
 
     def encodes_alike(self, first: str, second: str) -> bool:
-        """Tell whether two types have the same values, in the same form in `EncodedRows`."""
+        """Tell whether two types have the same values, in the same form in `EncodedRows`.
+
+        Args:
+            first: One SQL type.
+            second: The other SQL type.
+        """
         return False
 
     def staged_type(self, column: DatabaseColumn) -> str:
-        """Give the type of a column in a staging table."""
+        """Give the type of a column in a staging table.
+
+        Args:
+            column: The table's column.
+        """
         return column.type if column.holds.dtype is not None else self.new_types["text"]
 
     def as_staged(self, column: DatabaseColumn, stored: str) -> str:
-        """Write the value for a staging table, given that in the column itself."""
+        """Write the value for a staging table, given that in the column itself.
+
+        Args:
+            column: The table's column.
+            stored: The SQL for the value in the table.
+        """
         return stored
 
     def staged_value(self, column: DatabaseColumn, staged: str) -> str:
-        """Write the value for a column, given the name of that in the staging table."""
+        """Write the value for a column, given the name of that in the staging table.
+
+        Args:
+            column: The table's column.
+            staged: The column's name in the staging table.
+        """
         return staged

@@ -48,19 +48,27 @@ _SYNONYMS = {
 
 @dataclass(frozen=True)
 class Address:
-    """A database's URL, in parts."""
+    """Hold the parts of a database's URL.
+
+    Attributes:
+        kind: The kind of database, such as "postgres".
+        database: Its name, or the path of its file.
+        host: The server's name.
+        port: The server's port, if the URL gives one.
+        user: The user to sign in as.
+        password: That user's password.
+        options: The URL's other parameters, for the driver.
+        schema: The schema of the tables that name none.
+    """
 
     kind: str
     database: str
-    """Its name, or the path of its file."""
     host: str | None = None
     port: int | None = None
     user: str | None = None
     password: str | None = field(default=None, repr=False)
     options: dict[str, str] = field(default_factory=dict, repr=False)
-    """For the driver."""
     schema: str | None = None
-    """That of tables that name none."""
 
     @property
     def scheme(self) -> schemes.Scheme:
