@@ -76,6 +76,8 @@ from .interface.target import Guarantee as Guarantee
 from .interface.target import Keep as Keep
 from .interface.target import SharedTransaction as SharedTransaction
 from .interface.target import Target as Target
+from .interface.workers import DriverOnly as DriverOnly
+from .interface.workers import Stager as Stager
 from .sql.columns import ColumnType as ColumnType
 from .sql.columns import DatabaseColumn as DatabaseColumn
 from .sql.cursors import Bindings as Bindings

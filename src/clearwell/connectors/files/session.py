@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
@@ -21,6 +22,7 @@ from clearwell.connectors import (
     LoadSession,
     Mode,
     Receipt,
+    Stager,
     TargetError,
 )
 from clearwell.tables.prefetch import BackgroundConsumer
@@ -49,6 +51,7 @@ class FileSession(LoadSession):
         self._replacing, self._writing = ExitStack(), ExitStack()
         self._writer: BackgroundConsumer | None = None
         self._rows = 0
+        self._has_begun = False
 
     def write(self, batch: pl.DataFrame) -> None:
         self._rows += batch.height
@@ -66,7 +69,7 @@ class FileSession(LoadSession):
         return LoadResult(inserted=self._rows)
 
     def commit(self, receipt: Receipt) -> None:
-        if self._writer:
+        if self._has_begun:
             with self._reporting_errors():
                 self._replacing.close()
             self.publish()
@@ -80,13 +83,17 @@ class FileSession(LoadSession):
         abandon(self._replacing)
 
     def _start_writing(self) -> BackgroundConsumer:
-        # A retry has the same mark, and so takes over what a killed attempt has left.
-        mark = xxhash.xxh3_64_hexdigest(f"{self._request.pipeline}/{self._request.run_id}".encode())
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = self._replacing.enter_context(self._unfinished(mark))
+        unfinished = self._begin()
         return self._writing.enter_context(
             BackgroundConsumer(lambda batches: self._write_file(batches, unfinished))
         )
+
+    def _begin(self) -> Path:
+        # A retry has the same mark, and so takes over what a killed attempt has left.
+        mark = xxhash.xxh3_64_hexdigest(f"{self._request.pipeline}/{self._request.run_id}".encode())
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._has_begun = True
+        return self._replacing.enter_context(self._unfinished(mark))
 
     def _unfinished(self, mark: str) -> AbstractContextManager[Path]:
         """Give the path to write, which takes the target's place when the context ends well."""
@@ -101,8 +108,38 @@ class FileSession(LoadSession):
             raise TargetError(f"{self.path} cannot be written: {reason}.") from None
 
 
+@dataclass(frozen=True)
+class _FolderStager(Stager):
+    """Writes a task's share of each partition, in files whose names sort in the rows' order."""
+
+    write_folder: WriteFile
+
+    def stage(self, number: int, batches: Iterator[pl.DataFrame], outbox: Path) -> int:
+        heights: list[int] = []
+
+        def counted() -> Iterator[pl.DataFrame]:
+            for batch in batches:
+                heights.append(batch.height)
+                yield batch
+
+        self.write_folder(counted(), outbox)
+        for path in [path for path in outbox.rglob("*") if path.is_file()]:
+            path.rename(path.with_name(f"{number:08}-{path.name}"))
+        return sum(heights)
+
+
 class FolderSession(FileSession):
     """Replaces a partitioned folder. Readers see the old one, the new one, or briefly none."""
+
+    def stager(self) -> Stager:
+        return _FolderStager(self._write_file)
+
+    def adopt(self, staged: Sequence[int], inbox: Path) -> None:
+        self._rows = sum(staged)
+        with self._reporting_errors():
+            unfinished = self._begin()
+            for partition in list(inbox.iterdir()):
+                shutil.move(partition, unfinished)
 
     def has_rows(self) -> bool:
         return self.path.exists() or self._retired.exists()

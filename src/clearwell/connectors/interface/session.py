@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -15,6 +15,7 @@ from clearwell.common.errors import DataError
 from clearwell.connectors.interface.encoded import EncodedRows, EncodingRefused
 from clearwell.connectors.interface.modes import Mode
 from clearwell.connectors.interface.receipts import LoadResult, Receipt
+from clearwell.connectors.interface.workers import DriverOnly, Stager
 from clearwell.user_code.context import Context
 
 
@@ -154,6 +155,26 @@ class LoadSession(ABC):
             EncodingRefused: If this table cannot take them as they are.
         """
         raise EncodingRefused("This target takes only frames.")
+
+    def stager(self) -> Stager:
+        """Let a cluster's workers stage the rows. It is asked before `locks_first` and any `write`.
+
+        Raises:
+            DriverOnly: If the rows must come through `write`, as they do by default.
+        """
+        raise DriverOnly("this kind of target takes its rows from one process")
+
+    def adopt(self, staged: Sequence[Any], inbox: Path) -> None:
+        """Take what the workers have staged as the load's rows, in place of `write`.
+
+        Args:
+            staged: What each call of `Stager.stage` has returned, in the order of the rows.
+            inbox: A private folder with the files that those calls have left in their outboxes.
+
+        Raises:
+            DriverOnly: If it is not all there. The rows then come through `write`.
+        """
+        raise NotImplementedError("this session has no stager")
 
     def finish_writing(self, options: ApplyOptions) -> None:  # noqa: B027
         """Finish the staging, for work that must not wait until the target is locked.

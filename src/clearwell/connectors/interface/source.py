@@ -15,8 +15,9 @@ from clearwell.connectors.interface.batch import Batch
 from clearwell.connectors.interface.encoded import EncodedRows
 from clearwell.connectors.interface.incremental import IncrementalOptions
 from clearwell.connectors.interface.modes import ModeName
-from clearwell.connectors.interface.read_context import ReadContext
+from clearwell.connectors.interface.read_context import ReadContext, ReadReport
 from clearwell.connectors.interface.url_attribute import with_resolved_url
+from clearwell.connectors.interface.workers import DriverOnly
 from clearwell.tables.names import table_name
 
 Rows = Batch | pl.DataFrame | Sequence[Mapping[str, Any]]
@@ -134,6 +135,47 @@ class Source(ABC):
         Raises:
             SourceError: If they cannot all be read. Never return early with only some.
         """
+
+    def worker_partitions(self, context: ReadContext) -> Sequence[Any]:
+        """List partitions that a cluster's workers can read, which in this order give all the rows.
+
+        The source and each partition are pickled. A worker passes one to `read`, perhaps more than
+        once, which must yield `Batch` objects that have `lines`. If that fails, the driver reads
+        the whole source. It is not asked in a run that keeps state, as with a cursor.
+
+        Args:
+            context: The reading, whose `readers` is the number of tasks that can run at once.
+
+        Raises:
+            DriverOnly: If the driver must read the source, as it does by default.
+        """
+        raise DriverOnly("this kind of source is read by one process")
+
+    def combine(
+        self, partitions: Sequence[Any], reports: Sequence[ReadReport], context: ReadContext
+    ) -> Sequence[Any]:
+        """Sum up in `context.report` what the workers have reported of the `worker_partitions`.
+
+        Args:
+            partitions: The partitions that have been read.
+            reports: The report of each.
+            context: The driver's reading.
+
+        Returns:
+            The same partitions. If one has shown that another must be read differently, give a new
+            object in that one's place and sum up nothing: it is read, and this is called again.
+        """
+        whole = context.report
+        for report in reports:
+            whole.stores_types |= report.stores_types
+            whole.partial = whole.partial or report.partial
+            whole.primary_key = whole.primary_key or report.primary_key
+            whole.skipped += report.skipped
+            whole.notes += [note for note in report.notes if note not in whole.notes]
+            whole.advice += [advice for advice in report.advice if advice not in whole.advice]
+            whole.load_time_columns |= report.load_time_columns
+            whole.json_columns |= report.json_columns
+        return partitions
 
     def complete(self, batch: Batch, context: ReadContext) -> Batch:
         """Add columns that are costly to get, such as those that need a request for each row.

@@ -9,11 +9,12 @@ from __future__ import annotations
 import copy
 import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import tee
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 from urllib.parse import unquote
 
@@ -27,7 +28,7 @@ from deltalake.transaction import RemoveAction, create_table_with_add_actions
 
 from clearwell.common import settings
 from clearwell.common.storage import urls
-from clearwell.connectors import ConnectorError, TargetError
+from clearwell.connectors import ConnectorError, DriverOnly, TargetError
 from clearwell.connectors.lakes.delta_files import (
     NULL_PARTITION,
     DeltaLayout,
@@ -43,6 +44,7 @@ from clearwell.connectors.lakes.table import (
     Definition,
     LakeTable,
     StoredFile,
+    WrittenFile,
 )
 from clearwell.connectors.lakes.types import LakeTypes, frame_schema, to_frame
 from clearwell.connectors.remote import Access
@@ -83,9 +85,11 @@ class DeltaTable(LakeTable):
 
     types = DeltaTypes()
 
-    def __init__(self, location: str, label: str, bucket: ObjectStore | None) -> None:
-        self._location, self.label, self._bucket = location, label, bucket
-        self.storage = LakeStorage(lambda url: (bucket, urls.parse(url).key) if bucket else None)
+    def __init__(
+        self, location: str, label: str, access: Access, bucket: ObjectStore | None
+    ) -> None:
+        self._location, self.label, self._access, self._bucket = location, label, access, bucket
+        self.storage = _storage(bucket)
         try:
             self._table = deltalake.DeltaTable(location, storage_options=self._options)
         except TableNotFoundError:
@@ -99,9 +103,8 @@ class DeltaTable(LakeTable):
     @classmethod
     def at(cls, location: str, label: str, access: Access) -> Self:
         """Sign in to the table's storage, if it is in a cloud, and read the table."""
-        return cls(
-            location, label, object_store(location, access) if urls.service_of(location) else None
-        )
+        bucket = object_store(location, access) if urls.service_of(location) else None
+        return cls(location, label, access, bucket)
 
     @property
     def _options(self) -> dict[str, str]:
@@ -113,7 +116,7 @@ class DeltaTable(LakeTable):
         return self._location
 
     def latest(self) -> Self:
-        return type(self)(self._location, self.label, self._bucket)
+        return type(self)(self._location, self.label, self._access, self._bucket)
 
     # Reading
 
@@ -251,6 +254,21 @@ class DeltaTable(LakeTable):
     def layout(self, definition: Definition) -> DeltaLayout:
         return DeltaLayout(self._location, definition, self.storage)
 
+    def layout_on_workers(self, definition: Definition) -> Callable[[Path], DeltaLayout]:
+        return partial(_layout_on_worker, self._location, self._access, definition)
+
+    def adopt(self, files: Sequence[WrittenFile], inbox: Path) -> list[WrittenFile]:
+        if bucket := self._bucket:
+            if any(bucket.size(urls.parse(file.url).key) != file.size for file in files):
+                raise DriverOnly("a worker reaches other storage at that address")
+            return list(files)
+        adopted = []
+        for file in files:
+            folders_and_name = file.url.split("/")[-1 - len(file.partition) :]
+            adopted.append(file._replace(url="/".join([self._location, *folders_and_name])))
+            self.storage.copy_in(inbox.joinpath(*folders_and_name), adopted[-1].url)
+        return adopted
+
     def commit(self, change: Change) -> None:
         # The number rises, as such identifiers should, and differs between loads that race.
         loads = ((self._ledger_number or 0) >> _RANDOM_BITS) + 1
@@ -335,6 +353,19 @@ class DeltaTable(LakeTable):
         texts = dict(partition_texts(list(values), list(values.values())))
         now = int(time.time() * 1000)
         return RemoveAction(_path_of(file), True, now, file.entry["size_bytes"], texts)
+
+
+def _storage(bucket: ObjectStore | None) -> LakeStorage:
+    return LakeStorage(lambda url: (bucket, urls.parse(url).key) if bucket else None)
+
+
+def _layout_on_worker(
+    location: str, access: Access, definition: Definition, outbox: Path
+) -> DeltaLayout:
+    """Write straight into a bucket. A worker may not see the driver's disk, so use the outbox."""
+    if urls.service_of(location):
+        return DeltaLayout(location, definition, _storage(object_store(location, access)))
+    return DeltaLayout(str(outbox), definition, _storage(None))
 
 
 def _path_of(file: StoredFile) -> str:

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 import msgspec
 import polars as pl
@@ -20,24 +21,28 @@ from clearwell.common.advice import Advice
 from clearwell.connectors import (
     ApplyOptions,
     ConnectorError,
+    DriverOnly,
     LoadRequest,
     LoadResult,
     LoadSession,
     Mode,
     Receipt,
+    Stager,
     TargetError,
 )
 from clearwell.connectors.lakes.columns import LakeColumns, LakePlanner
 from clearwell.connectors.lakes.ledger import Entry, Ledger
 from clearwell.connectors.lakes.merging import Merge, MergeRules
-from clearwell.connectors.lakes.stored_rows import StoredRows
+from clearwell.connectors.lakes.stored_rows import StoredRows, TableRows
 from clearwell.connectors.lakes.table import (
     Change,
     CommitConflict,
     Definition,
     LakeTable,
     StoredFile,
+    WrittenFile,
 )
+from clearwell.connectors.lakes.worker_staging import LakeStager
 from clearwell.connectors.lakes.writing import FileWriter
 from clearwell.connectors.sql.applying import version_time
 from clearwell.connectors.sql.column_planning import ChosenColumns
@@ -117,6 +122,25 @@ class LakeSession(LoadSession):
             self._unplanned.add(batch)
         else:
             self._take(batch)
+
+    def stager(self) -> Stager:
+        if self._planner.needs_rows:
+            raise DriverOnly("the table's columns may change, which depends on all the rows")
+        if self._compares:
+            raise DriverOnly("its rows must be compared with those that the table has")
+        self._table.refuse_unsupported(rewrites_files=False)
+        return LakeStager(
+            self._coercer.for_workers(),
+            {field.staged: field.column.name for field in self._chosen.fields},
+            TableRows(self._table.label, self._definition),
+            self._table.layout_on_workers(self._definition),
+        )
+
+    def adopt(self, staged: Sequence[tuple[list[WrittenFile], RowCoercer]], inbox: Path) -> None:
+        adopted = self._table.adopt([file for files, _ in staged for file in files], inbox)
+        self._open_writer().files += adopted
+        for _, coercer in staged:
+            self._coercer.add_counts(coercer)
 
     def finish_writing(self, options: ApplyOptions) -> None:
         for batch in self._unplanned if self._planner.needs_rows else ():
@@ -226,10 +250,13 @@ class LakeSession(LoadSession):
     def _store(self, batches: Iterable[pl.DataFrame]) -> None:
         for rows in filter(len, batches):
             if not self._request.dry_run:
-                self._writer = self._writer or FileWriter(
-                    self._table, self._definition, self._request.scratch
-                )
-                self._writer.write(rows)
+                self._open_writer().write(rows)
+
+    def _open_writer(self) -> FileWriter:
+        if self._writer is None:
+            layout = self._table.layout(self._definition)
+            self._writer = FileWriter(layout, self._definition, self._request.scratch)
+        return self._writer
 
     def _merge(self, options: ApplyOptions) -> LoadResult:
         """Compare the input with the table, and write the files that take the place of others."""

@@ -12,18 +12,12 @@ from clearwell.connectors.lakes.types import frame_schema
 from clearwell.connectors.sql.coercion import convert
 
 
-class StoredRows:
-    """Reads one version of a table as if its columns had been added and retyped already."""
+class TableRows:
+    """Brings rows into the columns of a definition, for the table that has this label."""
 
-    def __init__(self, table: LakeTable, definition: Definition) -> None:
-        self.table, self.definition = table, definition
+    def __init__(self, label: str, definition: Definition) -> None:
+        self._label, self.definition = label, definition
         self.schema = frame_schema(definition.schema)
-
-    def read(self, file: StoredFile, names: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """Yield these columns of a file's rows, in bounded batches."""
-        stored = self.table.schema.names
-        for rows in self.table.read(file, [name for name in names if name in stored] or stored[:1]):
-            yield self.conformed(rows, names)
 
     def completed(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Give new rows all the table's columns, with nulls in those that they lack."""
@@ -31,7 +25,7 @@ class StoredRows:
         for field in self.definition.schema:
             if not field.nullable and rows[field.name].has_nulls():
                 raise DataError(
-                    f"{self.table.label} needs a value for {field.name!r} in each new row, and the "
+                    f"{self._label} needs a value for {field.name!r} in each new row, and the "
                     "input has none. Add it to the input.",
                     code="required_column",
                 )
@@ -48,9 +42,23 @@ class StoredRows:
                 values, lost = convert(values, dtype)
                 if lost.any():
                     raise DataError(
-                        f"{self.table.label} has a value in {name!r} that would not be kept "
+                        f"{self._label} has a value in {name!r} that would not be kept "
                         f"exactly as {dtype}, which the input needs. Nothing was loaded.",
                         code="column_type",
                     )
             columns.append(values)
         return pl.DataFrame(columns)
+
+
+class StoredRows(TableRows):
+    """Reads one version of a table as if its columns had been added and retyped already."""
+
+    def __init__(self, table: LakeTable, definition: Definition) -> None:
+        super().__init__(table.label, definition)
+        self.table = table
+
+    def read(self, file: StoredFile, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Yield these columns of a file's rows, in bounded batches."""
+        stored = self.table.schema.names
+        for rows in self.table.read(file, [name for name in names if name in stored] or stored[:1]):
+            yield self.conformed(rows, names)

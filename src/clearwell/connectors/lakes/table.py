@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from clearwell.connectors import Receipt
+from clearwell.connectors import DriverOnly, Receipt
 from clearwell.connectors.lakes.storage import LakeStorage
 from clearwell.connectors.lakes.types import LakeTypes
 
@@ -185,6 +186,14 @@ class LakeTable(ABC):
     @abstractmethod
     def layout(self, definition: Definition) -> FileLayout:
         """Say how to write files for the table as it will be."""
+
+    def layout_on_workers(self, definition: Definition) -> Callable[[Path], FileLayout]:
+        """Give a picklable function that makes a worker's `layout`, from its task's outbox."""
+        raise DriverOnly("workers write no files of this table format")
+
+    def adopt(self, files: Sequence[WrittenFile], inbox: Path) -> list[WrittenFile]:
+        """Make sure that the files which workers have written are in the table's folder."""
+        raise NotImplementedError("this format has no layout on workers")
 
     @abstractmethod
     def commit(self, change: Change) -> None:

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from clearwell.common import settings
 from clearwell.connectors import ConnectorError
-from clearwell.connectors.lakes.table import Definition, LakeTable, WrittenFile
+from clearwell.connectors.lakes.table import Definition, FileLayout, WrittenFile
 from clearwell.connectors.lakes.types import to_arrow
 from clearwell.tables.spill import Spill, Spilt, spill_in
 from clearwell.tables.whole import size_of
@@ -35,17 +35,17 @@ class FileWriter:
     into their partitions, and each partition gets whole files however the input was ordered.
 
     Args:
-        table: The table.
-        definition: What it will be.
+        layout: Where the table's files go, and in what form.
+        definition: What the table will be.
         scratch: A private folder.
 
     Attributes:
         files: The files that are finished.
     """
 
-    def __init__(self, table: LakeTable, definition: Definition, scratch: Path) -> None:
+    def __init__(self, layout: FileLayout, definition: Definition, scratch: Path) -> None:
         self._definition, self._scratch = definition, scratch
-        self._layout = table.layout(definition)
+        self._layout = layout
         self._held: list[pl.DataFrame] = []
         self._held_bytes = 0
         self._spilling = ExitStack()

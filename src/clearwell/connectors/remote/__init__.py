@@ -1,7 +1,14 @@
 """Files on other machines, over HTTP(S), SFTP, and in S3, Azure and Google storage."""
 
 from clearwell.connectors.remote.access import Access
-from clearwell.connectors.remote.transfer import Download, RemoteFile, fetch, upload
+from clearwell.connectors.remote.transfer import (
+    Download,
+    RemoteFile,
+    fetch,
+    fetch_listed,
+    list_files,
+    upload,
+)
 from clearwell.connectors.remote.urls import can_upload, file_name, is_remote, shown
 
 __all__ = [
@@ -10,8 +17,10 @@ __all__ = [
     "RemoteFile",
     "can_upload",
     "fetch",
+    "fetch_listed",
     "file_name",
     "is_remote",
+    "list_files",
     "shown",
     "upload",
 ]

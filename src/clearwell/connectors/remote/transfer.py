@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from importlib import import_module
@@ -84,11 +84,22 @@ def fetch(
     """
     with failing_as(SourceError), closing(open_transport(url, access)) as transport:
         found, passed_over = _expand(transport, pass_over)
-        files = [
-            _fetch_one(transport, file_url, folder, partial(_report, progress, index, len(found)))
-            for index, file_url in enumerate(found)
-        ]
+        files = _fetch_all(transport, found, folder, progress)
     return Download(files, [urls.shown(file_url) for file_url in passed_over])
+
+
+def list_files(
+    url: str, access: Access, pass_over: Callable[[str], bool]
+) -> tuple[list[str], list[str]]:
+    """List the URLs of the files that `fetch` would download, and of those that it would leave."""
+    with failing_as(SourceError), closing(open_transport(url, access)) as transport:
+        return _expand(transport, pass_over)
+
+
+def fetch_listed(file_urls: Sequence[str], folder: Path, access: Access) -> list[RemoteFile]:
+    """Download some of the files that `list_files` gave for one URL. None is taken for a glob."""
+    with failing_as(SourceError), closing(open_transport(file_urls[0], access)) as transport:
+        return _fetch_all(transport, file_urls, folder, None)
 
 
 def upload(path: Path, url: str, access: Access | None = None) -> None:
@@ -130,6 +141,15 @@ def _expand(transport: Transport, pass_over: Callable[[str], bool]) -> tuple[lis
     else:
         hint = suggest(pattern, paths[:1000]) if paths else "Check the folder's name."
     raise RemoteError(f"No file matches {urls.shown(transport.url)}. {hint}")
+
+
+def _fetch_all(
+    transport: Transport, file_urls: Sequence[str], folder: Path, progress: Progress | None
+) -> list[RemoteFile]:
+    return [
+        _fetch_one(transport, url, folder, partial(_report, progress, index, len(file_urls)))
+        for index, url in enumerate(file_urls)
+    ]
 
 
 def _fetch_one(transport: Transport, url: str, folder: Path, progress: Progress) -> RemoteFile:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from clearwell.connectors import DriverOnly
 from clearwell.connectors.sql.columns import DatabaseColumn
 from clearwell.connectors.sql.database import Database, Name
 from clearwell.connectors.sql.fields import Field
@@ -55,6 +56,10 @@ class StagingTable(NamedTuple):
 
     name: str
     writer: AbstractContextManager[WriteRows]
+
+
+NewStagingTable = Callable[[Path], AbstractContextManager[StagingTable]]
+"""Creates a staging table from any machine, given a private folder there. It can be pickled."""
 
 
 class Loader:
@@ -296,6 +301,14 @@ class Loader:
         columns = {field.staged: field for field in staging.fields}
         yield StagingTable(name, self.bulk_writer(name, columns, staging.scratch))
         self.drop_staged(name)  # after a failure, it goes when the connection does
+
+    def stage_on_workers(self, staging: Staging) -> AbstractContextManager[NewStagingTable]:
+        """Let other connections create staging tables, which are dropped when the block ends."""
+        raise DriverOnly("its staging tables belong to one connection")
+
+    def joined(self, tables: Sequence[str], key: Sequence[Field]) -> str:
+        """Write what stands in a statement for the rows of all these staging tables, in order."""
+        return f"({' UNION ALL '.join(f'SELECT * FROM {table}' for table in tables)})"
 
     def drop_staged(self, name: str) -> None:
         """Drop a staging table after the commit, as the connection may be used again."""

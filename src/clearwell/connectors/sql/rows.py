@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import cast
 
 import polars as pl
 
 from clearwell.common.wording import shortened
-from clearwell.connectors import RowRefused
+from clearwell.connectors import DriverOnly, RowRefused
 from clearwell.connectors.sql.coercion import Misfit, can_hold
 from clearwell.connectors.sql.column_rules import ColumnRules
 from clearwell.connectors.sql.fields import Field
@@ -70,6 +73,19 @@ class RowCoercer:
         if self._key:
             self._keys.append(coerced.select(map(_as_stored, self._key)))
         return coerced
+
+    def for_workers(self) -> RowCoercer:
+        """Make a copy that can be sent to a cluster's workers, as it has no connection."""
+        if self._key:
+            raise DriverOnly("its keys must be compared once they have the table's types")
+        sent = copy.copy(self)
+        sent._database = cast("ColumnRules", SimpleNamespace(types=self._database.types))
+        return sent
+
+    def add_counts(self, other: RowCoercer) -> None:
+        """Count the rows that a worker's copy has coerced."""
+        self.count += other.count
+        self.filled |= other.filled
 
     def pass_over(self, count: int) -> None:
         """Count rows that have the columns' types already, which no column merely stands in for."""

@@ -8,9 +8,10 @@ This module calls them in the engine's order.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import polars as pl
@@ -19,6 +20,7 @@ from clearwell.common.cleanup import abandon
 from clearwell.connectors import (
     ApplyOptions,
     DataError,
+    DriverOnly,
     EncodedRows,
     EncodingRefused,
     LoadRequest,
@@ -27,6 +29,7 @@ from clearwell.connectors import (
     Mode,
     Receipt,
     RowRefused,
+    Stager,
     TargetError,
 )
 from clearwell.connectors.sql import refusals
@@ -45,6 +48,7 @@ from clearwell.connectors.sql.shadow_ddl import ShadowDdl
 from clearwell.connectors.sql.stored_table import StoredTable
 from clearwell.connectors.sql.transaction import LoadTransaction, open_transaction
 from clearwell.connectors.sql.transfer import Transfer, writing_after
+from clearwell.connectors.sql.worker_staging import SqlStager
 from clearwell.tables.identity import numbers
 from clearwell.tables.whole import Spool
 
@@ -163,6 +167,20 @@ class SqlSession(LoadSession):
             self._write_rows = self._start_writing()
         self._coercer.pass_over(rows.height)
         self._write_rows(rows)  # type: ignore[arg-type]  # as a dialect with an encoding allows
+
+    @_translating_errors
+    def stager(self) -> Stager:
+        if self._planner.needs_rows:
+            raise DriverOnly("the table's columns may change, which depends on all the rows")
+        return SqlStager(self._coercer.for_workers(), self._transfer.stage_on_workers())
+
+    @_translating_errors
+    def adopt(self, staged: Sequence[tuple[str, RowCoercer]], inbox: Path) -> None:
+        for _, coercer in staged:
+            self._coercer.add_counts(coercer)
+        key = self._plan.key if self._plan.merges else ()
+        self._staged = StagedRows(self._loader.joined([table for table, _ in staged], key), 0)
+        self._transfer.uses_staging = True
 
     @_translating_errors
     def finish_writing(self, options: ApplyOptions) -> None:

@@ -14,7 +14,7 @@ from clearwell.connectors import ApplyOptions, LoadRequest, UnchangedValues
 from clearwell.connectors.sql.applying import StagedRows
 from clearwell.connectors.sql.database import Name
 from clearwell.connectors.sql.fields import Field
-from clearwell.connectors.sql.loader import Staging, StagingTable, WriteRows
+from clearwell.connectors.sql.loader import NewStagingTable, Staging, StagingTable, WriteRows
 from clearwell.connectors.sql.logged_changes import (
     ROW_HASH,
     StagedRemovals,
@@ -70,6 +70,12 @@ class Transfer:
         is_searched = plan.deletes or plan.applies_changes or self._loader.updates_by_index
         needs_index = plan.merges and is_searched and plan.table.columns
         return self.stage([*plan.fields, *others], plan.key if needs_index else ())
+
+    def stage_on_workers(self) -> NewStagingTable:
+        """Let a cluster's workers create staging tables for the load's rows."""
+        plan = self._plan
+        staging = Staging(plan.fields, (), plan.table.name, self._load_id, self._request.scratch)
+        return self._staging_tables.enter_context(self._loader.stage_on_workers(staging))
 
     def with_limits(self, rows: str, count: int, options: ApplyOptions) -> StagedRows:
         """Stage the keys and the groups that limit which of the table's rows are taken away."""

@@ -3,6 +3,9 @@
 In the bucket a run is one index, which holds its manifest and names its files by their digests.
 Files never change, and the index is written last and only over the version that the writer knows.
 So the bucket always holds one whole state of the run, and of two machines only one can advance it.
+
+A cluster's workers write a checkpoint's files straight into the bucket. For such a file the index
+has its key in place of a digest, and the driver has an empty placeholder until it reads the file.
 """
 
 from __future__ import annotations
@@ -13,7 +16,7 @@ import re
 import secrets
 import shutil
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -57,6 +60,14 @@ def mirror_of(root: Path) -> Mirror | None:
     """The mirror of the store at `root`, if it has one."""
     marker = root / MARKER
     return _mirror(root, marker.read_text(encoding="utf-8")) if marker.exists() else None
+
+
+def fill_placeholders(files: Sequence[Path]) -> None:
+    """Download those of one table's files that a cluster's workers have left in the bucket."""
+    if empty := [file for file in files if file.exists() and not file.stat().st_size]:
+        run = empty[0].parents[2]
+        if mirror := mirror_of(run.parents[1]):
+            mirror.fill(run, empty)
 
 
 @functools.cache
@@ -117,7 +128,10 @@ class Mirror:
             stamps, before = _files(path), state.stamps or {}
             files = {name: state.files.get(name) for name in stamps}
             changed = [
-                name for name in stamps if not files[name] or stamps[name] != before.get(name)
+                name
+                for name, digest in files.items()
+                if not digest
+                or (stamps[name] != before.get(name) and (stamps[name][0] or "/" not in digest))
             ]
             with ThreadPoolExecutor(_TRANSFERS) as threads:
                 digests = threads.map(functools.partial(self._upload, path), changed)
@@ -137,6 +151,39 @@ class Mirror:
             except BucketError as error:  # the run is saved, and these go when it is deleted
                 log.warning("%s", error)
             return etag
+
+    def adopt(self, path: Path, keys: Mapping[Path, str]) -> None:
+        """Make objects that lie under the run's own keys its files, as of the next `push`."""
+        with self._held(path) as state:
+            for file, key in keys.items():
+                file.write_bytes(b"")
+                name = file.relative_to(path).as_posix()
+                state.files[name] = key.removeprefix(f"files/{self._name(path)}/")
+            write_whole(path / _STATE, msgspec.json.encode(state))
+
+    def fill(self, path: Path, placeholders: Sequence[Path]) -> None:
+        """Download the files for which a run has these placeholders."""
+        with self._held(path) as state:
+            names = [file.relative_to(path).as_posix() for file in placeholders]
+            wanted = {name: state.files[name] for name in names if name in state.files}
+            with ThreadPoolExecutor(_TRANSFERS) as threads:
+                list(threads.map(functools.partial(self._download, path), wanted.items()))
+            if state.stamps is not None:
+                state.stamps |= {name: _stamp(path / name) for name in wanted}
+            write_whole(path / _STATE, msgspec.json.encode(state))
+
+    def keys_of(self, path: Path, files: Sequence[Path]) -> list[str | None]:
+        """Give the key of each of a run's files, or None if the bucket lacks it as it is now."""
+        state = _state(path)
+
+        def key_of(file: Path) -> str | None:
+            name, stamp = file.relative_to(path).as_posix(), _stamp(file)
+            is_there = name in state.files and (
+                not stamp[0] or stamp == (state.stamps or {}).get(name)
+            )
+            return self._file_key(path, name, state.files[name]) if is_there else None
+
+        return list(map(key_of, files))
 
     def read_note(self, path: Path) -> bytes | None:
         """The bucket's copy of a file that belongs to no run."""
@@ -163,8 +210,11 @@ class Mirror:
         self._bucket.delete([self._index_key(path), *files])
 
     def delete_under(self, folder: Path) -> None:
-        """Remove what others, such as a cluster's workers, have put in a folder of a run."""
-        self._bucket.delete(list(self._bucket.versions(f"files/{self._name(folder)}/")))
+        """Remove what a cluster's workers have put in a folder, unless a run has adopted it."""
+        run = self._root.joinpath(*folder.relative_to(self._root).parts[:2])
+        adopted = {self._file_key(run, *file) for file in _state(run).files.items()}
+        found = self._bucket.versions(f"files/{self._name(folder)}/")
+        self._bucket.delete([key for key in found if key not in adopted])
 
     def _upload(self, path: Path, name: str) -> str | None:
         with suppress(FileNotFoundError):  # another thread has removed it since
@@ -204,7 +254,7 @@ class Mirror:
         return f"index/{self._name(path)}.json"
 
     def _file_key(self, path: Path, name: str, digest: str) -> str:
-        return f"files/{self._name(path)}/{name}.{digest}"
+        return f"files/{self._name(path)}/{digest if '/' in digest else f'{name}.{digest}'}"
 
 
 def _state(path: Path) -> _State:
@@ -220,6 +270,10 @@ def _files(path: Path) -> dict[str, tuple[int, int]]:
     for file in (*path.glob("*.sealed"), *path.glob("tables/*/*")):
         with suppress(FileNotFoundError):
             if file.suffix != UNFINISHED and file.is_file():
-                stat = file.stat()
-                found[file.relative_to(path).as_posix()] = stat.st_size, stat.st_mtime_ns
+                found[file.relative_to(path).as_posix()] = _stamp(file)
     return found
+
+
+def _stamp(file: Path) -> tuple[int, int]:
+    stat = file.stat()
+    return stat.st_size, stat.st_mtime_ns

@@ -14,14 +14,25 @@ import psycopg
 import xxhash
 from psycopg.pq import TransactionStatus
 
-from clearwell.connectors import EncodedRows
+from clearwell.connectors import DriverOnly, EncodedRows
 from clearwell.connectors.sql.columns import ColumnType, DatabaseColumn
 from clearwell.connectors.sql.database import Name
-from clearwell.connectors.sql.dialects.postgres import binary_copy, catalog, sequences
+from clearwell.connectors.sql.dialects.postgres import (
+    binary_copy,
+    catalog,
+    sequences,
+    worker_tables,
+)
 from clearwell.connectors.sql.dialects.postgres.connection import THE_TABLE
 from clearwell.connectors.sql.dialects.postgres.types import for_binary_copy
 from clearwell.connectors.sql.fields import Field
-from clearwell.connectors.sql.loader import Loader, Staging, StagingTable, WriteRows
+from clearwell.connectors.sql.loader import (
+    Loader,
+    NewStagingTable,
+    Staging,
+    StagingTable,
+    WriteRows,
+)
 from clearwell.connectors.sql.rebuilding import cannot_retype
 from clearwell.connectors.sql.traits import Reference, TableTraits
 from clearwell.tables import json
@@ -159,14 +170,36 @@ class PostgresLoader(Loader):
             self.database.execute(f"ANALYZE {staged.name} ({looked_up})")
 
         self._begin_unless_open()  # the load's own, which takes the table's lock only later
-        connection = self.database.connection
         try:
             with super().stage(staging) as staged:
                 yield StagingTable(staged.name, analyzing())
         finally:
-            status = connection.info.transaction_status
-            if status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
-                self.database.execute("ROLLBACK")
+            self._roll_back_if_open()
+
+    @contextmanager
+    def stage_on_workers(self, staging: Staging) -> Iterator[NewStagingTable]:
+        database, schema, lock = self.database, staging.table.schema, secrets.randbelow(10**18)
+        if schema and not self.has_schema(schema):
+            raise DriverOnly("the schema for its staging tables is not there yet")
+        self._begin_unless_open()
+        database.execute(f"SELECT pg_advisory_xact_lock({lock})")
+        database.execute("SET LOCAL synchronize_seqscans = off")  # so that rows keep their order
+        try:
+            yield worker_tables.WorkerTables(database.address, staging.table, staging.fields, lock)
+        finally:
+            self._roll_back_if_open()
+            worker_tables.drop_abandoned(database, schema)
+
+    def joined(self, tables: Sequence[str], key: Sequence[Field]) -> str:
+        looked_up = ", ".join(field.staged for field in key)
+        for table in tables if key else ():
+            self.database.execute(f"ANALYZE {table} ({looked_up})")
+        return super().joined(tables, key)
+
+    def _roll_back_if_open(self) -> None:
+        status = self.database.connection.info.transaction_status
+        if status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
+            self.database.execute("ROLLBACK")
 
     def staged_table(self, staging: Staging) -> str:
         return f"{super().staged_table(staging)} ON COMMIT DROP"
