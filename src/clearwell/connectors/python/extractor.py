@@ -29,7 +29,13 @@ from clearwell.connectors.python.arguments import arguments_for, asks_for, origi
 from clearwell.connectors.python.in_memory import refuse_spent
 from clearwell.user_code.awaiting import resolved, wait_for
 from clearwell.user_code.inspection import overrides
-from clearwell.user_code.record_processor import RecordProcessor, own_copy, snapshot, started
+from clearwell.user_code.record_processor import (
+    RecordProcessor,
+    own_copy,
+    plain_or_async,
+    snapshot,
+    started,
+)
 
 _FEWEST_BETWEEN_SAVES = 1000
 _MOST_SECONDS_BETWEEN_SAVES = 2.0
@@ -37,28 +43,44 @@ _NO_CHECKPOINT = pickle.dumps(None)
 
 
 class Extractor(RecordProcessor, ABC):
-    """A source of records. With `make_checkpoint`, a resumed run goes on where it stopped."""
+    """Subclass this to write a source of records, which a resumed run can go on with."""
 
     CHECKPOINT_INTERVAL: int | None = None
     """Records between checkpoints. By default 1,000, or as many as have been read if that is
     more. Either way, one is also due every two seconds."""
 
     @abstractmethod
-    def extract_records(self) -> Any:
+    def extract_records(self, *args: Any, **kwargs: Any) -> Any:
         """Yield the records as dicts. It may be plain or async.
 
-        To read only what is new, give it a parameter `state` or `since`: see `Incremental`.
+        Args:
+            *args: Nothing is passed by position.
+            **kwargs: Those of `context`, `since` and `state` that your method has as parameters.
+                `Incremental` explains the last two.
         """
 
     def committed(self, state: Any) -> Any:
-        """Acknowledge the records, which have landed with `state`. It may be plain or async."""
+        """Acknowledge the records, which have landed with `state`. It may be plain or async.
+
+        Args:
+            state: The state that was committed together with the records.
+        """
 
     def make_checkpoint(self) -> Any:
-        """Anything picklable that says how far it has come, or None. It may be plain or async."""
+        """Say how far the extractor has come. It may be plain or async.
+
+        Returns:
+            Anything that can be pickled, or None if it cannot go on from here.
+        """
         return None
 
+    @plain_or_async
     async def resume_from_checkpoint(self, checkpoint: Any) -> None:
-        """Called before `extract_records` when a run is resumed. It may be plain or async."""
+        """Get ready to go on from a checkpoint, in a resumed run. It may be plain or async.
+
+        Args:
+            checkpoint: What `make_checkpoint` last returned.
+        """
         raise NotImplementedError
 
 
