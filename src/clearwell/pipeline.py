@@ -30,7 +30,13 @@ from clearwell.common.options import (
 )
 from clearwell.connectors import Source, Target
 from clearwell.connectors.files.file import File
-from clearwell.connectors.resolving import SourceLike, TargetLike, as_source, as_target
+from clearwell.connectors.resolving import (
+    NamedSources,
+    SourceLike,
+    TargetLike,
+    as_source,
+    as_target,
+)
 from clearwell.engine.run_options import CommandOptions, RunOptions, Workers
 from clearwell.model.extras import Extra, ExtraRecords
 from clearwell.model.plan import MAIN_SOURCE
@@ -116,7 +122,7 @@ class Pipeline:
     """
 
     name: str = "pipeline"
-    source: SourceLike | Mapping[str, SourceLike] | None = None
+    source: SourceLike | NamedSources | None = None
     phases: Sequence[Phase | type[Phase]] = ()
     target: TargetLike | Sequence[TargetLike] | None = None
     working_dir: str | os.PathLike[str] | None = None
@@ -146,7 +152,7 @@ class Pipeline:
         self,
         name: str | None = None,
         *,
-        source: SourceLike | Mapping[str, SourceLike] | None = None,
+        source: SourceLike | NamedSources | None = None,
         phases: Sequence[Phase | type[Phase]] | None = None,
         target: TargetLike | Sequence[TargetLike] | None = None,
         working_dir: str | os.PathLike[str] | None = None,
@@ -347,7 +353,7 @@ class Pipeline:
     def swapped(
         self,
         *,
-        source: SourceLike | Mapping[str, SourceLike] | None = None,
+        source: SourceLike | NamedSources | None = None,
         target: TargetLike | Sequence[TargetLike] | None = None,
         working_dir: str | os.PathLike[str] | None = None,
     ) -> Self:

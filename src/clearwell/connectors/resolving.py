@@ -6,7 +6,7 @@ import io
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any, Concatenate, TypeAlias
+from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -17,7 +17,7 @@ from clearwell.connectors.interface import registry
 from clearwell.connectors.interface.url_attribute import scheme_of
 from clearwell.connectors.lakes.schemes import lake_class
 from clearwell.connectors.python.extractor import Extractor, ExtractorSource
-from clearwell.connectors.python.function_target import FunctionTarget
+from clearwell.connectors.python.function_target import FunctionTarget, TargetFunction
 from clearwell.connectors.python.in_memory import InMemory
 from clearwell.connectors.sql import schemes
 from clearwell.tables.frame_types import Frame
@@ -36,9 +36,11 @@ SourceLike: TypeAlias = (
 )
 """A connector, an `Extractor`, a path or URL, a list of files, rows, or a function for rows."""
 
-TargetLike: TypeAlias = (
-    Target | str | os.PathLike[str] | Callable[Concatenate[pl.DataFrame, ...], object]
-)
+# The values are not `SourceLike`, as mypy infers `object` for a dict that mixes kinds of source.
+NamedSources: TypeAlias = Mapping[str, object]
+"""Several sources, each a `SourceLike`, by their names."""
+
+TargetLike: TypeAlias = Target | str | os.PathLike[str] | TargetFunction
 """A connector, a path or URL, or a function that takes a Polars frame."""
 
 _FILE_SCHEMES = ("file", "http", "https", "sftp", *STORAGE_SCHEMES)

@@ -47,7 +47,7 @@ class BaseSchema(marshmallow.Schema):
         ]
 
     def as_step(self) -> RowStep:
-        """The step that a phase runs."""
+        """Make the step that a phase runs."""
         return SchemaStep(self)
 
 

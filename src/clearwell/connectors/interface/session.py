@@ -21,7 +21,7 @@ from clearwell.user_code.context import Context
 
 @dataclass(frozen=True)
 class LoadRequest:
-    """One load of one table into one target.
+    """Describe one load of one table into one target.
 
     Attributes:
         pipeline: With `run_id`, the key of the load's receipt. A retry has the same two.
@@ -29,20 +29,20 @@ class LoadRequest:
         read_at: When the sources were read.
         mode: What the load does to the target's rows. It can differ from `Target.mode`, as for a
             full refresh.
-        schema: The columns of the batches. It is empty if there are no rows and no header, and
-            when the engine opens a session only to read receipts or to commit state.
+        schema: The columns of the batches. It is empty if there are no rows and no header, and when
+            the engine opens a session only to read receipts or to commit state.
         scratch: A private folder that is removed when the run ends.
         dry_run: If set, `commit` will not be called, and nothing may change or be made.
-        load_time_columns: Columns that describe the reading and not the record. A row that
-            differs only in these is unchanged.
+        load_time_columns: Columns that describe the reading and not the record. A row that differs
+            only in these is unchanged.
         open_scales: Decimal columns whose scale is only the largest so far, so that a later load
             may bring more places.
         run: The run's variables, id and start.
         needs_state: Whether later runs depend on the receipt's state to load the right rows, as
             with a cursor. If not, a target that has nowhere to keep state may leave it out.
         origin: For a replication's copy, a digest of the table that the rows come from.
-        spares_other_rows: If set, a target that `knows_its_origin` must refuse to replace rows
-            that have another `origin`.
+        spares_other_rows: If set, a target that `knows_its_origin` must refuse to replace rows that
+            have another `origin`.
     """
 
     pipeline: str
@@ -61,7 +61,7 @@ class LoadRequest:
 
 
 class UnchangedValues(NamedTuple):
-    """Values that some rows lack, as an update left them alone. The target's own rows have them.
+    """Mark the values that some rows lack, as an update left them alone. The target has them.
 
     Attributes:
         keys: The keys of those rows.
@@ -76,17 +76,17 @@ class UnchangedValues(NamedTuple):
 
 @dataclass(frozen=True)
 class ApplyOptions:
-    """What is known about a load only once all of its rows have been written.
+    """Tell a session what is known about its load only once all the rows have been written.
 
     Attributes:
         protected_keys: For a mode that removes rows by key, the keys of the rejected rows. The
             input does not lack those keys, so their rows must stay as they are.
         groups: For a target with `replace_by`, the distinct values of those columns. Only rows in
             these groups are removed, and a null matches a null.
-        spares_groups: If set, it is the other way round: only rows in `groups` are not removed.
-            It is asked only of child tables, for which no `groups` means that none is spared.
-        dropped_columns: Columns that this feed has written before, and that the input now lacks.
-            A row that is matched by key must get nulls there, as a new row would.
+        spares_groups: If set, it is the other way round: only rows in `groups` are not removed. It
+            is asked only of child tables, for which no `groups` means that none is spared.
+        dropped_columns: Columns that this feed has written before, and that the input now lacks. A
+            row that is matched by key must get nulls there, as a new row would.
         removed: For a target that `applies_changes`, the rows to take away, in batches that can be
             read once. With a key, only that counts, and a key that is among the load's own rows
             stays. With none, each takes away one row that has the same values.
@@ -102,11 +102,11 @@ class ApplyOptions:
 
 
 class RowRefused(DataError):
-    """The target cannot take a row. The engine adds the row's file and line to the message.
+    """Report that the target cannot take a row. The engine adds the row's file and line.
 
     Args:
         problem: Why not, in full sentences.
-        rows: The positions of the rows at fault among all that were written, counted from 0. If
+        *rows: The positions of the rows at fault among all that were written, counted from 0. If
             there are none, the engine asks `LoadSession.find_refused_row`.
         untouched: False if a commit has failed half-way, and some of its rows stay in the target.
     """
@@ -120,7 +120,7 @@ class RowRefused(DataError):
 
 
 class LoadSession(ABC):
-    """One try at one load. The engine drives it, and it never calls the engine.
+    """Subclass this to make one try at one load. The engine drives it, and is never called by it.
 
     The engine calls `receipts`, `write` for each batch and `finish_writing`. Then it calls `lock`,
     `receipts` again, `has_rows`, `apply` and `commit`. It may stop at any point, and calls `abort`
@@ -138,6 +138,9 @@ class LoadSession(ABC):
 
         It is called only if `Target.rejects_misfits`, in a dry session before the load's own.
 
+        Args:
+            batch: Some of the load's rows, in the request's schema.
+
         Returns:
             For each fault, the column, a boolean for each row that is true if the row has it, and
             the reason as the end of a sentence about the value, such as "is too long".
@@ -146,10 +149,17 @@ class LoadSession(ABC):
 
     @abstractmethod
     def write(self, batch: pl.DataFrame) -> None:
-        """Stage some rows, which have the request's schema."""
+        """Stage some rows, which have the request's schema.
+
+        Args:
+            batch: Some of the load's rows, in the request's schema.
+        """
 
     def write_encoded(self, rows: EncodedRows) -> None:
         """Stage rows that are in the target's `encoding_taken`, in place of `write`.
+
+        Args:
+            rows: Some of the load's rows, as the source encoded them.
 
         Raises:
             EncodingRefused: If this table cannot take them as they are.
@@ -221,6 +231,9 @@ class LoadSession(ABC):
         It is called without `apply` when only state changes, and must then leave the rows alone.
         After an error from here the load is in doubt, unless the error's `untouched` is set to say
         that no row can have landed.
+
+        Args:
+            receipt: The record of this load, with the state of its sources.
         """
 
     @abstractmethod

@@ -6,7 +6,7 @@ import inspect
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Concatenate
+from typing import Any, Concatenate, TypeAlias
 
 import polars as pl
 
@@ -24,6 +24,12 @@ from clearwell.connectors import (
 )
 from clearwell.tables.whole import Spool
 from clearwell.user_code.awaiting import resolved, wait_for
+
+TargetFunction: TypeAlias = (
+    Callable[[pl.DataFrame], object]  # by which mypy infers the type of a lambda
+    | Callable[Concatenate[pl.DataFrame, ...], object]
+)
+"""A function that takes a Polars frame, and perhaps a `context`."""
 
 
 class FunctionTarget(Target):
@@ -52,7 +58,7 @@ class FunctionTarget(Target):
     @named_options
     def __init__(
         self,
-        function: Callable[Concatenate[pl.DataFrame, ...], object],
+        function: TargetFunction,
         *,
         name: str | None = None,
         idempotent: bool = False,
