@@ -13,6 +13,7 @@ import polars as pl
 
 from clearwell.connectors import (
     CREATE,
+    Finding,
     LoadRequest,
     LoadSession,
     ReadContext,
@@ -59,6 +60,9 @@ class LoadedBy(Source):
 
     def local_paths(self) -> list[Path]:
         return self._file.local_paths()
+
+    def check_reading(self, context: ReadContext) -> Iterable[Finding]:
+        return [Finding("unchecked", "It is read by your own load(), which was not called.")]
 
     def read(self, partition: Any, context: ReadContext) -> Iterable[Rows]:
         return as_source(self._load(self._file.path), self.label).read(None, context)

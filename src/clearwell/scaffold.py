@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import os
+import re
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +20,7 @@ from clearwell.connectors.interface import profiles
 from clearwell.discovery import definition_files
 
 _TEMPLATES = Path(__file__).parent / "blocks" / "templates"
+_PYTHON_TEMPLATES = Path(__file__).parent / "project" / "templates"
 _SQL_CONNECTION = "profile:default/duckdb"
 
 Folder = str | os.PathLike[str]
@@ -67,6 +70,29 @@ def new_pipeline(folder: Folder) -> list[Path]:
     in_project = (project_of(folder) / profiles.FILE).exists()
     around = folder if folder.resolve() == Path.cwd() else folder.parent
     return [*([] if in_project else new_project(around)), folder / listing.FILE]
+
+
+def new_python_pipeline(folder: Folder) -> list[Path]:
+    """Make a pipeline in plain Python, with a sample file and a test. Returns those three."""
+    folder = Path(folder)
+    name = folder.resolve().name
+    listing.check_name(name, "A pipeline")
+    if listing.file_in(folder):
+        raise DefinitionError(f"{folder} is a folder of blocks. Choose another name.")
+    # The suffix keeps a pipeline called `csv` from hiding Python's own module.
+    module = re.sub(r"\W", "_", name).lstrip("_") + "_pipeline"
+    module = module if module.isidentifier() and not module.startswith("test_") else f"the_{module}"
+    files = {
+        folder / f"{module}.py": "pipeline.py.txt",
+        folder / "sample.csv": "sample.csv",
+        folder / f"test_{module}.py": "test.py.txt",
+    }
+    if taken := [path for path in files if path.exists()]:
+        raise DefinitionError(f"{taken[0]} exists already. Choose another name.")
+    for path, template in files.items():
+        text = string.Template((_PYTHON_TEMPLATES / template).read_text("utf-8"))
+        _create(path, text.substitute(name=name, module=module))
+    return list(files)
 
 
 def add_block(

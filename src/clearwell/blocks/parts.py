@@ -17,6 +17,7 @@ from clearwell.connectors import (
     APPEND,
     ApplyOptions,
     Batch,
+    Finding,
     LoadRequest,
     LoadResult,
     LoadSession,
@@ -35,6 +36,8 @@ from clearwell.tables.whole import WholeTable, slices
 from clearwell.user_code.context import Context
 from clearwell.user_code.inspection import explain, where
 
+_NOT_CALLED = Finding("unchecked", "The block was not called, so its connections were not tried.")
+
 
 class Loader(Source):
     """A block with nothing upstream."""
@@ -52,6 +55,9 @@ class Loader(Source):
 
     def definition(self) -> Any:
         return self.code.main.function
+
+    def check_reading(self, context: ReadContext) -> Iterable[Finding]:
+        return [_NOT_CALLED]
 
     def read(self, partition: Any, context: ReadContext) -> Iterator[Batch]:
         call = Call(self.code.block, context.run)
@@ -138,6 +144,9 @@ class Exporter(Target):
     @property
     def address(self) -> str:
         return str(self.code.block.path.absolute())
+
+    def check_loading(self, request: LoadRequest) -> Iterable[Finding]:
+        return [_NOT_CALLED]
 
     def open(self, request: LoadRequest) -> LoadSession:
         return _ExporterSession(self, request)

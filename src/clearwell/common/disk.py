@@ -77,6 +77,16 @@ def _when_free(action: Callable[[], Result]) -> Result:
     )
 
 
+def why_not_writable(folder: Path) -> str | None:
+    """Say why no file could be made in a folder, which need not exist yet, if that is so."""
+    nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.exists(each))
+    if not nearest.is_dir():
+        return f"{nearest} is a file, where a folder is needed."
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        return f"The folder {nearest} cannot be written to. Change its permissions or its owner."
+    return None
+
+
 def private_folder(folder: Path) -> Path:
     """`folder`, made if need be so that only its owner can read it, and git ignores it."""
     if not (folder / ".gitignore").exists():

@@ -24,6 +24,7 @@ from .interface.encoded import EncodedRows as EncodedRows
 from .interface.encoded import EncodingRefused as EncodingRefused
 from .interface.file_format import FileFormat as FileFormat
 from .interface.file_format import InputFile as InputFile
+from .interface.findings import Finding as Finding
 from .interface.incremental import Cursor as Cursor
 from .interface.incremental import CursorOptions as CursorOptions
 from .interface.incremental import IncrementalOptions as IncrementalOptions
@@ -95,6 +96,8 @@ from .sql.loader import Loader as Loader
 from .sql.loader import Staging as Staging
 from .sql.loader import StagingTable as StagingTable
 from .sql.loader import WriteRows as WriteRows
+from .sql.rights import Right as Right
+from .sql.rights import Rights as Rights
 from .sql.traits import Reference as Reference
 from .sql.traits import TableTraits as TableTraits
 from .sql.types import TypeSystem as TypeSystem

@@ -11,6 +11,7 @@ from clearwell.common.options import named_options
 from clearwell.connectors import (
     Batch,
     Cursor,
+    Finding,
     IncrementalOptions,
     Lookback,
     ReadContext,
@@ -72,6 +73,9 @@ class Incremental(Source):
 
     def read(self, partition: Any, context: ReadContext) -> Iterable[Rows]:
         return self._source.read(partition, context)
+
+    def check_reading(self, context: ReadContext) -> Iterable[Finding]:
+        return self._source.check_reading(context)
 
     def complete(self, batch: Batch, context: ReadContext) -> Batch:
         return self._source.complete(batch, context)

@@ -7,7 +7,7 @@ import logging
 import socket
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Literal
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import msgspec
 
@@ -117,9 +117,19 @@ def _call(function: Callable[[Alert], object], alert: Alert) -> None:
         log.warning("The alert function %s failed: %s", name_of(function), redact(explain(error)))
 
 
+def check_address(address: str) -> None:
+    """Raise `DefinitionError` if a setting is lacking that an alert to this address needs."""
+    if _destination(address).startswith("mailto:"):
+        _mail_server()
+
+
+def _destination(address: str) -> str:
+    return _setting(address[4:]) if address.startswith("env:") else address
+
+
 def _send(address: str, alert: Alert) -> None:
     try:
-        destination = _setting(address[4:]) if address.startswith("env:") else address
+        destination = _destination(address)
         if not destination.startswith("mailto:"):
             conceal(urlsplit(destination).path[1:])
         (_mail if destination.startswith("mailto:") else _post)(destination, alert)
@@ -150,17 +160,22 @@ def _post(url: str, alert: Alert) -> None:
     with_retries(post, retries=2)
 
 
+def _mail_server() -> SplitResult:
+    server = urlsplit(_setting("CLEARWELL_SMTP_URL"))
+    if server.scheme not in _SMTP_PORTS or not server.hostname:
+        raise DefinitionError(
+            "CLEARWELL_SMTP_URL must be smtp://USER:PASSWORD@HOST:PORT, or smtps://."
+        )
+    return server
+
+
 def _mail(address: str, alert: Alert) -> None:
     import smtplib
     import ssl
     from email.message import EmailMessage
     from email.utils import formatdate
 
-    server = urlsplit(_setting("CLEARWELL_SMTP_URL"))
-    if server.scheme not in _SMTP_PORTS or not server.hostname:
-        raise DefinitionError(
-            "CLEARWELL_SMTP_URL must be smtp://USER:PASSWORD@HOST:PORT, or smtps://."
-        )
+    server = _mail_server()
     message = EmailMessage()
     message["From"] = env_var("CLEARWELL_SMTP_FROM", f"clearwell@{socket.gethostname()}")
     message["To"] = address.removeprefix("mailto:")
@@ -171,7 +186,7 @@ def _mail(address: str, alert: Alert) -> None:
     message.set_content("\n".join([news, "", *(f"{k}: {v}" for k, v in facts.items())]))
 
     tls = ssl.create_default_context()
-    destination = server.hostname, server.port or _SMTP_PORTS[server.scheme]
+    destination = str(server.hostname), server.port or _SMTP_PORTS[server.scheme]
     secure = server.scheme == "smtps"
     with (
         smtplib.SMTP_SSL(*destination, timeout=_SECONDS, context=tls)

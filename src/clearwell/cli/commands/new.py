@@ -15,6 +15,7 @@ from clearwell.common.wording import shell_word
 
 _STARTER = {"load": "loader/python", "transform": "transformer/python", "export": "exporter/file"}
 _WHOLE = {
+    "python": "A pipeline in plain Python, with a sample file and a test",
     "project": "A folder with an io_config.yaml",
     "pipeline": "A folder of three blocks that runs as it is",
     "empty": "A pipeline with no blocks",
@@ -38,6 +39,7 @@ def command(
     """Start a project, a pipeline or a block from a template.
 
     \b
+    clearwell new orders -t python
     clearwell new shop -t project
     clearwell new shop/orders
     clearwell new shop/orders/to_warehouse -t exporter/postgres
@@ -71,6 +73,12 @@ def _make(path: Path, template: str, upstream: tuple[str, ...]) -> tuple[list[Pa
                 f"{path} is a project already. Add to it: clearwell new {quoted}/NAME"
             )
         return made, f"Add a pipeline: clearwell new {quoted}/NAME"
+    if template == "python":
+        pipeline, _, test = made = scaffold.new_python_pipeline(path)
+        return made, (
+            f"Run it: clearwell run {shell_word(pipeline)}\n"
+            f"Test it: python -m pytest {shell_word(test)}"
+        )
     if template == "empty":
         made = scaffold.new_pipeline(path)
         return made, f"Add a block: clearwell new {quoted}/load -t loader/file"

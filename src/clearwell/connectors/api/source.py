@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import parse_qs, parse_qsl, urlencode
@@ -14,8 +16,10 @@ from clearwell.common.secret_names import names_secret
 from clearwell.common.variables import fill
 from clearwell.connectors import (
     Batch,
+    ConnectorError,
     Cursor,
     DefinitionError,
+    Finding,
     IncrementalOptions,
     Lineage,
     Lookback,
@@ -223,6 +227,24 @@ class Api(Source):
         reading = EndpointReading(call, self.since, self.incremental, context, most_records)
         for batch in reading.batches(self.connection):
             yield self.lineage.add(batch, context, urls.shown(self.url)) if self.lineage else batch
+
+    def check_reading(self, context: ReadContext) -> Iterator[Finding]:
+        from clearwell.connectors.api.client import ApiClient
+        from clearwell.connectors.api.pages import PageReader
+
+        if getattr(self.connection.sign_in, "refresh_token", None):
+            yield Finding("unchecked", "To sign in could use up its refresh token.")
+            return
+        call, access = self._call(), replace(self.connection.access, retries=0)
+        connection = replace(self.connection, access=access)
+        with closing(ApiClient(str(call.first_url), connection, context)) as client:
+            try:
+                next(iter(PageReader(call, client, None)), None)
+            except ConnectorError as error:
+                raise client.source_error(error) from None
+        yield Finding("ok", "Its first page can be read.")
+        if self.children:
+            yield Finding("unchecked", "The endpoints that are called for each record were not.")
 
     def complete(self, batch: Batch, context: ReadContext) -> Batch:
         if not self.children or batch.rows.is_empty():

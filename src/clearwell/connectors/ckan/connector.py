@@ -23,6 +23,7 @@ from clearwell.connectors import (
     Batch,
     Cursor,
     DefinitionError,
+    Finding,
     IncrementalOptions,
     Keep,
     Lineage,
@@ -177,6 +178,17 @@ class Ckan(Source, Target):
             for batch in read(portal, self.package, self.resource, self.label, context):
                 source = f"{portal.address}/dataset/{self.label}"
                 yield self.lineage.add(batch, context, source) if self.lineage else batch
+
+    def check_reading(self, context: ReadContext) -> Iterator[Finding]:
+        with closing(self.read(None, context)) as batches:  # type: ignore[type-var]
+            outline = next(batches)  # which has the columns, and no rows
+        yield Finding("ok", "The resource can be read.", columns=outline.rows.columns)
+
+    def check_loading(self, request: LoadRequest) -> Iterator[Finding]:
+        from clearwell.connectors.ckan.rights import check_editing
+
+        with failing_as(TargetError), closing(self._portal(writing=True)) as portal:
+            yield check_editing(portal, self.package, self.resource)
 
     def check(self) -> None:
         from clearwell.connectors.ckan.resource import find

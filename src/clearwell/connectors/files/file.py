@@ -18,6 +18,7 @@ from clearwell.connectors import (
     Batch,
     Cursor,
     DefinitionError,
+    Finding,
     IncrementalOptions,
     Lineage,
     LoadRequest,
@@ -270,6 +271,20 @@ class File(Source, Target):
             context.report.checksum = summing.result()
         changes.check_unchanged(files, context.report.checksum)
 
+    def check_reading(self, context: ReadContext) -> Iterator[Finding]:
+        from clearwell.connectors.files import checking
+
+        entries = self.files or [self]
+        if not any(remote.is_remote(entry.path) for entry in entries):
+            listing = self._listing(None)
+            listing = Listing(self._stamped(listing, context.report), listing.passed_over)
+            yield checking.check_local_files(listing, context, self.file_encodings, self.lineage)
+        elif not self.files:
+            yield from checking.check_remote_files(self.path, self.access)
+        else:
+            for entry in entries:
+                yield from (replace(each, columns=None) for each in entry.check_reading(context))
+
     def current_checksum(self) -> str | None:
         if any(remote.is_remote(file.path) for file in self.files or [self]):
             return None
@@ -334,6 +349,13 @@ class File(Source, Target):
         if format != "parquet" or remote.is_remote(self.path):
             raise DefinitionError("partition_by writes Parquet files, into a local folder.")
         check_replaceable(Path(self.path).expanduser())
+
+    def check_loading(self, request: LoadRequest) -> Iterator[Finding]:
+        from clearwell.connectors.files import checking
+
+        yield checking.check_destination(self.path, self.access, is_folder=bool(self.partition_by))
+        if not self.partition_by:
+            checking.require_writer(self.label, self.options, self.format_options, request.scratch)
 
     @property
     def is_place(self) -> bool:

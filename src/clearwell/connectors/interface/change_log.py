@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -15,6 +15,7 @@ import polars as pl
 from clearwell.common.advice import Advice
 from clearwell.common.errors import SourceError
 from clearwell.connectors.interface.catalog import Catalog, TableName
+from clearwell.connectors.interface.findings import Finding
 
 
 class Image(IntEnum):
@@ -212,6 +213,17 @@ class ChangeLog(ABC):
     @abstractmethod
     def remove(self) -> list[str]:
         """Take away all that the source keeps for this reader, and name each thing that went."""
+
+    def check_following(
+        self, tables: Sequence[FollowedTable], position: str | None
+    ) -> Iterable[Finding]:
+        """Check for `clearwell doctor` what `follow` and `start` need, and change nothing.
+
+        Args:
+            tables: As for `follow`.
+            position: As for `start`.
+        """
+        return ()
 
     def other_readers(self) -> list[str]:
         """Name the readers of Clearwell's, besides this one, for which the source keeps log."""

@@ -98,7 +98,7 @@ class Profile:
         if unset := self._unset(key):
             raise DefinitionError(
                 f"{key} in {self!r} needs the environment variable {unset[0]}. "
-                "Set it, or put it in a .env file beside that one."
+                f"Set it, or put it in a .env file beside that one.{self._also_unset(key)}"
             )
         value = _MARK.sub(lambda mark: self._value_of(mark) or "", self._settings[key])
         if names_secret(key):
@@ -110,6 +110,14 @@ class Profile:
         if (value := self.get(key)) is None:
             raise DefinitionError(f"{key} is not set in {self!r}. Add it there.")
         return value
+
+    def _also_unset(self, key: str) -> str:
+        """Name the other variables that the same service lacks, so that all can be set at once."""
+        service = key.partition("_")[0]
+        related = (each for each in self._settings if each.startswith(f"{service}_"))
+        names = dict.fromkeys(name for each in related for name in self._unset(each))
+        others = [name for name in names if name != self._unset(key)[0]]
+        return f" These are not set either: {', '.join(others)}." if others else ""
 
     def _unset(self, key: str) -> list[str]:
         marks = list(_MARK.finditer(self._settings[key]))

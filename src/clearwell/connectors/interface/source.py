@@ -13,6 +13,7 @@ import polars as pl
 from clearwell.common.errors import DefinitionError, SourceError
 from clearwell.connectors.interface.batch import Batch
 from clearwell.connectors.interface.encoded import EncodedRows
+from clearwell.connectors.interface.findings import Finding
 from clearwell.connectors.interface.incremental import IncrementalOptions
 from clearwell.connectors.interface.modes import ModeName
 from clearwell.connectors.interface.read_context import ReadContext, ReadReport
@@ -193,6 +194,17 @@ class Source(ABC):
     def read_encoded(self, partition: Any, context: ReadContext) -> Iterable[EncodedRows]:
         """Yield one partition as at least one block, for a target that takes `encoding`."""
         raise NotImplementedError("this source has no encoding")
+
+    def check_reading(self, context: ReadContext) -> Iterable[Finding]:
+        """Check for `clearwell doctor` that it can be read, and change nothing.
+
+        Yield a finding for each thing that is checked, and for each that only a run can tell. An
+        error that is raised counts as a problem too.
+
+        Args:
+            context: As for a first reading, but with no `secrets`.
+        """
+        return [Finding("unchecked", "Only a run shows whether it can be read.")]
 
     def committed(self, state: Any) -> None:  # noqa: B027
         """Acknowledge rows, now that they and this `state` have landed in every target.

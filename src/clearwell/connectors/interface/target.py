@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -13,6 +13,7 @@ from clearwell.common.errors import DefinitionError
 from clearwell.common.limits import RowLimit
 from clearwell.common.options import ColumnNames, column_names, one_of
 from clearwell.connectors.interface.child_tables import ChildTables
+from clearwell.connectors.interface.findings import Finding
 from clearwell.connectors.interface.modes import REPLACE, UPSERT, Mode, ModeName
 from clearwell.connectors.interface.naming import Naming
 from clearwell.connectors.interface.receipts import Receipt
@@ -194,6 +195,19 @@ class Target(ABC):
 
     def check(self) -> None:  # noqa: B027
         """Raise before any long work, if it is cheap to find that the load could not be done."""
+
+    def check_loading(self, request: LoadRequest) -> Iterable[Finding]:
+        """Check for `clearwell doctor` that it may be loaded, and change nothing.
+
+        Yield a finding for each thing that is checked, and for each that only a run can tell. An
+        error that is raised counts as a problem too. `check` is called first. If no problem is
+        found, a target that `keeps_receipts` is then opened as for a dry run, to read them.
+
+        Args:
+            request: The load. Its schema has the input's column names, with the type Null, or is
+                empty if they are not known.
+        """
+        return [Finding("unchecked", "Only a run shows whether it may be written to.")]
 
     def resolved(self, variables: Mapping[str, Any]) -> Self:
         """Return a copy with a run's variables filled in, as by `fill_variables`.

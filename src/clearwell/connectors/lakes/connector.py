@@ -5,16 +5,18 @@ from __future__ import annotations
 import copy
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
 from datetime import datetime
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import polars as pl
 
 from clearwell.common.errors import missing_extra
 from clearwell.common.options import ColumnNames, column_names, one_of
+from clearwell.common.storage.urls import service_of
 from clearwell.connectors import (
     APPEND,
     CREATE,
@@ -25,6 +27,7 @@ from clearwell.connectors import (
     UPSERT,
     Batch,
     DefinitionError,
+    Finding,
     IncrementalOptions,
     Lineage,
     LoadRequest,
@@ -41,6 +44,7 @@ from clearwell.connectors import (
 )
 from clearwell.connectors.lakes.folders import folder_name
 from clearwell.connectors.remote import Access
+from clearwell.connectors.remote.checking import check_upload
 from clearwell.connectors.sql.cursors import in_column_type, wanted_ranges
 from clearwell.connectors.sql.options import SCHEMA_CHANGES, SchemaChanges, TableOptions
 from clearwell.tables.names import fold
@@ -185,6 +189,20 @@ class Lake(Source, Target):
     def check(self) -> None:
         self._require_library()
 
+    def check_loading(self, request: LoadRequest) -> Iterator[Finding]:
+        if not self.column_names():
+            self._check_new_table()
+        if (folder := self._files_folder()) is None:
+            yield Finding("unchecked", "Its catalog says where its files go, once it is loaded.")
+        elif service_of(folder):
+            yield check_upload(folder, self.access)
+        else:
+            yield Finding.of_folder(Path(folder))
+
+    def _files_folder(self) -> str | None:
+        """Give the path or the URL of the folder that its files go in, if that is known."""
+        return self.address
+
     def open(self, request: LoadRequest) -> LoadSession:
         self._require_library()
         from clearwell.connectors.lakes.session import LakeSession
@@ -211,6 +229,11 @@ class Lake(Source, Target):
         self._require_library()
         with self._open_table() as table:
             return list(table.schema.names)
+
+    def check_reading(self, context: ReadContext) -> Iterator[Finding]:
+        with closing(self.read(None, context)) as batches:  # type: ignore[type-var]
+            outline = next(batches)  # which has the columns, and no rows
+        yield Finding("ok", "The table's metadata can be read.", columns=outline.rows.columns)
 
     def read(self, partition: Any, context: ReadContext) -> Iterator[Batch]:
         self._require_library()

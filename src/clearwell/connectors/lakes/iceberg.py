@@ -14,8 +14,10 @@ from clearwell.common.redaction import conceal_named
 from clearwell.connectors import (
     Cursor,
     DefinitionError,
+    Finding,
     IncrementalOptions,
     Keep,
+    LoadRequest,
     Lookback,
     ModeName,
     Naming,
@@ -196,6 +198,20 @@ class Iceberg(Lake):
     def check(self) -> None:
         super().check()
         self._require_name()
+
+    def check_loading(self, request: LoadRequest) -> Iterator[Finding]:
+        yield from super().check_loading(request)
+        if not (file := self._catalog_file):
+            yield Finding(
+                "unchecked", "Its catalog can be read. Only a load shows if it may commit."
+            )
+        elif (found := Finding.of_folder(file.parent)).status == "problem":
+            yield found
+
+    def _files_folder(self) -> str | None:
+        file = self._catalog_file
+        warehouse = self._settings.get("warehouse", file and str(file.parent))
+        return folder_address(warehouse) if warehouse and not is_web(self.url) else None
 
     def list_tables(self) -> list[TableName]:
         self._require_library()

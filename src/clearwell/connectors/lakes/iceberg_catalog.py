@@ -53,7 +53,14 @@ class IcebergCatalog:
 
     @property
     def _is_missing(self) -> bool:
-        return self._file is not None and not self._file.exists()
+        """Whether a SQL catalog has yet to be made, which PyIceberg does as it connects."""
+        uri = self._properties["uri"]
+        if self._file or "_catalog" in vars(self) or uri.startswith(("http://", "https://")):
+            return self._file is not None and not self._file.exists()
+        import sqlalchemy
+
+        engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
+        return not sqlalchemy.inspect(engine).has_table("iceberg_tables")
 
     def list_tables(self, namespace: tuple[str, ...] = ()) -> list[tuple[str, ...]]:
         """List the tables in a namespace and in all those below it."""

@@ -13,6 +13,7 @@ from clearwell.common import settings
 from clearwell.connectors import (
     Batch,
     DefinitionError,
+    Finding,
     ReadContext,
     Source,
     SourceError,
@@ -49,6 +50,12 @@ class InMemory(Source):
 
     def definition(self) -> Any:
         return self._data if callable(self._data) else self._name
+
+    def check_reading(self, context: ReadContext) -> Iterator[Finding]:
+        if callable(self._data) or isinstance(self._data, Iterator):
+            yield Finding("unchecked", "It is your own Python, which was not called.")
+        else:
+            yield Finding("ok", "Its rows are in memory.")
 
     def read(self, partition: Any, context: ReadContext) -> Iterator[Batch]:
         data = self._data

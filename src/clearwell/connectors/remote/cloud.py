@@ -59,6 +59,10 @@ class Cloud(Transport):
         with _as_remote_error():
             return self._store().files(start, recursive="/" in rest or "**" in rest)
 
+    def try_opening(self, url: str) -> None:
+        with _as_remote_error():
+            self._store().open(_key(url))
+
     def fetch(self, url: str, path: Path, progress: Progress) -> Metadata:
         with _as_remote_error(), path.open("wb") as file:
             stored = self._store().open(_key(url))

@@ -39,6 +39,10 @@ class Sftp(Transport):
         with self._connected(self.url) as session:
             yield from _walk(session, start, pattern.removeprefix(start).split("/"))
 
+    def try_opening(self, url: str) -> None:
+        with self._connected(url) as session:
+            session.open(_on_server(urls.split(url)[1])).close()
+
     def fetch(self, url: str, path: Path, progress: Progress) -> Metadata:
         remote = _on_server(urls.split(url)[1])
         with self._connected(url) as session, path.open("wb") as file:

@@ -83,7 +83,7 @@ def fetch(
             folder. Hidden files are left in any case, unless the glob has their leading dot.
     """
     with failing_as(SourceError), closing(open_transport(url, access)) as transport:
-        found, passed_over = _expand(transport, pass_over)
+        found, passed_over = expand(transport, pass_over)
         files = _fetch_all(transport, found, folder, progress)
     return Download(files, [urls.shown(file_url) for file_url in passed_over])
 
@@ -93,7 +93,7 @@ def list_files(
 ) -> tuple[list[str], list[str]]:
     """List the URLs of the files that `fetch` would download, and of those that it would leave."""
     with failing_as(SourceError), closing(open_transport(url, access)) as transport:
-        return _expand(transport, pass_over)
+        return expand(transport, pass_over)
 
 
 def fetch_listed(file_urls: Sequence[str], folder: Path, access: Access) -> list[RemoteFile]:
@@ -121,7 +121,7 @@ def open_transport(url: str, access: Access | None) -> Transport:
     return transport(url, access or Access())
 
 
-def _expand(transport: Transport, pass_over: Callable[[str], bool]) -> tuple[list[str], list[str]]:
+def expand(transport: Transport, pass_over: Callable[[str], bool]) -> tuple[list[str], list[str]]:
     """Find the URLs of a glob's files to read, and of those to leave. A web URL is never a glob."""
     server, pattern = urls.split(transport.url)
     if urls.is_web(transport.url) or urls.fixed_start(pattern) == pattern:

@@ -40,6 +40,10 @@ class Transport(ABC):
         """Write the whole file to `path`."""
 
     @abstractmethod
+    def try_opening(self, url: str) -> None:
+        """Open the file, and close it unread."""
+
+    @abstractmethod
     def close(self) -> None:
         """Close the connection."""
 

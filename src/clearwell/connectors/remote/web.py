@@ -39,6 +39,10 @@ class Web(Transport):
     def close(self) -> None:
         self._client.close()
 
+    def try_opening(self, url: str) -> None:
+        with self._client.open(http.parse(url)):
+            pass
+
     def fetch(self, url: str, path: Path, progress: Progress) -> Metadata:
         shown_url = urls.shown(url)
         with self._client.open(http.parse(url)) as response, path.open("wb") as file:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
@@ -14,6 +15,7 @@ from clearwell.connectors import (
     MODES,
     Batch,
     DefinitionError,
+    Finding,
     ReadContext,
     Source,
     SourceError,
@@ -201,6 +203,16 @@ class _StreamSource(Source):
 
     def definition(self) -> Any:
         return [self.origin, self._stream.options, self._stream.method]
+
+    def check_reading(self, context: ReadContext) -> Iterator[Finding]:
+        tap = self._selection.tap
+        if not shutil.which(tap.command[0], path=tap.env.get("PATH")):
+            raise SourceError(
+                f"There is no program {tap.command[0]}. Install it, or give its path."
+            )
+        if self._selection.catalog is not None:
+            yield Finding("ok", "The tap's catalog has this stream.")
+        yield Finding("unchecked", "The tap was not asked for records.")
 
     def read(self, partition: Any, context: ReadContext) -> Iterator[Batch]:
         stream, report, output = self._stream, context.report, self._selection.output(context)

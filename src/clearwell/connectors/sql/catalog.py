@@ -13,6 +13,7 @@ from clearwell.connectors import (
     ChangeLog,
     DefinitionError,
     EncodedRows,
+    Finding,
     IncrementalOptions,
     LoggedCatalog,
     ReadContext,
@@ -22,6 +23,7 @@ from clearwell.connectors import (
 )
 from clearwell.connectors.sql import urls
 from clearwell.connectors.sql.change_log import LogConnection
+from clearwell.connectors.sql.checking import check_table_reading
 from clearwell.connectors.sql.columns import DatabaseColumn
 from clearwell.connectors.sql.connecting import as_connector_error, connect, dialect_of
 from clearwell.connectors.sql.database import Database, Name, Result
@@ -147,6 +149,12 @@ class SnapshotTable(SqlSource):
 
     def definition(self) -> Any:
         return [self.origin, [column.name for column in self._columns], self.incremental]
+
+    def check_reading(self, context: ReadContext) -> Iterator[Finding]:
+        with self.in_snapshot(None, context) as snapshot:
+            names = [column.name for column in self._columns]
+            found = check_table_reading(snapshot.database, self._name, names)
+        yield found
 
     def partitions(self, context: ReadContext) -> Sequence[str | None]:
         if context.readers < 2 or self.incremental or not self._catalog.exported:

@@ -74,7 +74,8 @@ def as_connector_error(
 
 def sentence(message: str) -> str:
     """Put a driver's message on one line, without credentials."""
-    return redact(" ".join(message.split())).rstrip(".") + "."
+    line = redact(" ".join(message.split())).rstrip(".")
+    return line if line.endswith("?") else f"{line}."
 
 
 def refusal_for(database: Database, error: Exception, index: int | None = None) -> RowRefused:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from clearwell.connectors.sql.database import Database
 from clearwell.connectors.sql.loader import Loader
+from clearwell.connectors.sql.rights import Rights
 
 if TYPE_CHECKING:
     from clearwell.connectors import ChangeLog
@@ -25,6 +26,7 @@ class Dialect:
         default_port: The port of a URL that gives none.
         default_schema: The schema of a table that names none, if that is always the same.
         change_log: Opens the database's change log, if it has one that can be read.
+        rights: Asks what a role may do, for `clearwell doctor`.
     """
 
     database: type[Database]
@@ -34,3 +36,4 @@ class Dialect:
     default_port: int | None = None
     default_schema: str | None = None
     change_log: Callable[[LogConnection], ChangeLog] | None = None
+    rights: type[Rights] = Rights

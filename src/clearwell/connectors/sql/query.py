@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing
 from typing import Any, Self
 
 from clearwell.common.options import named_options
@@ -12,9 +13,11 @@ from clearwell.common.variables import fill
 from clearwell.connectors import (
     Cursor,
     DefinitionError,
+    Finding,
     IncrementalOptions,
     Lookback,
     ReadContext,
+    SourceError,
     url_origin,
 )
 from clearwell.connectors.sql import urls
@@ -82,6 +85,22 @@ class Query(SqlSource):
         resolved.sql, bound = with_variables(self.sql, variables, backslashes=backslashes)
         resolved.parameters = self.parameters | bound
         return resolved
+
+    def check_reading(self, context: ReadContext) -> Iterator[Finding]:
+        try:
+            with self.in_snapshot(None, context) as snapshot:
+                described = snapshot.database.result_columns(self.sql, self.parameters)
+        except SourceError as error:
+            if error.transient:
+                raise
+            described = []
+        if not described:
+            # Not every query can be a subquery. A wrong one fails at once, as it would in a run.
+            with closing(self.read(None, context)) as batches:  # type: ignore[type-var]
+                next(batches, None)
+            described = []
+        columns = [column.name for column in described] or None
+        yield self._with_lineage(Finding("ok", "The query is accepted.", columns=columns))
 
     def select(self, database: Database, partition: None, context: ReadContext) -> Result:
         if wanted_ranges(context, self.incremental):

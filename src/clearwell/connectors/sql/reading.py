@@ -5,12 +5,14 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 from clearwell.connectors import (
     Batch,
     DefinitionError,
+    Finding,
     IncrementalOptions,
     Lineage,
     ReadContext,
@@ -18,6 +20,7 @@ from clearwell.connectors import (
     SourceError,
 )
 from clearwell.connectors.sql import urls
+from clearwell.connectors.sql.checking import check_table_reading
 from clearwell.connectors.sql.columns import DatabaseColumn
 from clearwell.connectors.sql.cursors import Bindings, wanted_ranges
 from clearwell.connectors.sql.database import Database, Name, Result
@@ -70,6 +73,12 @@ class SqlSource(Source):
                     yield self.lineage.add(batch, context, self.label) if self.lineage else batch
             report.notes += result.notes
 
+    def _with_lineage(self, finding: Finding) -> Finding:
+        """Add the lineage columns to those that a check has found."""
+        if not (self.lineage and finding.columns):
+            return finding
+        return replace(finding, columns=[*finding.columns, self.lineage.time, self.lineage.source])
+
     def cursor_filter(
         self, database: Database, columns: Sequence[DatabaseColumn], context: ReadContext
     ) -> tuple[str, dict[str, Any]]:
@@ -107,14 +116,25 @@ class TableSource(SqlSource):
     def select(self, database: Database, partition: None, context: ReadContext) -> Result:
         name = self._locate(database)
         if not (columns := database.columns_to_read(name)):
-            raise SourceError(
-                f"{self.label}: there is no table {database.table(name)}.", code="no_such_table"
-            )
+            raise self._no_table(database, name)
         context.report.primary_key = [
             key for key in database.primary_key(name) if any(key == c.name for c in columns)
         ]
         where, bindings = self.cursor_filter(database, columns, context)
         return database.read_table(name, columns, where, bindings)
+
+    def check_reading(self, context: ReadContext) -> Iterator[Finding]:
+        with self.in_snapshot(None, context) as snapshot:
+            database = snapshot.database
+            name = self._locate(database)
+            if not (columns := [column.name for column in database.columns_to_read(name)]):
+                raise self._no_table(database, name)
+            yield self._with_lineage(check_table_reading(database, name, columns))
+
+    def _no_table(self, database: Database, name: Name) -> SourceError:
+        hidden = " that this user may see" if database.address.kind == "mysql" else ""
+        problem = f"{self.label}: there is no table {database.table(name)}{hidden}."
+        return SourceError(problem, code="no_such_table")
 
     def named_table(self) -> Name:
         schema, name = self.schema, self._require_name()

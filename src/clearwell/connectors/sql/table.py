@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from clearwell.connectors import (
     ChildTables,
     Cursor,
     DefinitionError,
+    Finding,
     IncrementalOptions,
     Keep,
     LoadRequest,
@@ -33,6 +34,7 @@ from clearwell.connectors import (
     redact,
 )
 from clearwell.connectors.sql import urls
+from clearwell.connectors.sql.checking import LoadCheck, check_database_file
 from clearwell.connectors.sql.connecting import connect, dialect_of, require_writable
 from clearwell.connectors.sql.database import Access, Database, Name
 from clearwell.connectors.sql.options import SCHEMA_CHANGES, NewColumns, SchemaChanges, TableOptions
@@ -190,6 +192,14 @@ class Table(TableSource, Target):
         if address.path is None:  # to open a file's database would be to wait for its turn
             with connect(self.url, "dry_run", self.label):
                 pass
+
+    def check_loading(self, request: LoadRequest) -> Iterator[Finding]:
+        path = urls.parse(self.url).path
+        if path and (file := check_database_file(path)).status == "problem":
+            yield file
+            return
+        with self._connect("dry_run") as database:
+            yield from LoadCheck(database, *_describe(self, database), request).findings()
 
     def open(self, request: LoadRequest) -> LoadSession:
         access: Access = "dry_run" if request.dry_run else "write"

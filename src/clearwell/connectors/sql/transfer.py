@@ -28,6 +28,17 @@ from clearwell.connectors.sql.rows import storable
 from clearwell.tables.prefetch import BackgroundWriter
 
 
+def uses_staging(plan: LoadPlan, *, is_dry: bool) -> bool:
+    """Tell whether the rows of a plan go through a staging table."""
+    table, traits = plan.table, plan.table.traits
+    # Into a table that is not there yet, every mode is a plain insert.
+    matches_rows = plan.merges or plan.groups or (plan.deletes and traits.self_references)
+    matches_rows = matches_rows or plan.applies_changes
+    needs_statements = traits.intercepts_rows or plan.lacking or plan.validity
+    can_copy = is_dry or (table.loader.copies_into(plan.fields) and not needs_statements)
+    return bool(plan.fields and ((table.columns and matches_rows) or not can_copy))
+
+
 class Transfer:
     """Opens the writers and the staging tables of one plan.
 
@@ -47,17 +58,7 @@ class Transfer:
         self._plan, self._request, self._load_id = plan, request, load_id
         self._loader, self._staging_tables = plan.table.loader, staging_tables
         self._loader.prepare_session([*(field.column for field in plan.fields), *plan.validity])
-        traits = plan.table.traits
-        # Into a table that is not there yet, every mode is a plain insert.
-        matches_rows = plan.merges or plan.groups or (plan.deletes and traits.self_references)
-        matches_rows = matches_rows or plan.applies_changes
-        needs_statements = traits.intercepts_rows or plan.lacking or plan.validity
-        can_copy = request.dry_run or (
-            self._loader.copies_into(plan.fields) and not needs_statements
-        )
-        self.uses_staging = bool(
-            plan.fields and ((plan.table.columns and matches_rows) or not can_copy)
-        )
+        self.uses_staging = uses_staging(plan, is_dry=request.dry_run)
 
     def stage(self, fields: Sequence[Field], key: Sequence[Field]) -> StagingTable:
         """Create a staging table for these fields, whose rows are looked up by `key`."""

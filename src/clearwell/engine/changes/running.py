@@ -86,13 +86,16 @@ def follow_log(run: Attempt, plan: ReplicationPlan) -> None:
 
 def report_on_log(plan: ReplicationPlan) -> LogReport:
     """Measure how far the target is behind, and how much log the source holds for it."""
-    with tempfile.TemporaryDirectory(prefix="clearwell-") as scratch, _opened(plan) as change_log:
+    with (
+        tempfile.TemporaryDirectory(prefix="clearwell-") as scratch,
+        opened_log(plan) as change_log,
+    ):
         return _report(plan, change_log, PositionKeeper(plan, Path(scratch)).read())
 
 
 def remove_log(plan: ReplicationPlan) -> list[str]:
     """Take away what the source keeps for the replication, and name each thing that went."""
-    with _opened(plan) as change_log:
+    with opened_log(plan) as change_log:
         change_log.claim()
         removed = change_log.remove()
         if not removed and (others := change_log.other_readers()):
@@ -140,7 +143,7 @@ class _Following:
                 time.sleep(min(_FIRST_WAIT_SECONDS * self._failures**2, _LONGEST_WAIT_SECONDS))
 
     def _follow(self) -> None:
-        with _opened(self._plan) as change_log:
+        with opened_log(self._plan) as change_log:
             change_log.check()
             change_log.claim()
             follower = Follower(self._run, self._plan, change_log, self.tally, afresh=self._afresh)
@@ -176,7 +179,8 @@ class _Following:
 
 
 @contextmanager
-def _opened(plan: ReplicationPlan) -> Iterator[ChangeLog]:
+def opened_log(plan: ReplicationPlan) -> Iterator[ChangeLog]:
+    """Open the change log of a replication's source, which changes nothing there."""
     if not isinstance(plan.catalog, LoggedCatalog):
         raise DefinitionError(f"{plan.catalog.label} has no change log.", code="no_change_log")
     with plan.catalog.change_log(reader_name(plan)) as change_log:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from clearwell.common.advice import Advice
 from clearwell.common.errors import TargetError
-from clearwell.connectors import APPEND, REPLACE, SYNC, UPSERT, Mode
+from clearwell.connectors import APPEND, REPLACE, SYNC, UPSERT, Mode, Source, Target
 from clearwell.engine.attempt import Attempt
 from clearwell.engine.feeds import legacy
 from clearwell.engine.feeds.table_feeds import feeds_into, state_of, stored_state
@@ -33,12 +34,24 @@ def effective_mode(attempt: Attempt, node: TargetNode) -> Mode:
     if target.replace_by and not attempt.has_corrections:
         return mode
     advice = [Advice("To add these rows to the others", {"add_rows": True}, "run")]
-    raise TargetError(
-        f"Mode {mode.name!r} would remove the other rows of {target.label}, "
+    can_add = attempt.has_corrections and adding in target.modes
+    raise partial_input_error(target, why, advice if can_add else ())
+
+
+def partial_input_error(target: Target, why: str, advice: Sequence[Advice] = ()) -> TargetError:
+    """Make the error for a mode that removes rows, and an input that is known to be partial."""
+    return TargetError(
+        f"Mode {target.mode.name!r} would remove the other rows of {target.label}, "
         f"and this input is only a part: {why}. Use mode 'append' or 'upsert'.",
         code="partial_input",
-        advice=advice if attempt.has_corrections and adding in target.modes else (),
+        advice=advice,
     )
+
+
+def reading_in_part(source: Source) -> str:
+    """Say why an incremental source gives only a part of its data."""
+    column = source.incremental.column
+    return f"it is read by the cursor {column!r}" if column else "it is read by its own state"
 
 
 def why_partial(attempt: Attempt, node: TargetNode) -> str | None:

@@ -41,7 +41,7 @@ def before_apply(
     if newer and mode.removes_rows and not target.replace_by:
         raise _overtaken(attempt, node, newer[0])
     if mode.needs_empty_target and admitted.has_rows:
-        raise _has_rows(node)
+        raise has_rows_error(target.label)
     if admitted.table.children:
         _refuse_stale_children(attempt, node, admitted)
 
@@ -88,7 +88,7 @@ def after_apply(
     """Refuse a load for what it has turned out to change."""
     earlier = attempt.record_of(node).result
     if node.target.mode.needs_empty_target and earlier and result.deleted > earlier.inserted:
-        raise _has_rows(node)
+        raise has_rows_error(node.target.label)
     if result.updated or result.deleted:
         _refuse_older_data(attempt, node, request, admitted)
     if not attempt.request.allow_deletes:
@@ -190,9 +190,10 @@ def _overtaken(attempt: Attempt, node: TargetNode, newer: Receipt) -> TargetErro
     )
 
 
-def _has_rows(node: TargetNode) -> TargetError:
+def has_rows_error(label: str) -> TargetError:
+    """Make the error for a target that has rows, and whose mode needs an empty one."""
     return TargetError(
-        f"{node.target.label} already has rows. Say what to do with them: mode='append' or "
+        f"{label} already has rows. Say what to do with them: mode='append' or "
         "'replace', or a key= for 'upsert' or 'sync'.",
         code="target_has_rows",
     )

@@ -32,6 +32,13 @@ class Bucket:
             etags = self._store.etags(self._prefix + folder)
         return {key.removeprefix(self._prefix): etag for key, etag in etags.items()}
 
+    def try_writing(self) -> bool:
+        """Check that objects may be written, leaving none. Tell whether that could be tried."""
+        from clearwell.common.storage.probing import try_writing
+
+        with self._explained():
+            return try_writing(self._store, self._prefix)
+
     def get(self, key: str) -> tuple[bytes, str] | None:
         """Read an object's content and ETag, if it is there."""
         with self._explained():

@@ -33,6 +33,15 @@ _DAMAGED = ".damaged"
 _UNLISTED = ".unlisted"
 
 
+def require_key() -> None:
+    """Raise `DefinitionError` unless the key is set that a run store in a bucket needs."""
+    if not os.environ.get("CLEARWELL_KEY"):
+        raise DefinitionError(
+            "A run store in a bucket needs CLEARWELL_KEY, the secret that signs its "
+            "checkpoints. Set it to the same long random text on each machine."
+        )
+
+
 class Store:
     """Finds, lists and makes run folders, at `<home>/runs/<pipeline>/<run>`.
 
@@ -68,11 +77,8 @@ class Store:
 
     def prepare(self) -> None:
         """Make the folders. They hold raw data, so they are private, and git ignores them."""
-        if self._mirror and not os.environ.get("CLEARWELL_KEY"):
-            raise DefinitionError(
-                "A run store in a bucket needs CLEARWELL_KEY, the secret that signs its "
-                "checkpoints. Set it to the same long random text on each machine."
-            )
+        if self._mirror:
+            require_key()
         # A working folder that the user chose may be shared, or be a project: it is left as it is.
         if self.home.name == settings.DEFAULT_HOME.name:
             private_folder(self.home)

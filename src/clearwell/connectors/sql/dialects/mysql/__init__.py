@@ -16,9 +16,10 @@ def __getattr__(name: str) -> Dialect:
     try:
         from clearwell.connectors.sql.dialects.mysql.connection import MySQL
         from clearwell.connectors.sql.dialects.mysql.loading import MySQLLoader
+        from clearwell.connectors.sql.dialects.mysql.rights import MySQLRights
     except ImportError:
         raise missing_extra("mysql", "A MySQL table") from None
-    return Dialect(MySQL, MySQLLoader, change_log=_change_log)
+    return Dialect(MySQL, MySQLLoader, change_log=_change_log, rights=MySQLRights)
 
 
 def _change_log(connection: LogConnection) -> ChangeLog:

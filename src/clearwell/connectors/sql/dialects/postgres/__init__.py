@@ -16,9 +16,10 @@ def __getattr__(name: str) -> Dialect:
     try:
         from clearwell.connectors.sql.dialects.postgres.connection import Postgres
         from clearwell.connectors.sql.dialects.postgres.loading import PostgresLoader
+        from clearwell.connectors.sql.dialects.postgres.rights import PostgresRights
     except ImportError:
         raise missing_extra("postgres", "A PostgreSQL table") from None
-    return Dialect(Postgres, PostgresLoader, change_log=_change_log)
+    return Dialect(Postgres, PostgresLoader, change_log=_change_log, rights=PostgresRights)
 
 
 def _change_log(connection: LogConnection) -> ChangeLog:

@@ -14,7 +14,7 @@ MOST_DRAWN = 20_000_000
 """How far a role that may only use a sequence, and not set it, will move it."""
 
 # Those that a column owns, as an identity does, and those that its default draws from.
-_SEQUENCES = f"""{FAMILY}, used (sequence, relation, position) AS (
+SEQUENCES = f"""{FAMILY}, used (sequence, relation, position) AS (
         SELECT objid, refobjid, refobjsubid FROM pg_depend
         WHERE classid = 'pg_class'::regclass AND deptype = 'i'
             AND refclassid = 'pg_class'::regclass AND refobjid IN (SELECT oid FROM family)
@@ -31,7 +31,7 @@ _SEQUENCES = f"""{FAMILY}, used (sequence, relation, position) AS (
 
 def advance_sequences(database: Database, table: Name, columns: Sequence[str]) -> None:
     """See that the next id of each of these columns is past all that the table has."""
-    found = database.query(_SEQUENCES, table._asdict())
+    found = database.query(SEQUENCES, table._asdict())
     for column, sequence, step, may_read, may_use, may_set in found:
         if column not in columns:
             continue

@@ -10,6 +10,7 @@ import polars as pl
 import pymysql
 
 from clearwell.connectors import (
+    Finding,
     FollowedTable,
     LogBlock,
     LogLost,
@@ -107,6 +108,19 @@ class MySQLLog(SqlChangeLog):
     def follow(self, tables: Sequence[FollowedTable], *, dry_run: bool) -> None:
         self._tables = {Name.of(table.name, self.default_schema): table for table in tables}
         self._cascades, self._followed = None, self._catalog
+
+    def check_following(
+        self, tables: Sequence[FollowedTable], position: str | None
+    ) -> Sequence[Finding]:
+        self.start(position)  # which only looks
+        if not self.database.is_mariadb:
+            try:  # it takes the same right as the lock of a snapshot, and has no table to flush
+                self.database.execute(f"FLUSH NO_WRITE_TO_BINLOG TABLES {self.name}")
+            except pymysql.Error as error:
+                if error.args[0] not in _DENIED:
+                    raise
+                self.demand([self._grant("RELOAD")])
+        return ()
 
     def no_rows(self, table: TableName) -> pl.DataFrame:
         name, nothing = Name.of(table, self.default_schema), pl.Series(dtype=pl.Binary)

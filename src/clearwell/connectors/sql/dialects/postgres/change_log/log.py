@@ -6,12 +6,14 @@ import secrets
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 import polars as pl
 import psycopg
 import xxhash
 
 from clearwell.connectors import (
+    Finding,
     FollowedTable,
     LogBlock,
     LogLost,
@@ -136,12 +138,23 @@ class PostgresLog(SqlChangeLog):
         except psycopg.errors.InsufficientPrivilege:
             self.require_setup(statements[statements.index(statement) :], "the tables' owner")
 
+    def check_following(
+        self, tables: Sequence[FollowedTable], position: str | None
+    ) -> Iterator[Finding]:
+        try:
+            with self.database.connection.transaction(force_rollback=True):
+                self.follow(tables, dry_run=False)
+        except SourceError as error:
+            yield Finding.of_error(error)
+        if position is not None:
+            self._require_position(position, next(iter(self._query(_SLOT)), None))
+
     def no_rows(self, table: TableName) -> pl.DataFrame:
         (wanted,) = (each.columns for each in self._tables if each.name == table)
         return values.no_rows(self.database, self._followed[table].root.columns)[list(wanted)]
 
     def start(self, position: str | None) -> None:
-        label, slot = self.database.label, self._released_slot()
+        slot = self._released_slot()
         if position is None:
             if slot:
                 self._query("SELECT pg_drop_replication_slot(:name)")
@@ -152,6 +165,13 @@ class PostgresLog(SqlChangeLog):
                     f"CREATE_REPLICATION_SLOT {self.name} LOGICAL pgoutput NOEXPORT_SNAPSHOT"
                 )
             return
+        if slot and slot[1] != "lost":
+            self._flush_log()
+        self._require_position(position, slot)
+
+    def _require_position(self, position: str, slot: tuple[Any, ...] | None) -> None:
+        """Raise unless the slot and the publication can go on from the target's position."""
+        label = self.database.label
         if not slot:
             raise LogLost(f"{label} no longer has the replication slot {self.name}.")
         if slot[1] == "lost":
@@ -159,7 +179,6 @@ class PostgresLog(SqlChangeLog):
                 f"{label} has discarded log that the slot {self.name} still needed, as "
                 "max_slot_wal_keep_size allows."
             )
-        self._flush_log()
         if not lsn_number(slot[0]) <= lsn_number(position) <= lsn_number(self.end()):
             raise LogLost(
                 f"The slot {self.name} of {label} is at {slot[0]}, and does not have the target's "

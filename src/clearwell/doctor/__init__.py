@@ -1,0 +1,1 @@
+"""`clearwell doctor`: checks definitions, connections and rights, and moves no row."""
