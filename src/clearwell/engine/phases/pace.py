@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 
-SAMPLE_ROWS = 1000
+SAMPLE_ROWS = 500
 """How many rows are timed both ways, before a step with pure calls is given a larger part."""
 _SAMPLE_MARGIN = 1.5
 """A sample favours Python, as values repeat less in it and the expressions' start counts more."""
