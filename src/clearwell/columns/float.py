@@ -45,7 +45,7 @@ class FloatColumn(NumberColumn):
 
     def parse_common(self, text: pl.Expr, sample: list[str]) -> pl.Expr:
         if self.is_grouped(sample):
-            text = self.notation.ungrouped(text)
+            text = self.notation.plain(text)
         elif self.decimal == ",":
             text = text.str.replace_many({",": ".", ".": "?"})
         return self.convert(text.cast(pl.Float64, strict=False), self.dtype)
@@ -56,10 +56,8 @@ class FloatColumn(NumberColumn):
         return cells.cast(pl.Float64)
 
     def finish(self, raw: pl.Series, quick: pl.Series) -> Cast:
-        # One sum is cheaper than a test of each value, and is finite if they all are.
-        if not math.isfinite(quick.sum()):
-            quick = quick.set(~quick.is_finite().fill_null(True), None)
-        return super().finish(raw, quick)
+        is_finite = quick.is_finite()
+        return super().finish(raw, quick if is_finite.all() else quick.set(~is_finite, None))
 
     def from_plain(self, plain: pl.Series) -> Parsed:
         value = TEXT.cast(pl.Float64, strict=False)

@@ -51,7 +51,7 @@ class IntColumn(NumberColumn):
             text = text.str.strip_suffix(zeros[1])
             self._commas_group, self.doubt = True, None
         if self.is_grouped(sample):
-            text = self.notation.ungrouped(text)
+            text = self.notation.plain(text)
         return text.cast(pl.Int64, strict=False)
 
     def convert(self, cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -56,12 +56,6 @@ class Notation:
         """The numbers among `text` with a point and no grouping. Other cells are null."""
         return pl.when(text.str.contains(self.pattern)).then(text.str.replace_many(self._plain))
 
-    def ungrouped(self, text: pl.Expr) -> pl.Expr:
-        """As `plain`, but quicker, for it leaves in the rarer signs and spaces."""
-        digits = text.str.replace_all(self.other.mark, "", literal=True)
-        digits = digits if self.mark == "." else digits.str.replace(self.mark, ".", literal=True)
-        return pl.when(text.str.contains(self.pattern)).then(digits)
-
     def plain_one(self, text: str) -> str | None:
         """As `plain`, for one cell."""
         return text.translate(self._table) if re.fullmatch(self.pattern, text) else None

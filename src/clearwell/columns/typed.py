@@ -27,7 +27,6 @@ _WHITE_SPACE = "".join(
     sign for sign in map(chr, range(0x3001)) if sign.isspace() and not "\x1c" <= sign <= "\x1f"
 )
 _FEW = 32  # cells, which Python looks at sooner than Polars can begin to
-_TRIED_FOR_REPEATS = 1000
 
 
 class Parsed(NamedTuple):
@@ -44,8 +43,6 @@ class TypedColumn(Column, ABC):
     """
 
     dtype: pl.DataType
-    _last_pass: tuple[object, Parsed] | None = None
-    CACHES = ("_last_pass",)
     _ABSENT_OPTIONS: ClassVar[dict[str, str]] = {
         "blank": "as a blank cell is null in a column with a type. To refuse such cells, pass "
         "null=False."
@@ -197,21 +194,15 @@ class TypedColumn(Column, ABC):
         return Cast(quick, CellErrors(at, pl.Series(list(reasons.values()))) if reasons else None)
 
     def _second_pass(self, distinct: pl.Series, origin: pl.DataType) -> Parsed:
-        """The cast of distinct cells. The same few, such as `n/a`, tend to come in every batch."""
-        key = (origin, self.dtype, distinct.to_list()) if len(distinct) <= _FEW else None
-        if key is not None and self._last_pass is not None and key == self._last_pass[0]:
-            return self._last_pass[1]
+        """The cast of distinct cells."""
         cells = distinct.to_frame("text").select(self.tidy(pl.col("text"), pl.String()))["text"]
         if cells.null_count() == len(cells):
-            parsed = Parsed(pl.Series(dtype=self.dtype).clear(len(cells)), cells)
-        elif cells.has_nulls():
-            present = cells.is_not_null().arg_true()
-            at = present.clear(len(cells)).scatter(present, present.arg_sort())
-            parsed = Parsed(*(part.gather(at) for part in self.parse(cells[present], origin)))
-        else:
-            parsed = self.parse(cells, origin)
-        self._last_pass = key and (key, parsed)
-        return parsed
+            return Parsed(pl.Series(dtype=self.dtype).clear(len(cells)), cells)
+        if not cells.has_nulls():
+            return self.parse(cells, origin)
+        present = cells.is_not_null().arg_true()
+        at = present.clear(len(cells)).scatter(present, present.arg_sort())
+        return Parsed(*(part.gather(at) for part in self.parse(cells[present], origin)))
 
     def rules(self) -> Iterator[Rule]:
         yield from super().rules()
@@ -253,10 +244,8 @@ def _sample(raw: pl.Series) -> list[str]:
 
 
 def _distinct(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The cells of `text` that need reading, and where each cell is among them."""
-    tried = text.head(_TRIED_FOR_REPEATS)
-    is_varied = len(text) > len(tried) and tried.n_unique() > len(tried) * 0.9
-    distinct = text if is_varied else text.unique(maintain_order=True)
+    """The distinct cells of `text`, and where each cell is among them."""
+    distinct = text.unique(maintain_order=True)
     places = pl.int_range(len(distinct), dtype=pl.get_index_type(), eager=True)
     if len(distinct) == 1:
         return distinct, places.new_from_index(0, len(text))

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal, InvalidOperation
 from itertools import chain, repeat
-from operator import itemgetter, setitem
+from operator import setitem
 from pathlib import PurePath
 from types import NoneType
 from typing import Any
@@ -83,10 +83,8 @@ def columns_of(rows: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, list[An
     keys = dict.fromkeys(chain.from_iterable(rows))
     if len({usable(str(key)) for key in keys}) < len(keys):
         raise DefinitionError(f"Two of these keys would name the same column: {list(keys)!r}.")
-    regular = sum(map(len, rows)) == len(keys) * len(rows)
     for key in keys:
-        values = list(map(itemgetter(key), rows)) if regular else [row.get(key) for row in rows]
-        yield usable(str(key)), values
+        yield usable(str(key)), [row.get(key) for row in rows]
 
 
 def to_frame(rows: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
