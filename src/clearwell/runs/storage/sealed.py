@@ -11,7 +11,6 @@ import pickle
 import re
 import secrets
 from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -59,14 +58,12 @@ class Seal:
 
         def write(piece: bytes | pickle.PickleBuffer) -> None:
             content = piece.raw() if isinstance(piece, pickle.PickleBuffer) else piece
-            signed = signer.submit(signature.update, content)
+            signature.update(content)
             file.write(content)
-            signed.result()
 
         file.write(bytes(DIGEST_BYTES))
         try:
-            with ThreadPoolExecutor(1) as signer:  # as signing takes as long as writing
-                pickle.dump(value, SimpleNamespace(write=write), pickle.HIGHEST_PROTOCOL)
+            pickle.dump(value, SimpleNamespace(write=write), pickle.HIGHEST_PROTOCOL)
         except OSError:
             raise
         except Exception as error:  # pickle raises whatever the object's own methods do
