@@ -1,6 +1,6 @@
 from clearwell.blocks import ConfigFileLoader, DuckDB, Snowflake, data_exporter
 
-WAREHOUSES = {"duckdb": DuckDB, "snowflake": Snowflake}
+WAREHOUSES: dict[str, type[DuckDB | Snowflake]] = {"duckdb": DuckDB, "snowflake": Snowflake}
 
 
 @data_exporter(idempotent=True)

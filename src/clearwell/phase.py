@@ -121,7 +121,7 @@ class Phase:
         self.context = context or Context()
         self.headers: list[str] | None = None
         self.row_data: Any = None
-        self.last_run: Run | None = None
+        self.last_run: Run | Any = None  # `Any`, so that a test need not first rule out None
         if not isinstance(self.name, str):
             raise DefinitionError(f"A phase's first argument is its name, not {self.name!r}.")
         if not isinstance(self.contract, str | os.PathLike | Mapping | None):

@@ -31,7 +31,7 @@ class Transformer(RecordProcessor, ABC):
     concurrency: int = 1
 
     @abstractmethod
-    def transform_record(self, record: Row) -> Any:
+    def transform_record(self, record: Row, /) -> Any:
         """Transform one record. It may be plain or async.
 
         Args:
@@ -73,7 +73,7 @@ class Filter(RecordProcessor, ABC):
     concurrency: int = 1
 
     @abstractmethod
-    def filter_record(self, record: Row) -> Any:
+    def filter_record(self, record: Row, /) -> Any:
         """Decide whether to keep one record. It may be plain or async.
 
         Args:

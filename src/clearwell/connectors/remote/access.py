@@ -14,35 +14,22 @@ from clearwell.common.redaction import conceal, conceal_named
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Access:
-    """How to reach a server. Each transport takes the options that it has a use for."""
+    """How to reach a server: the checked `AccessOptions`, which explains each."""
 
     timeout: float = 60
-    """The seconds of silence after which a try is given up."""
     retries: int = 4
-    """How often a transient failure is tried again."""
     auth: tuple[str, str] | None = None
-    """A user and password: for HTTP basic or SFTP. For S3, an access key and its secret, and
-    for Azure, a storage account and its key."""
     token: str | None = None
-    """An HTTP bearer token, or an S3 session token."""
     headers: Mapping[str, str] | None = None
     ca_file: str | os.PathLike[str] | None = None
-    """The certificates to trust for TLS, in place of the public authorities."""
-
     key_file: str | os.PathLike[str] | None = None
-    """An SSH private key, or the key of a Google service account."""
     key_password: str | None = None
     known_hosts: str | os.PathLike[str] | None = None
-    """The SSH host keys to trust, in place of `~/.ssh/known_hosts`."""
-
     endpoint_url: str | None = None
     region: str | None = None
     anonymous: bool = False
-    """Read a public bucket without signing in."""
     sas_token: str | None = None
-    """An Azure shared access signature."""
     profile: str | None = None
-    """The profile in `io_config.yaml` that has the settings for S3, Azure or Google storage."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.timeout, int | float) or self.timeout <= 0:
