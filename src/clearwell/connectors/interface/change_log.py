@@ -19,7 +19,7 @@ from clearwell.connectors.interface.findings import Finding
 
 
 class Image(IntEnum):
-    """Which state of a row a record of the log shows."""
+    """Say which state of a row a record of the log shows."""
 
     OLD = 0
     """The row before it was deleted or updated. It may have only the values of its key."""
@@ -31,7 +31,7 @@ class Image(IntEnum):
 
 @dataclass(frozen=True)
 class RowImages:
-    """Some changes to one table, in the order in which they were made.
+    """Hold some changes to one table, in the order in which they were made.
 
     Attributes:
         rows: The values, in the very types that a reading of the table would give.
@@ -50,7 +50,7 @@ class RowImages:
 
 @dataclass(frozen=True)
 class LogBlock:
-    """A stretch of the log, of a bounded size.
+    """Hold a stretch of the log, of a bounded size.
 
     Attributes:
         changes: The changes to each table that has any.
@@ -68,7 +68,7 @@ class LogBlock:
 
 @dataclass(frozen=True)
 class FollowedTable:
-    """A table whose changes are wanted.
+    """Describe a table whose changes are wanted.
 
     Attributes:
         name: Its name in the source.
@@ -84,7 +84,7 @@ class FollowedTable:
 
 
 class TableDefinition(msgspec.Struct, frozen=True, array_like=True):
-    """Fingerprints that tell whether a table has been altered. This is a stored format.
+    """Hold the fingerprints that tell whether a table has been altered. This is a stored format.
 
     Attributes:
         fixed: Stands for all that cannot change without changing the rows.
@@ -99,14 +99,18 @@ class TableDefinition(msgspec.Struct, frozen=True, array_like=True):
     revision: str = ""
 
     def continues(self, earlier: TableDefinition) -> bool:
-        """Tell whether the log alone leads from the `earlier` table's rows to this one's."""
+        """Tell whether the log alone leads from the `earlier` table's rows to this one's.
+
+        Args:
+            earlier: The table's definition when it was last loaded.
+        """
         is_converted = self.storage != earlier.storage and self.revision != earlier.revision
         has_all_parts = set(earlier.parts) <= set(self.parts)
         return self.fixed == earlier.fixed and has_all_parts and not is_converted
 
 
 class LogSnapshot(NamedTuple):
-    """A view of the database that has exactly the transactions before a position of its log.
+    """Give a view of the database that has exactly the transactions before a position of its log.
 
     Attributes:
         position: That position.
@@ -118,7 +122,7 @@ class LogSnapshot(NamedTuple):
 
 
 class LogStatus(NamedTuple):
-    """How far a reader is behind.
+    """Say how far a reader is behind the log.
 
     Attributes:
         behind_bytes: How much log has been written since its position, if it has one.
@@ -130,7 +134,7 @@ class LogStatus(NamedTuple):
 
 
 class LogLost(SourceError):
-    """The log no longer reaches back to the target's position, so changes would be missed.
+    """Report that the log no longer reaches back to the target's position.
 
     Args:
         problem: What has become of it, in full sentences.
@@ -145,7 +149,10 @@ class LogLost(SourceError):
 
 
 class ChangeLog(ABC):
-    """An open log, with one reader. A position is text that only the log itself understands."""
+    """Subclass this to read a database's change log, as its one reader.
+
+    A position is text that only the log itself understands.
+    """
 
     @abstractmethod
     def check(self) -> None:
@@ -157,7 +164,11 @@ class ChangeLog(ABC):
 
     @abstractmethod
     def obstacles(self, tables: Sequence[FollowedTable]) -> dict[TableName, str]:
-        """Say why a table cannot be followed and what fixes that, for each that cannot."""
+        """Say why a table cannot be followed and what fixes that, for each that cannot.
+
+        Args:
+            tables: The tables that the replication wants to follow.
+        """
 
     @abstractmethod
     def follow(self, tables: Sequence[FollowedTable], *, dry_run: bool) -> None:
@@ -170,11 +181,18 @@ class ChangeLog(ABC):
 
     @abstractmethod
     def no_rows(self, table: TableName) -> pl.DataFrame:
-        """Give the columns of a followed table's changes, with no rows."""
+        """Give the columns of a followed table's changes, with no rows.
+
+        Args:
+            table: One of the tables that are followed.
+        """
 
     @abstractmethod
     def start(self, position: str | None) -> None:
         """Have the source keep its log from a position on, or from now if there is none.
+
+        Args:
+            position: The position that the target has reached, or None if it has none yet.
 
         Raises:
             LogLost: If it no longer has the log from there.
@@ -204,11 +222,19 @@ class ChangeLog(ABC):
 
     @abstractmethod
     def acknowledge(self, position: str) -> None:
-        """Let the source discard its log before a position, which the target has committed."""
+        """Let the source discard its log before a position, which the target has committed.
+
+        Args:
+            position: The position that the target has committed.
+        """
 
     @abstractmethod
     def status(self, position: str | None) -> LogStatus:
-        """Measure how far a position is behind."""
+        """Measure how far a position is behind.
+
+        Args:
+            position: The position that the target has reached, or None if it has none yet.
+        """
 
     @abstractmethod
     def remove(self) -> list[str]:
@@ -231,7 +257,7 @@ class ChangeLog(ABC):
 
 
 class LoggedCatalog(Catalog):
-    """A catalog that has a change log."""
+    """Subclass this for a catalog that has a change log."""
 
     @abstractmethod
     def change_log(self, name: str) -> AbstractContextManager[ChangeLog]:

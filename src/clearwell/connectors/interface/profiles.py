@@ -55,10 +55,16 @@ def supplied_by(supplier: Supplier) -> Iterator[None]:
 
 
 class Profile:
-    """One profile's settings, all as text. An `env_var` is looked up only when it is used."""
+    """Read one profile's settings from `io_config.yaml`, all as text.
+
+    An `env_var` in a setting is looked up only when the setting is used.
+
+    Args:
+        name: The profile's name.
+        path: The file. By default it is the project's `io_config.yaml`.
+    """
 
     def __init__(self, name: str = "default", path: str | os.PathLike[str] | None = None) -> None:
-        """Read the profile from `path`, or else from the file that `find_file` finds."""
         self.name = name
         if _suppliers and (name in _suppliers[-1].replaces or not _is_written(name, path)):
             self.path, self._title = Path.cwd() / FILE, _suppliers[-1].describe(name)
@@ -82,17 +88,30 @@ class Profile:
         return list(self._settings)
 
     def has(self, key: str) -> bool:
-        """Tell whether the setting has a value, with all the variables that it names."""
+        """Tell whether the setting has a value, with all the variables that it names.
+
+        Args:
+            key: The setting's name, such as `POSTGRES_HOST`.
+        """
         return key in self._settings and not self._unset(key) and self.get(key) is not None
 
     def is_literal(self, key: str) -> bool:
-        """Tell whether a setting's value is written in the file, and not taken from a variable."""
+        """Tell whether a setting's value is written in the file, and not taken from a variable.
+
+        Args:
+            key: The setting's name, such as `POSTGRES_HOST`.
+        """
         marks = _MARK.finditer(self._settings[key])
         variables = [self._references[int(mark[1])]["name"] for mark in marks]
         return all(env_var(name, None, self.path.parent) is None for name in variables)
 
     def get(self, key: str, default: str | None = None) -> str | None:
-        """Get a setting, or `default` if it is absent or empty. An unset variable is an error."""
+        """Get a setting, or `default` if it is absent or empty. An unset variable is an error.
+
+        Args:
+            key: The setting's name, such as `POSTGRES_HOST`.
+            default: What to return if the setting is absent or empty.
+        """
         if key not in self._settings:
             return default
         if unset := self._unset(key):
@@ -106,7 +125,11 @@ class Profile:
         return value or default
 
     def require(self, key: str) -> str:
-        """Get a setting that must have a value."""
+        """Get a setting that must have a value.
+
+        Args:
+            key: The setting's name, such as `POSTGRES_HOST`.
+        """
         if (value := self.get(key)) is None:
             raise DefinitionError(f"{key} is not set in {self!r}. Add it there.")
         return value
@@ -138,12 +161,21 @@ def profile_of(url: str) -> Profile | None:
     """Open the profile that `profile:NAME` names, or give None for other text.
 
     What follows a slash, as in `profile:NAME/postgres`, is left to the caller.
+
+    Args:
+        url: What the user gave in the place of a URL.
     """
     return Profile(url.removeprefix(PREFIX).partition("/")[0]) if url.startswith(PREFIX) else None
 
 
 def env_var(name: str, default: str | None = None, folder: Path | None = None) -> str | None:
-    """Get a variable from the environment, or else from `.env` in `folder` or the current one."""
+    """Get a variable from the environment, or else from a `.env` file.
+
+    Args:
+        name: The variable's name.
+        default: What to return if it is not set.
+        folder: A folder whose `.env` is looked in before that of the current one.
+    """
     if name in os.environ:
         return os.environ[name]
     from dotenv import dotenv_values

@@ -26,14 +26,21 @@ Rows = Batch | pl.DataFrame | Sequence[Mapping[str, Any]]
 
 
 class StaleBookmark(SourceError):
-    """The source cannot go on from its bookmark, so the engine must read it from the start."""
+    """Report that a source cannot go on from its bookmark, so the engine reads it from the start.
+
+    Args:
+        problem: What is wrong, in full sentences and without credentials.
+        transient: Whether trying again, with nothing changed, can help.
+        code: A stable name for this kind of problem.
+        advice: The ways past the problem.
+    """
 
     code = "stale_bookmark"
 
 
 @dataclass
 class SourceTable:
-    """One of the tables of a source that gives several.
+    """Describe one of the tables of a source that gives several.
 
     Attributes:
         name: What phases and targets call it. Anything but a plain word is made into one.
@@ -61,14 +68,14 @@ class SourceTable:
 
 
 class Source(ABC):
-    """Something to read rows from. A subclass needs only `origin` and `read`.
+    """Subclass this for something to read rows from. A subclass needs only `origin` and `read`.
 
-    A source is a definition: making one does no I/O, and reading it changes none of its
-    attributes. What it must remember between runs goes into `ReadContext.set_state`.
+    A source is a definition: making one does no I/O, and reading it changes none of its attributes.
+    What it must remember between runs goes into `ReadContext.set_state`.
 
     Attributes:
-        incremental: Its `cursor`, `lookback` and `skip_unchanged` options. The engine applies
-            them, so a source that offers them only has to set this attribute.
+        incremental: Its `cursor`, `lookback` and `skip_unchanged` options. The engine applies them,
+            so a source that offers them only has to set this attribute.
         stateful: Set it if the source picks its own new rows, by `ReadContext.state`.
         reads_in_parallel: Set it if several threads may each read a partition at once, and the
             order of the rows does not matter.
@@ -108,7 +115,12 @@ class Source(ABC):
 
     @classmethod
     def from_url(cls, url: str, **options: Any) -> Self:
-        """Make the source that a URL of its scheme stands for. By default, `cls(url, ...)`."""
+        """Make the source that a URL of its scheme stands for. By default, `cls(url, ...)`.
+
+        Args:
+            url: The URL that the user gave.
+            **options: The options that the user gave with it, as on the command line.
+        """
         return cls(url, **options)  # type: ignore[call-arg]
 
     def tables(self, variables: Mapping[str, Any]) -> Sequence[SourceTable]:
@@ -126,12 +138,19 @@ class Source(ABC):
         """List the parts that can be read apart, such as files or key ranges.
 
         Each is passed to `read`, in this order. By default there is one, which is None.
+
+        Args:
+            context: This reading, with the run's variables and the source's state.
         """
         return [None]
 
     @abstractmethod
     def read(self, partition: Any, context: ReadContext) -> Iterable[Rows]:
         """Yield the rows of one partition, a bounded number at a time.
+
+        Args:
+            partition: One of the items that `partitions` gave.
+            context: This reading, with the run's variables and the source's state.
 
         Raises:
             SourceError: If they cannot all be read. Never return early with only some.
@@ -183,6 +202,10 @@ class Source(ABC):
 
         It is given only the rows that the source's cursor lets through. It may turn a row into a
         fault with the same line, which falls under the error policy and is owed by the cursor.
+
+        Args:
+            batch: Rows that `read` gave.
+            context: This reading, with the run's variables and the source's state.
         """
         return batch
 
@@ -192,7 +215,12 @@ class Source(ABC):
         return None
 
     def read_encoded(self, partition: Any, context: ReadContext) -> Iterable[EncodedRows]:
-        """Yield one partition as at least one block, for a target that takes `encoding`."""
+        """Yield one partition as at least one block, for a target that takes `encoding`.
+
+        Args:
+            partition: One of the items that `partitions` gave.
+            context: This reading, with the run's variables and the source's state.
+        """
         raise NotImplementedError("this source has no encoding")
 
     def check_reading(self, context: ReadContext) -> Iterable[Finding]:
@@ -211,6 +239,9 @@ class Source(ABC):
 
         It is called at the end of each successful run that is not a dry run. After a crash it is
         called by the next one, so it must be safe to call twice with the same state.
+
+        Args:
+            state: What the source gave to `ReadContext.set_state`, or None.
         """
 
     def current_checksum(self) -> str | None:
@@ -231,13 +262,20 @@ class Source(ABC):
     def resolved(self, variables: Mapping[str, Any]) -> Self:
         """Return a copy with a run's variables filled in, as by `fill_variables`.
 
-        By default that is done for an attribute `url`, which may also be `profile:NAME/SCHEME`
-        for that profile's setting `SCHEME_URL`.
+        By default that is done for an attribute `url`, which may also be `profile:NAME/SCHEME` for
+        that profile's setting `SCHEME_URL`.
+
+        Args:
+            variables: The run's variables.
         """
         return with_resolved_url(self, variables)
 
     def relocated(self, other: Source) -> Source:
-        """Return what to read when `--source` names `other`, which may need this one's options."""
+        """Return what to read when `--source` names `other`, which may need this one's options.
+
+        Args:
+            other: The source that was named in its place.
+        """
         return other
 
     def definition(self) -> Any:

@@ -21,26 +21,29 @@ from clearwell.connectors.interface.session import LoadRequest, LoadSession
 from clearwell.connectors.interface.url_attribute import with_resolved_url
 
 Keep = Literal["first", "last"]
+"""Which of the rows that share a key is loaded."""
 KEEPS: tuple[Keep, ...] = ("first", "last")
 
 Guarantee = Literal["transactional", "idempotent", "at least once"]
+"""What a failed load can leave behind. `Target` explains each."""
 
 
 class Target(ABC):
-    """Something to load rows into. A subclass needs `guarantee`, `modes`, `address` and `open`.
+    """Subclass this for something to load rows into.
 
-    A target is a definition: making one does no I/O, and loading it changes none of its
-    attributes. The engine enforces all of the arguments here, except for `replace_by`.
+    A subclass needs `guarantee`, `modes`, `address` and `open`. A target is a definition: making
+    one does no I/O, and loading it changes none of its attributes. The engine enforces all of the
+    arguments here, except for `replace_by`.
 
     Args:
-        mode: One of the target's `modes`. By default `upsert` if there is a key, and otherwise
-            the first of them.
+        mode: One of the target's `modes`. By default `upsert` if there is a key, and otherwise the
+            first of them.
         key: The columns that identify a row. Rows with a null or repeated key are errors.
         keep: Load the "first" or "last" of the rows that share a key, in place of that error.
         replace_by: With mode `replace`, the columns that make a group, such as a month. Only the
             groups that the input holds are replaced, so the input may be partial.
-        groups_from: The columns of an earlier table that also name groups, as "orders.id", one
-            for each of `replace_by`. A parent that has no children then loses its old ones.
+        groups_from: The columns of an earlier table that also name groups, as "orders.id", one for
+            each of `replace_by`. A parent that has no children then loses its old ones.
         allow_empty: Whether an input with no rows may take away all of the target's.
         max_deleted: The most rows that a load may take away: a count, or a share such as "10%".
         input: The name of the table to load. By default, the pipeline's last.
@@ -57,15 +60,15 @@ class Target(ABC):
             the runs, and does the locking too.
         knows_its_origin: Whether it stores `LoadRequest.origin` with its rows, and itself obeys
             `LoadRequest.spares_other_rows`. If not, the engine goes by the receipts.
-        rejects_misfits: Whether the engine is to ask `LoadSession.misfits` about every row, and
-            set aside those that do not fit. An instance may set it, as from an option.
+        rejects_misfits: Whether the engine is to ask `LoadSession.misfits` about every row, and set
+            aside those that do not fit. An instance may set it, as from an option.
         chosen_mode: The mode that it was given, if `mode` is not just the default.
-        child_tables: Which arrays the engine is to load as tables of their own. An instance may
-            set it if it has a `transaction_scope`, `renamed` and `replaces_groups`.
+        child_tables: Which arrays the engine is to load as tables of their own. An instance may set
+            it if it has a `transaction_scope`, `renamed` and `replaces_groups`.
         streams: Whether a session may be given rows while phases are still running.
         applies_naming: Whether its sessions store columns under the names that `naming` gives.
-        naming: What it calls the input's columns. The engine goes by it where it compares them
-            with the stored ones, and gives `ApplyOptions.dropped_columns` by their stored names.
+        naming: What it calls the input's columns. The engine goes by it where it compares them with
+            the stored ones, and gives `ApplyOptions.dropped_columns` by their stored names.
     """
 
     guarantee: Guarantee
@@ -171,13 +174,21 @@ class Target(ABC):
 
     @classmethod
     def from_url(cls, url: str, **options: Any) -> Self:
-        """Make the target that a URL of its scheme stands for. By default, `cls(url, ...)`."""
+        """Make the target that a URL of its scheme stands for. By default, `cls(url, ...)`.
+
+        Args:
+            url: The URL that the user gave.
+            **options: The options that the user gave with it, as on the command line.
+        """
         make: Any = cls
         return make(url, **options)  # type: ignore[no-any-return]
 
     @abstractmethod
     def open(self, request: LoadRequest) -> LoadSession:
         """Start a session, which must change nothing yet.
+
+        Args:
+            request: The load, with its mode and its columns.
 
         Raises:
             TargetError: If the target cannot be reached, from here or from the session.
@@ -212,13 +223,20 @@ class Target(ABC):
     def resolved(self, variables: Mapping[str, Any]) -> Self:
         """Return a copy with a run's variables filled in, as by `fill_variables`.
 
-        By default that is done for an attribute `url`, which may also be `profile:NAME/SCHEME`
-        for that profile's setting `SCHEME_URL`.
+        By default that is done for an attribute `url`, which may also be `profile:NAME/SCHEME` for
+        that profile's setting `SCHEME_URL`.
+
+        Args:
+            variables: The run's variables.
         """
         return with_resolved_url(self, variables)
 
     def with_default_name(self, name: str | None) -> Self:
-        """Return a copy that has the main source's `table_name`, if it was given no name."""
+        """Return a copy that has the main source's `table_name`, if it was given no name.
+
+        Args:
+            name: The main source's `table_name`, or None if it has none.
+        """
         return self
 
     @property
@@ -227,7 +245,11 @@ class Target(ABC):
         return False
 
     def renamed(self, name: str) -> Self:
-        """Return a copy that loads the table `name` of the same database or folder."""
+        """Return a copy that loads the table `name` of the same database or folder.
+
+        Args:
+            name: The other table's name.
+        """
         raise DefinitionError(f"{self.label} takes only one table.", code="several_tables")
 
     def for_table(
@@ -261,7 +283,7 @@ class Target(ABC):
 
 
 class SharedTransaction(ABC):
-    """One connection, on which the loads of several tables commit in one step.
+    """Subclass this to commit the loads of several tables in one step, on one connection.
 
     Its `open`, `lock`, `commit` and `close` take the place of `Target.open`, and of each session's
     `lock`, `commit` and `abort`. The engine calls, in this order:
@@ -290,6 +312,9 @@ class SharedTransaction(ABC):
 
         The locks are taken in an order that does not depend on that of `sessions`, so that two
         transactions cannot wait for each other. A session that is left out changes nothing.
+
+        Args:
+            sessions: The sessions whose tables are to change.
         """
 
     @abstractmethod

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Dialect:
-    """One kind of database. Another package registers one in `clearwell.dialects`.
+    """Describe one kind of database. Another package registers one in `clearwell.dialects`.
 
     Attributes:
         database: Connects, runs statements, describes tables and reads rows.
