@@ -14,11 +14,11 @@ from clearwell.common.errors import ClearwellError
 
 @dataclass(frozen=True)
 class Finding:
-    """The outcome of one check that moves no row.
+    """Report the outcome of one check that moves no row.
 
     Attributes:
-        status: "ok" if the check passed. "problem" if the next run would fail. "warning" if a
-            later run may fail. "unchecked" for something that only a real run can tell.
+        status: "ok" if the check passed. "problem" if the next run would fail. "warning" if a later
+            run may fail. "unchecked" for something that only a real run can tell.
         message: What was found and what mends it, in full sentences and without credentials.
         code: A stable name for this kind of problem, as an error has.
         advice: Options that mend it.

@@ -18,7 +18,7 @@ class DriverOnly(Exception):
 
 
 class Stager(ABC):
-    """Writes some of a load's rows to the target's staging. It is pickled and sent to workers."""
+    """Subclass this to stage some of a load's rows. It is pickled and sent to the workers."""
 
     @abstractmethod
     def stage(self, number: int, batches: Iterator[pl.DataFrame], outbox: Path) -> Any:

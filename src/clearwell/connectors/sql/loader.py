@@ -482,7 +482,8 @@ class Loader:
         """Write what stands in a statement for the rows of all these staging tables, in order.
 
         Args:
-            key: The names of the columns of the primary key, if any.
+            tables: The names of the staging tables in a statement.
+            key: The columns by which the rows will be looked up.
         """
         return f"({' UNION ALL '.join(f'SELECT * FROM {table}' for table in tables)})"
 

@@ -13,7 +13,7 @@ Right = Literal["SELECT", "INSERT", "UPDATE", "DELETE", "ALTER", "CREATE", "TEMP
 
 
 class Rights:
-    """The rights of a connection's role. A dialect states how to ask; by default it cannot tell.
+    """Subclass this to look up the rights of a connection's role. By default it cannot tell.
 
     Args:
         database: A connection with "dry_run" access.
