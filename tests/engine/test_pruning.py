@@ -7,9 +7,11 @@ import pytest
 from support.running import write
 
 import clearwell as cw
+from clearwell.common import settings
 from clearwell.jobs.backfill import missing, plan_backfill
 from clearwell.jobs.description import describe
 from clearwell.runs import pruning
+from clearwell.runs.null_counts import null_counts
 from clearwell.runs.storage.manifest import LoadRecord
 from clearwell.runs.storage.store import Store
 
@@ -150,3 +152,22 @@ def test_the_rejects_of_old_runs_are_bounded_too(monkeypatch):
     for number in range(5):
         run(f"bad{number}", "bad")
     assert folders() == {"bad2", "bad3", "bad4"}
+
+
+def test_a_pruned_run_keeps_the_rows_with_events_and_its_counts_of_nulls(monkeypatch):
+    monkeypatch.setattr(settings, "BATCH_BYTES", 600)
+    for name, bad in (("a", (7, 150)), ("b", (8, 299)), ("c", ())):
+        rows = (f"{'x' if n in bad else n},{name}{n},{n % 3 or ''}" for n in range(300))
+        write(f"in/{name}.csv", "\n".join(["id,label,rest", *rows, ""]))
+    phases = [cw.Phase("clean", columns=[cw.IntColumn("id", on_error="drop_row")])]
+    twice = cw.Pipeline("p", source="in/*.csv", phases=phases, target="out.csv", keep_runs=1)
+    twice.run(run_id="first")
+    twice.run(run_id="second")
+
+    folder = Store().get("p", "first")
+    source, clean = folder.manifest.of_kind("source", "phase")
+    assert source.pruned
+    kept = folder.raw_rows(source.name).collect()
+    assert kept["label"].to_list() == ["a7", "a150", "b8", "b299"]
+    assert null_counts(folder, source) == {"id": 0, "label": 0, "rest": 300}
+    assert null_counts(folder, clean) == {"id": 0, "label": 0, "rest": 299}

@@ -9,6 +9,7 @@ import json
 import logging
 import os
 import shutil
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -21,9 +22,10 @@ from polars.exceptions import PolarsError
 
 from clearwell.common import settings
 from clearwell.common.errors import DefinitionError, StoreError
-from clearwell.runs.null_counts import NULLS, null_counts
+from clearwell.runs.null_counts import null_counts
 from clearwell.runs.storage import completed
 from clearwell.runs.storage.attachments import ATTACHMENT
+from clearwell.runs.storage.checkpoint import NULLS, Checkpoint
 from clearwell.runs.storage.folder import (
     INCREMENTAL,
     PYTHON_STATE,
@@ -36,6 +38,7 @@ from clearwell.runs.storage.manifest import Manifest, TableRecord
 from clearwell.runs.storage.retention import Retention
 from clearwell.runs.storage.store import Store
 from clearwell.tables.identity import IDENTITY_SCHEMA, LINE, SOURCE
+from clearwell.tables.whole import SMALL_SPOOL_BYTES, Spool
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +61,7 @@ HISTORY_MINIMUM = 10
 _SECONDS_TO_AWAIT_LOAD = 3_600
 _AS_UNFINISHED = ("awaiting load", "partly landed")
 _DELETED_AT_ONCE = 50
+_DAMAGED = (FileNotFoundError, PolarsError, StoreError)
 _BULKY_FILES = ("rows-*", ATTACHMENT, PYTHON_STATE, INCREMENTAL)
 
 
@@ -231,19 +235,29 @@ def _keep_explanation(folder: RunFolder, record: TableRecord) -> None:
     table.mkdir(parents=True, exist_ok=True)
     if record.kind == "source":
         pl.DataFrame(schema=IDENTITY_SCHEMA).write_parquet(table / RAW_ROWS)
-        if record.parts:
-            with suppress(FileNotFoundError, PolarsError):  # a damaged table has nothing to keep
-                _rows_with_events(folder, record).sink_parquet(table / RAW_ROWS)
+        with suppress(*_DAMAGED):  # such a table has nothing to keep
+            _save_rows_with_events(folder, record)
     if record.complete and record.kind != "keys":
         counts = {}
-        with suppress(FileNotFoundError, PolarsError):
+        with suppress(*_DAMAGED):
             counts = null_counts(folder, record)
         (table / NULLS).write_text(json.dumps(counts))
 
 
-def _rows_with_events(folder: RunFolder, record: TableRecord) -> pl.LazyFrame:
-    concerned = folder.events().select(pl.col("source").alias(SOURCE), pl.col("line").alias(LINE))
-    rows = folder.raw_rows(record.name)
-    if concerned.head(1).collect().is_empty():
-        return rows.clear()
-    return rows.join(concerned, on=[SOURCE, LINE], how="semi", maintain_order="left")
+def _save_rows_with_events(folder: RunFolder, record: TableRecord) -> None:
+    if not record.parts:
+        return
+    table = folder.folder_of(record)
+    checkpoint = Checkpoint(table, record)
+    with tempfile.TemporaryDirectory(dir=table) as scratch:
+        rows = Spool(Path(scratch), SMALL_SPOOL_BYTES)
+        rows.add(pl.DataFrame(schema=checkpoint.schema))
+        # In one file, since they are searched once for each part of the checkpoint.
+        places = Path(scratch) / "places.parquet"
+        columns = pl.col("source").alias(SOURCE), pl.col("line").alias(LINE)
+        folder.events().select(columns).sink_parquet(places, compression="lz4")
+        for batch in checkpoint.rows_from(pl.scan_parquet(places, glob=False)):
+            rows.add(batch)
+        rows.lazy().sink_parquet(
+            table / RAW_ROWS, row_group_size=settings.batch_rows(len(rows.schema))
+        )

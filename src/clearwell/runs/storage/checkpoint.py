@@ -7,6 +7,7 @@ and the Parquet file has only their identity, and in its metadata how to parse t
 from __future__ import annotations
 
 import io
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
@@ -19,10 +20,13 @@ import xxhash
 
 from clearwell.common.errors import StoreError
 from clearwell.runs.storage.manifest import Part, TableRecord
-from clearwell.tables.identity import IDENTITY, IDENTITY_SCHEMA, data_columns
+from clearwell.tables.identity import IDENTITY, IDENTITY_SCHEMA, LINE, SOURCE, data_columns
 from clearwell.tables.schema import SchemaUnion, conform, type_name
 from clearwell.tables.verbatim import CsvText, Notation, Verbatim
 from clearwell.tables.whole import WholeTable
+
+NULLS = "nulls.json"
+"""The count of nulls in each column, which outlasts the table's pruning."""
 
 _PART = "__clearwell_part"
 _NOTATION = "clearwell.notation"
@@ -90,6 +94,19 @@ class Checkpoint(WholeTable):
         return [stored for stored in self._parts if stored.paths[0].name in names] or self._parts[
             :1
         ]
+
+    def rows_from(self, places: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+        """Yield the rows from these files and lines. Only the parts that have any are read."""
+        for stored in self._parts:
+            with stored.paths[0].open("rb") as file:
+                here = pl.read_parquet(file, columns=[SOURCE, LINE])
+            nearby = places.filter(
+                pl.col(SOURCE).is_in(here[SOURCE].unique().implode()),
+                pl.col(LINE).is_between(here[LINE].min(), here[LINE].max()),
+            ).collect()
+            if nearby.height:
+                rows = stored.read()
+                yield rows.join(nearby, on=[SOURCE, LINE], how="semi", maintain_order="left")
 
     def contents(self, index: int) -> list[bytes]:
         """The files of one part, for `decode_part`."""
@@ -183,9 +200,9 @@ class CheckpointWriter:
         self._record = record
         self._union = SchemaUnion()
         self._schemas: list[pl.Schema] = []
+        self._counted_rows, self._filled = 0, Counter[str]()
         for batch in Checkpoint(folder, record):  # what an extraction that goes on has saved
-            self._union.add(batch)
-            self._schemas.append(batch.schema)
+            self._take_note(batch)
 
     def add(self, batch: pl.DataFrame, verbatim: Verbatim | None = None) -> None:
         """Append `batch`. `verbatim` is the text of just its cells, if that is at hand."""
@@ -196,9 +213,15 @@ class CheckpointWriter:
 
     def adopt(self, batch: pl.DataFrame, part: Part, contents: Sequence[bytes]) -> None:
         """Append a batch that has rows, and that `encode_part` has already seen."""
-        self._union.add(batch)
-        self._schemas.append(batch.schema)
+        self._take_note(batch)
         self._record.parts.append(self._write(len(self._record.parts), part, contents))
+
+    def _take_note(self, batch: pl.DataFrame) -> None:
+        self._union.add(batch)
+        schema = batch.schema
+        self._schemas.append(self._schemas[-1] if self._schemas[-1:] == [schema] else schema)
+        self._counted_rows += batch.height
+        self._filled.update({values.name: len(values) - values.null_count() for values in batch})
 
     def finish(self) -> None:
         """Make the parts whole and alike. The manifest that is saved next makes them count."""
@@ -212,6 +235,9 @@ class CheckpointWriter:
                 for text in stored.paths[1:]:
                     text.unlink()
         self._record.columns = {name: type_name(schema[name]) for name in data_columns(schema)}
+        if (rows := self._record.rows) == self._counted_rows:  # not if others wrote the parts
+            nulls = {name: rows - self._filled[name] for name in self._record.columns}
+            (self._folder / NULLS).write_bytes(msgspec.json.encode(nulls))
 
     def _write(self, index: int, part: Part, contents: Sequence[bytes]) -> Part:
         for path, content in zip(part_paths(self._folder, index, part), contents, strict=True):
