@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 import clearwell
-from clearwell.cli import commands
+from clearwell.cli import allocators, commands
 from clearwell.cli.importing import no_collection
 from clearwell.cli.output import FAILED, WRONG_CALL, complain
 from clearwell.common.errors import ClearwellError, DefinitionError, StoreError, suggest
@@ -24,6 +24,7 @@ class _Commands(click.Group):
     """Imports only the command that is called."""
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
+        allocators.tune()
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 # A pipe or a file would get the system's code page, which lacks most letters.

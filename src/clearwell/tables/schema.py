@@ -85,17 +85,20 @@ class SchemaUnion:
             if dtype not in seen.dtypes:
                 seen.dtypes.append(dtype)
             if dtype.is_integer() or dtype.is_decimal():
-                ends = (abs(int(end)) for end in (values.min(), values.max()))  # type: ignore[arg-type]
-                seen.largest = max(seen.largest, *ends)
+                seen.largest = max(seen.largest, _magnitude(values))
             elif isinstance(dtype, pl.Datetime) and dtype.time_unit != "ns":
                 most = 2**63 // (1000 if dtype.time_unit == "us" else 1_000_000)
-                seen.fits_nanoseconds &= values.to_physical().is_between(-most, most).all()
+                seen.fits_nanoseconds &= _magnitude(values.cast(pl.Int64)) <= most
 
     @property
     def schema(self) -> pl.Schema:
         """The schema so far, with the identity columns last."""
         names = data_columns(self._columns) + [name for name in IDENTITY if name in self._columns]
         return pl.Schema({name: self._columns[name].dtype() for name in names})
+
+
+def _magnitude(numbers: pl.Series) -> int:
+    return max(abs(int(end)) for end in (numbers.min(), numbers.max()))  # type: ignore[arg-type]
 
 
 def witness(batch: pl.DataFrame) -> pl.DataFrame:

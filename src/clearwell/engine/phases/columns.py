@@ -18,7 +18,7 @@ from clearwell.model.column import EMPTY, AmbiguousFormat, CellErrors, Column
 from clearwell.model.scope import Scope, findings
 from clearwell.model.step import LocalStep, Transform
 from clearwell.tables import json, names
-from clearwell.tables.identity import IDENTITY, SOURCE, data_columns
+from clearwell.tables.identity import IDENTITY, SOURCE, data_columns, without_identity
 from clearwell.tables.schema import concat
 from clearwell.tables.values import to_series, to_text
 
@@ -163,8 +163,10 @@ class DeclaredColumns(LocalStep):
                     else column.quick(cell, raw)
                 )
             first_pass.append(cheap.alias(column.name))
+        # The identity is in other chunks than parsed cells, which Polars would copy to match it.
+        quick_values = without_identity(batch).select(first_pass).get_columns()
         work = []
-        for column, quick in zip(self.columns, batch.select(first_pass).get_columns(), strict=True):
+        for column, quick in zip(self.columns, quick_values, strict=True):
             raw = batch[column.name]
             with self._conventions(column, batch):
                 if column.overrides("cast"):
@@ -232,8 +234,10 @@ class DeclaredColumns(LocalStep):
             is_warning = _POLICY == "warn"
             fate = pl.when(~is_warning).then(_POLICY).first(ignore_nulls=True).over("at")
             found = found.with_columns(policy=pl.when(is_warning).then(_POLICY).otherwise(fate))
-        kinds = found["policy"].replace_strict(KIND_OF_POLICY, return_dtype=pl.String)
-        identity = [result[name].gather(found["at"]) for name in IDENTITY]
+            kinds = found["policy"].replace_strict(KIND_OF_POLICY, return_dtype=pl.String)
+        else:
+            kinds = _repeated(KIND_OF_POLICY[found["policy"][0]], found.height)
+        identity = [result[name][found["at"]] for name in IDENTITY]
         found = found.hstack([*identity, kinds.alias("kind")])
         if (stop_at := found["at"].filter(found["policy"] == "stop_now").first()) is not None:
             self._scope.record(found.filter(pl.col("at") < stop_at))

@@ -163,7 +163,9 @@ class CsvTable:
 
     def own_columns(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return parsed rows without the columns at either side of the table."""
-        return rows[:, self._layout.columns.start : self._layout.columns.stop]
+        return pl.DataFrame(
+            rows.get_columns()[self._layout.columns.start : self._layout.columns.stop]
+        )
 
     def with_unnamed_values(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return the parsed rows that have a value beside the table."""

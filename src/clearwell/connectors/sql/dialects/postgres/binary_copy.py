@@ -119,7 +119,7 @@ def _parts(values: pl.Series) -> list[Array]:
     dtype = values.dtype
     if isinstance(dtype, pl.Decimal):
         return _numeric(values.to_physical(), dtype.scale)
-    physical = values.to_physical().to_numpy()
+    physical = (values.to_physical() if dtype.is_temporal() else values).to_numpy()
     if dtype == pl.Date:
         return [physical - EPOCH_DAYS]
     if dtype == pl.Datetime:
