@@ -1,6 +1,7 @@
 """The trips job into PostgreSQL and MySQL, on servers with their default, durable settings."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -12,6 +13,31 @@ sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from support import databases
 
 _TOTALS = "SELECT count(*), sum(passenger_count), sum(round(before_tip * 100)) FROM {}.trips"
+
+
+def bench_postgres_new_table(bench: Bench) -> None:
+    file = trips_file(bench.size(1_000_000))
+    with databases.run_postgres() as port:
+        server = databases.postgres_database(port, "postgres")
+        bench.time(*_ours(file, server.url, "replace"), repeat=1)  # the server makes its logs
+        ours, dlt = (
+            bench.time(*program(file, server.url, "replace"), before=partial(server.sql, *drop))
+            for program, drop in (
+                (_ours, ("DROP TABLE trips", "CHECKPOINT")),
+                (_dlt, ("DROP SCHEMA IF EXISTS dlt CASCADE", "CHECKPOINT")),
+            )
+        )
+        bench.agree(*(server.sql(_TOTALS.format(schema)) for schema in ("public", "dlt")))
+
+        # The server's own part of a replace during which readers keep the old rows.
+        psql = ("psql", server.url, "--single-transaction", "--set=ON_ERROR_STOP=1")
+        bench.time(*psql, "-c", r"\copy trips TO rows (FORMAT binary)", repeat=1)
+        replace = ("-c", "DELETE FROM trips", "-c", r"\copy trips FROM rows (FORMAT binary)")
+        settle = partial(server.sql, "VACUUM ANALYZE", "CHECKPOINT")
+        limit = bench.time(*psql, *replace, before=settle)
+        again = bench.time(*_ours(file, server.url, "replace"), before=settle)
+    bench.faster("1 million rows into a new PostgreSQL table, against dlt with ADBC", ours, dlt, 2)
+    bench.within("Replacing them, against psql's DELETE and binary COPY alone", again, limit, 1.5)
 
 
 def bench_postgres_replace(bench: Bench) -> None:

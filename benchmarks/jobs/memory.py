@@ -34,6 +34,14 @@ def bench_postgres(bench: Bench) -> None:
         _trips(bench, "PostgreSQL", server.url, empty, lambda: server.sql(_TOTALS))
 
 
+def bench_pruning(bench: Bench) -> None:
+    """The second run removes the first one's tables, and keeps the rows that explain it."""
+    command = _trips_command(trips_file(bench.size(3_000_000), with_id=True), "sqlite:///ours.db")
+    command += ("--working-dir", "runs")
+    bench.time(*command, env=_CAPPED, repeat=1)
+    _under_cap(bench, "A later run of 3 million rows, which prunes the first", *command)
+
+
 def bench_large_cells(bench: Bench) -> None:
     count = bench.size(5_000)
     ids = pl.int_range(count).alias("id")
