@@ -1,4 +1,4 @@
-# The server and MySQL, and with `--profile airflow` Airflow too. See docs/production.md.
+# The server and MySQL, and with `--profile airflow` Airflow too. See docs/guides/production.md.
 # Secrets come from the environment, and ports open on this machine's loopback only.
 
 x-airflow: &airflow
@@ -8,14 +8,14 @@ x-airflow: &airflow
     dockerfile: deploy/airflow.Dockerfile
   restart: unless-stopped
   environment:
-    AIRFLOW__API_AUTH__JWT_SECRET: ${AIRFLOW_JWT_SECRET:?see docs/production.md}
+    AIRFLOW__API_AUTH__JWT_SECRET: ${AIRFLOW_JWT_SECRET:?see docs/guides/production.md}
     AIRFLOW__CORE__EXECUTION_API_SERVER_URL: http://airflow-api:8080/execution/
     AIRFLOW__CORE__EXECUTOR: LocalExecutor
-    AIRFLOW__CORE__FERNET_KEY: ${AIRFLOW_FERNET_KEY:?see docs/production.md}
+    AIRFLOW__CORE__FERNET_KEY: ${AIRFLOW_FERNET_KEY:?see docs/guides/production.md}
     AIRFLOW__CORE__LOAD_EXAMPLES: "False"
     AIRFLOW__CORE__PARALLELISM: "4"
-    AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg://airflow:${AIRFLOW_DB_PASSWORD:?see docs/production.md}@airflow-db/airflow
-    AIRFLOW_CONN_WAREHOUSE: mysql://clearwell:${MYSQL_PASSWORD:?see docs/production.md}@mysql/warehouse
+    AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg://airflow:${AIRFLOW_DB_PASSWORD:?see docs/guides/production.md}@airflow-db/airflow
+    AIRFLOW_CONN_WAREHOUSE: mysql://clearwell:${MYSQL_PASSWORD:?see docs/guides/production.md}@mysql/warehouse
   volumes:
     - ${PROJECT:-./project}:/opt/airflow/dags:ro
     - airflow-logs:/opt/airflow/logs
@@ -38,8 +38,8 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     environment:
-      CLEARWELL_TOKEN: ${CLEARWELL_TOKEN:?see docs/production.md}
-      WAREHOUSE_URL: mysql://clearwell:${MYSQL_PASSWORD:?see docs/production.md}@mysql/warehouse
+      CLEARWELL_TOKEN: ${CLEARWELL_TOKEN:?see docs/guides/production.md}
+      WAREHOUSE_URL: mysql://clearwell:${MYSQL_PASSWORD:?see docs/guides/production.md}@mysql/warehouse
     ports: ["127.0.0.1:6789:6789"]
     volumes:
       - ${PROJECT:-./project}:/project:ro
@@ -57,7 +57,7 @@ services:
     environment:
       MYSQL_DATABASE: warehouse
       MYSQL_USER: clearwell
-      MYSQL_PASSWORD: ${MYSQL_PASSWORD:?see docs/production.md}
+      MYSQL_PASSWORD: ${MYSQL_PASSWORD:?see docs/guides/production.md}
       MYSQL_RANDOM_ROOT_PASSWORD: "yes"
     volumes:
       - mysql:/var/lib/mysql
@@ -73,7 +73,7 @@ services:
     restart: unless-stopped
     environment:
       POSTGRES_USER: airflow
-      POSTGRES_PASSWORD: ${AIRFLOW_DB_PASSWORD:?see docs/production.md}
+      POSTGRES_PASSWORD: ${AIRFLOW_DB_PASSWORD:?see docs/guides/production.md}
     volumes:
       - airflow-db:/var/lib/postgresql/data
     healthcheck:

@@ -1,4 +1,4 @@
-"""Loads two exports for dbt. See docs/dbt.md for the commands that follow it."""
+"""Loads two exports for dbt. See docs/guides/dbt.md for the commands that follow it."""
 
 import os
 from pathlib import Path

@@ -226,7 +226,8 @@ def test_what_cannot_keep_the_promise_is_refused(source, sqlite):
 
 
 def test_the_guides_example_runs(source):
-    (example,) = re.findall(r"(?s)```py\n(.*?)```", (ROOT / "docs/change-capture.md").read_text())
+    guide = (ROOT / "docs/guides/change-capture.md").read_text("utf-8")
+    (example,) = re.findall(r"(?s)```py\n(.*?)```", guide)
     source.sql(
         "CREATE TABLE customers (id int PRIMARY KEY, email text, password text)",
         "INSERT INTO customers VALUES (1, 'ada@example.com', 'hunter2')",

@@ -49,7 +49,7 @@ def test_compose_has_no_default_for_any_secret():
     for name in secrets:
         done = compose_config(**secrets | {name: ""})
         assert done.returncode != 0
-        assert "docs/production.md" in done.stderr
+        assert "docs/guides/production.md" in done.stderr
 
 
 @pytest.mark.parametrize("name", ["Dockerfile", "airflow.Dockerfile"])

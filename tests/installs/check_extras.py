@@ -36,7 +36,7 @@ ROUND_TRIP = """
 
 
 def follow(environment, page):
-    environment.python(write("page.py", program(DOCS / f"{page}.md")))
+    environment.python(write("page.py", program(DOCS / "guides" / f"{page}.md")))
 
 
 @on("duck", "postgres", "mysql", "snowflake")

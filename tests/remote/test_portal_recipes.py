@@ -12,7 +12,8 @@ from clearwell import RunFailed
 
 
 def recipe(title, web):
-    section = (DOCS / "portals.md").read_text("utf-8").partition(f"\n## {title}\n")[2]
+    page = DOCS / "reference/connectors/portals.md"
+    section = page.read_text("utf-8").partition(f"\n## {title}\n")[2]
     names = {}
     exec(FENCE.search(section)[3].replace("https://data.example.org", web.url), names)
     return names["pipeline"]

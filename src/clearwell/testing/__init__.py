@@ -1,7 +1,7 @@
 """The contracts that every source and target must pass, as classes of pytest tests.
 
 Subclass `SourceContract` or `TargetContract` in a test file, and give it the one fixture that it
-asks for. docs/connectors.md has an example of each.
+asks for. docs/guides/writing-a-connector.md has an example.
 """
 
 from clearwell.common.errors import missing_extra
