@@ -34,9 +34,12 @@ def pipeline_dag(
         dag_id: The DAG's id.
         pipelines: Pipelines, or `FILE[:NAME]` from the DAG file's folder. A file with no name
             stands for all of its pipelines.
-        variables: Given to every task.
+        variables: The variables that every task's run gets.
         connections: The Airflow connection for each profile, given to every task.
         **options: Options of Airflow's `DAG`, which outrank what the pipelines say.
+
+    Returns:
+        The DAG.
     """
     # Only now, so that a DAG file that uses just the operator does not import Polars.
     from clearwell.airflow.times import timetable

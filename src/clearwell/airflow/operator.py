@@ -24,9 +24,12 @@ class ClearwellOperator(BaseOperator):
         connections: The Airflow connection for each profile.
         cwd: Where the pipeline's relative paths start. By default, beside its file.
         working_dir: Where its runs are kept, in place of the pipeline's own setting.
-        timezone: That of the date variables. By default the pipeline's, or else the DAG's.
-        retry_all: Also retry failures that only a change elsewhere can fix, such as a missing file.
-        resend: Let a retry load a target that keeps no receipt, and may have the rows already.
+        timezone: The time zone of the date variables. By default it is the pipeline's, or else the
+            DAG's.
+        retry_all: Whether to retry even the failures that only a change elsewhere can fix, such as
+            a missing file.
+        resend: Whether a retry may load a target that keeps no receipt, and may have the rows
+            already.
         **options: Options of Airflow's `BaseOperator`.
     """
 

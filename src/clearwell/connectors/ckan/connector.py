@@ -59,7 +59,8 @@ class Ckan(Source, Target):
         api_key: An API token. By default `CKAN_API_KEY`, from the profile or the environment.
         mode: What a load does to the rows that are there, as for `Table`.
         key: The columns that identify a row.
-        keep: Load the "first" or "last" of the rows that share a key.
+        keep: Which of the rows that share a key is loaded, the "first" or the "last". Without it, a
+            repeated key is an error.
         replace_by: With mode `replace`, the columns of the groups to replace.
         groups_from: The columns of an earlier table that also name groups.
         fields: The order, `type` and data dictionary `info` of fields that are to be made.

@@ -246,8 +246,8 @@ class ChangeLog(ABC):
         """Check for `clearwell doctor` what `follow` and `start` need, and change nothing.
 
         Args:
-            tables: As for `follow`.
-            position: As for `start`.
+            tables: The tables that the replication wants to follow.
+            position: The position that the target has reached, or None if it has none yet.
         """
         return ()
 

@@ -78,7 +78,8 @@ class FileFormat(ABC):
 
         Args:
             file: The bytes to read.
-            context: Has a scratch folder, and takes notes for the summary in `report.notes`.
+            context: This reading, which has a scratch folder and takes notes for the summary in
+                `report.notes`.
 
         Raises:
             SourceError: If the file is damaged or cut short. Never return early with some rows.

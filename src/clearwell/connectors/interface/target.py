@@ -39,7 +39,8 @@ class Target(ABC):
         mode: One of the target's `modes`. By default `upsert` if there is a key, and otherwise the
             first of them.
         key: The columns that identify a row. Rows with a null or repeated key are errors.
-        keep: Load the "first" or "last" of the rows that share a key, in place of that error.
+        keep: Which of the rows that share a key is loaded, the "first" or the "last". Without it, a
+            repeated key is an error.
         replace_by: With mode `replace`, the columns that make a group, such as a month. Only the
             groups that the input holds are replaced, so the input may be partial.
         groups_from: The columns of an earlier table that also name groups, as "orders.id", one for

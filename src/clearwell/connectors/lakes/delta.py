@@ -44,7 +44,8 @@ class Delta(Lake):
             `Table`. By default "replace" with `replace_by`, "upsert" with `key`, and else "create".
         key: The columns that identify a row. A row with an empty or repeated key is an error.
         partition_by: The columns that partition a new table. One that exists keeps its own.
-        keep: Load the "first" or "last" of the rows that share a key, in place of that error.
+        keep: Which of the rows that share a key is loaded, the "first" or the "last". Without it, a
+            repeated key is an error.
         update: If False, an upsert leaves alone the rows whose key the table has.
         replace_by: The columns that make a group. Only the groups in the input are replaced.
         groups_from: The columns of an earlier table that also name groups, as "orders.id".

@@ -64,7 +64,8 @@ class Iceberg(Lake):
         key: The columns that identify a row. A row with an empty or repeated key is an error.
         partition_by: What a new table is partitioned by: columns, or transforms such as "day(at)",
             "bucket(16, id)" and "truncate(2, code)". A table that exists keeps its own.
-        keep: Load the "first" or "last" of the rows that share a key, in place of that error.
+        keep: Which of the rows that share a key is loaded, the "first" or the "last". Without it, a
+            repeated key is an error.
         update: If False, an upsert leaves alone the rows whose key the table has.
         replace_by: The columns that make a group. Only the groups in the input are replaced.
         groups_from: The columns of an earlier table that also name groups, as "orders.id".

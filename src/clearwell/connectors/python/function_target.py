@@ -39,14 +39,16 @@ class FunctionTarget(Target):
     run, nor again for a run id that it has finished.
 
     Args:
-        function: Takes a Polars frame. It also gets `context` if it names that parameter, and may
-            be async. It may return a `LoadResult` with its own counts.
+        function: The function, which takes a Polars frame and may be async. It also gets `context`
+            if it has that parameter, and may return a `LoadResult` with its own counts.
         name: What its receipts and its state are kept under, in place of the function's name.
         idempotent: Whether calling it twice with the same rows does no harm. If so, it is called
             again after a failure. If not, that takes `resend`.
-        in_batches: Call it once for each batch, so that the table need not fit in memory.
+        in_batches: Whether to call it once for each batch, so that the table need not fit in
+            memory.
         key: The columns that identify a row. A row with an empty or repeated key is an error.
-        keep: Load the "first" or "last" of the rows that share a key, in place of that error.
+        keep: Which of the rows that share a key is loaded, the "first" or the "last". Without it, a
+            repeated key is an error.
         input: The name of the table to load, or "rejects". By default, the pipeline's last.
     """
 

@@ -331,8 +331,8 @@ class Database(ABC):
 
         Args:
             column: The cursor's column.
-            ranges: Of decimals, dates or times, whatever the column's type.
-            bindings: Takes the test's parameters.
+            ranges: The wanted values, as decimals, dates or times, whatever the column's type.
+            bindings: Where to add the test's parameters.
 
         Returns:
             The test, or None if the column cannot be compared with such values.

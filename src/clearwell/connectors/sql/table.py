@@ -56,7 +56,8 @@ class Table(TableSource, Target):
             that the input lacks, and "history" keeps every version of each row. By default
             "replace" with `replace_by`, "upsert" with `key`, and otherwise "create".
         key: The columns that identify a row. A row with an empty or repeated key is an error.
-        keep: Load the "first" or "last" of the rows that share a key, in place of that error.
+        keep: Which of the rows that share a key is loaded, the "first" or the "last". Without it, a
+            repeated key is an error.
         update: If False, an upsert leaves alone the rows whose key the table has.
         replace_by: The columns that make a group, such as a month. Only the groups that the input
             holds are replaced, so the input may be partial.
