@@ -157,7 +157,7 @@ NEEDS = {
     ),
     "a second table of text": (
         "Who,Met,\nAnn,Oxfam,\nBo,UNRWA,\n,,\nTravel,,\nWho,Went to,By\nAnn,Cairo,air\n",
-        {"skip_lines": "5-"},
+        {"header": 1, "skip_lines": "5-"},
         2,
     ),
     "a second table under several titles": (

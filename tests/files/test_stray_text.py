@@ -3,7 +3,7 @@
 import pytest
 from support.running import write
 
-from clearwell import File, Pipeline, RunFailed
+from clearwell import Pipeline, RunFailed
 
 
 def read(source):
@@ -18,11 +18,3 @@ def test_notes_beside_data_files_are_not_loaded_as_rows(notes):
         read("in")
     write("in/about.txt", "id\tn\n2\tb\n")
     assert read("in").table().rows() == [("2", "b"), ("1", "a")]
-
-
-def test_the_summary_says_when_nothing_shows_a_first_row_to_be_the_header():
-    write("words.csv", "Ann,London\nBo,Paris\nCy,Rome\n")
-    assert "took line 1 for the header" in read("words.csv").summary()
-    assert "took line" not in read(File("words.csv", header=1)).summary()
-    write("named.csv", "name,city\nBo,Paris\nCy,Rome\n")
-    assert "took line" not in read("named.csv").summary()

@@ -57,7 +57,7 @@ def log_of(airflow, dag_id, attempt):
 def test_a_kill_a_retry_a_clearing_and_a_backfill(airflow, mysql):
     airflow.connect("shop", mysql.url)
     airflow.define(DAG)
-    for name, text in {"orders.csv": "id\n1\n", "a.csv": "n\na\n", "b.csv": "n\nb\n"}.items():
+    for name, text in [("orders.csv", "id\n1\n"), ("a.csv", "id\na\n"), ("b.csv", "id\nb\n")]:
         airflow.write(name, text)
     airflow.write("listing", "b")
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from clearwell.blocks import transfer
-from clearwell.common.errors import DefinitionError, suggest
+from clearwell.common.advice import Advice
+from clearwell.common.errors import ClearwellError, DefinitionError, suggest
 from clearwell.common.options import listed
 from clearwell.connectors.files.file import File
 from clearwell.inference.step import infer_types
@@ -51,7 +52,11 @@ class FileIO:
         texts = [name for name, kind in wanted.items() if _is_text(kind)]
         steps = [] if _is_text(dtype) else [infer_types(exclude=texts)]
         source = FileExtractor(files)
-        frame = transfer.read_through(source, [Phase("typed", steps)])
+        try:
+            frame = transfer.read_through(source, [Phase("typed", steps)])
+        except ClearwellError as error:
+            error.advice = tuple(map(_for_pandas, error.advice))
+            raise
         for name in (*wanted, *listed(parse_dates), *listed(usecols)):
             if name not in frame.columns:
                 hint = suggest(name, frame.columns)
@@ -93,3 +98,10 @@ def _for_file(options: Mapping[str, Any]) -> dict[str, Any]:
     elif "names" in renamed:
         renamed.setdefault("header", False)
     return {name: value for name, value in renamed.items() if name not in _NOT_NEEDED}
+
+
+def _for_pandas(advice: Advice) -> Advice:
+    """Word advice on the header as `FileIO.load` takes it, which is from 0, or None."""
+    if not isinstance(header := advice.options.get("header"), int):
+        return advice
+    return Advice(advice.purpose, advice.options | {"header": header - 1 if header else None})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 from marshmallow import Schema
@@ -135,6 +136,8 @@ class Pipeline:
         if connector is not None:
             options = self._skipping | connector.options | self._extractor.options
             source = File(connector.address(source), **options)
+            has_header = bool(self._extractor.firstline_headers)
+            source.options = replace(source.options, has_header=has_header)
         elif self._skipping or self._extractor.options:
             raise DefinitionError(
                 f"{self!r} is connected to a source, which takes its own options. "

@@ -7,6 +7,7 @@ exact description, as an open connection has none, makes a fingerprint that diff
 
 from __future__ import annotations
 
+import contextlib
 import copyreg
 import functools
 import logging
@@ -60,6 +61,14 @@ def fingerprint(value: Any) -> str:
         return secrets.token_hex(16)
 
 
+def texts_in(value: Any) -> set[str]:
+    """Collect the texts in `value` and in the user's code that it refers to."""
+    collector = _TextCollector()
+    with contextlib.suppress(Exception):  # any class may refuse to be pickled, in a way of its own
+        collector.of(value)
+    return collector.texts
+
+
 def _is_names(value: Any) -> bool:
     """Tell whether `value` is text, or a list of texts and of lists of them."""
 
@@ -105,6 +114,19 @@ class _Digests:
         digest = xxhash.xxh3_128_digest(b"".join([kind.__name__.encode(), *digests]), seed=2)
         self._done[id(value)] = value, digest
         return digest
+
+
+class _TextCollector(_Digests):
+    """Keeps each text that it meets. Plain lists reach it as the bytes of their `repr`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.texts: set[str] = set()
+
+    def of(self, value: Any) -> bytes:
+        if isinstance(value, str | bytes):
+            self.texts.add(value if isinstance(value, str) else value.decode(errors="ignore"))
+        return super().of(value)
 
 
 def _parts(value: Any) -> Iterable[Any]:

@@ -18,6 +18,8 @@ from clearwell.connectors import (
     SourceError,
 )
 from clearwell.connectors.files import limits, text
+from clearwell.connectors.files.layout.first_row import may_be_row_of_words
+from clearwell.connectors.files.layout.sample import SampleRow
 from clearwell.connectors.files.lines import numbered_lines
 from clearwell.connectors.files.options import Options
 from clearwell.connectors.files.unpacking import Part
@@ -26,6 +28,7 @@ from clearwell.tables.names import distinct
 _FIGURE = re.compile(r"[-+$€£(.]?[0-9][^A-Za-z]*|\S*[0-9]{3,}\S*")
 _RULE = r"^[\s+|]*[-=]{2}[-=\s+|]*$"
 _SAMPLE_LINES = 1000
+_SAMPLE_ROWS = 200
 
 
 def read_fixed_width(
@@ -100,23 +103,28 @@ class _Table:
         limits.check_columns(origin, len(widths))
         self._spans = list(pairwise(accumulate(widths, initial=0)))
         first, line = top.row(0)
-        cells = [first[start:end].strip() for start, end in self._spans]
+        cells = self._cells_of(first)
         # A header's last name may well be longer than the values under it.
         cells[-1] = first[self._spans[-1][0] :].strip()
-        has_header = self._has_header(cells, line, options)
+        below = [SampleRow(at, self._cells_of(text)) for text, at in top[1:_SAMPLE_ROWS].rows()]
+        has_header = self._has_header(SampleRow(line, cells), below, options)
         self._header: str | None = first.rstrip() if has_header else None
         self._header_line: int = line if has_header else 0
         if options.names and len(options.names) != len(widths):
             raise DefinitionError(f"There are {len(options.names)} names for {len(widths)} widths.")
         self._names = distinct(options.names or (cells if has_header else [""] * len(cells)))
 
-    def _has_header(self, cells: list[str], line: int, options: Options) -> bool:
+    def _cells_of(self, text: str) -> list[str]:
+        return [text[start:end].strip() for start, end in self._spans]
+
+    def _has_header(self, first: SampleRow, below: list[SampleRow], options: Options) -> bool:
+        cells, line = first.cells, first.line
         if options.header is not None:
             return options.header is not False
         if any(map(_FIGURE.fullmatch, cells)) and (all(cells) or options.names):
             self._report.notes.append(f"found no header, as line {line} has figures")
             return False
-        if all(cells) and not options.names:
+        if all(cells) and not (options.names or may_be_row_of_words(first, below, options)):
             return True
         start = " ".join(filter(None, cells))[:80]
         raise SourceError(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import groupby
 from typing import Any, Literal
@@ -30,6 +30,8 @@ class Options:
         skips_non_data: Whether `skip_lines` has "auto".
         one_of_many: Whether these options are for several files, so that advice must suit them all.
         is_rehearsal: Whether the file is only being read to find out what advice to give.
+        has_header: Whether the user has said that there is a header, though not on which line.
+        knows_a_column: As in `ReadContext`.
     """
 
     format: str | None = None
@@ -53,6 +55,10 @@ class Options:
     skips_non_data: bool = field(default=False, metadata=_INTERNAL)
     one_of_many: bool = field(default=False, metadata=_INTERNAL)
     is_rehearsal: bool = field(default=False, metadata=_INTERNAL)
+    has_header: bool = field(default=False, metadata=_INTERNAL)
+    knows_a_column: Callable[[list[str]], bool] | None = field(
+        default=None, compare=False, metadata=_INTERNAL
+    )
 
     @classmethod
     def names_for_users(cls) -> list[str]:

@@ -60,7 +60,8 @@ class Reader:
         self._partitions = PartitionColumns({file.origin: file.partition for file in self._files})
         distinct = {id(file.options): file.options for file in self._files}
         self._options = {
-            key: replace(own, one_of_many=self._several) for key, own in distinct.items()
+            key: replace(own, one_of_many=self._several, knows_a_column=context.knows_a_column)
+            for key, own in distinct.items()
         }
         self._pool: Pool | None = None
         self._pooled_as: tuple[type[FileFormat], Options] | None = None

@@ -144,6 +144,8 @@ class ReadContext:
         readers: How many partitions are read at once, if the source `reads_in_parallel`.
         states: Call it for the `state` of each source of the run with this one's
             `snapshot_group`, by its origin, if one reading has to serve them all.
+        knows_a_column: Call it with some words to learn whether the pipeline or its target has one
+            of them as a column's name. That tells a header from a first row of data.
         report: Where the source notes what it finds out.
         cache: Shared by all the sources of the run, for what needs no closing, such as a token.
         secrets: Where to keep a credential that changes. It is None outside a run.
@@ -164,6 +166,7 @@ class ReadContext:
     secrets: Secrets | None = None
     readers: int = 1
     states: Callable[[], Mapping[str, Any]] = dict
+    knows_a_column: Callable[[list[str]], bool] | None = None
 
     def set_state(self, state: Any) -> None:
         """Give the source's new state, which is committed together with the rows of this reading.

@@ -20,6 +20,7 @@ from clearwell.engine.attempt import Attempt, NothingToDo
 from clearwell.engine.feeds import idle
 from clearwell.engine.feeds.table_feeds import feeds_into, state_of, stored_state
 from clearwell.engine.reading.checksums import RowChecksum
+from clearwell.engine.reading.column_names import KnownColumnNames
 from clearwell.engine.reading.outages import is_outage
 from clearwell.engine.reading.source_batches import source_batches
 from clearwell.engine.scope import StepScope
@@ -84,6 +85,7 @@ def _read(
     shared = attempt.shared if is_grouped else None
     context = replace(read_context(attempt), progress=progress, bookmark=bookmark, shared=shared)
     context = replace(context, states=lambda: _states_of_group(attempt, node, scope))
+    context = replace(context, knows_a_column=KnownColumnNames(attempt, node).include_any)
     report = context.report
     checksum = RowChecksum(is_stored=attempt.plan.is_tracked and not node.is_incremental)
     if bookmark is not None:

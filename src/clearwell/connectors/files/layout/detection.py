@@ -11,7 +11,7 @@ from typing import Any
 from clearwell.common.wording import plural, shortened
 from clearwell.connectors import Advice, SourceError
 from clearwell.connectors.files import limits
-from clearwell.connectors.files.layout.first_row import is_header_by_default, role_of
+from clearwell.connectors.files.layout.first_row import may_be_row_of_words, role_of
 from clearwell.connectors.files.layout.fixes import in_doubt
 from clearwell.connectors.files.layout.header import table_start
 from clearwell.connectors.files.layout.other_tables import (
@@ -111,11 +111,6 @@ def find_layout(
             f"found no header, as line {rows[start].line} is like the rows below it, and named "
             f"the columns {layout.names[0]} and so on. names= gives them others"
         )
-    elif options.header is None and is_header_by_default(rows[start], rows[start + 1 :]):
-        layout.notes.append(
-            f"took line {rows[start].line} for the header, though all rows are words. "
-            "If it is data, pass header=False"
-        )
     if layout.header and options.skip_lines != frozenset():
         _find_subheaders(layout)
         if other := second_table(layout.header[-1], layout.body):
@@ -147,14 +142,18 @@ def _find_header(
     start = table_start(origin, rows)
     first = rows[start]
     role = role_of(first, rows[start + 1 :])
-    if role == "unclear":
+    is_all_words = role == "header" and may_be_row_of_words(first, rows[start + 1 :], options)
+    if role == "unclear" or is_all_words:
         headerless: dict[str, Any] = {"header": False}
         if start:
             headerless["skip_lines"] = line_spans({*(options.skip_lines or ()), *lines[:start]})
-        raise in_doubt(
-            f"{origin} line {first.line} may be data or a header: {first.excerpt}.",
+        choices = [
             Advice("If the file has no header", headerless),
             Advice("If that is its header", {"header": first.line}),
+        ]
+        raise in_doubt(
+            f"{origin} line {first.line} may be data or a header: {first.excerpt}.",
+            *(reversed(choices) if is_all_words else choices),
         )
     return start, role == "header" and (first.line,)
 

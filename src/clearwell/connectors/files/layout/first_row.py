@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
+from string import ascii_lowercase
 from typing import Literal
 
 from clearwell.connectors.files.layout.sample import (
@@ -20,8 +22,15 @@ from clearwell.connectors.files.layout.sample import (
     is_figure,
     is_word,
 )
+from clearwell.connectors.files.options import Options
+from clearwell.tables.names import fold
 
 Role = Literal["header", "data", "unclear"]
+
+_IDENTIFIER = re.compile(r"\w*_\w*|[a-z]{2,}(?:[A-Z][a-z]+)+")
+_DIGIT = re.compile(r"\d")
+_OFTEN = 5
+"""Where every value of a column comes this often, one more row is unlikely to bring a new one."""
 
 
 def role_of(row: SampleRow, body: Sequence[SampleRow]) -> Role:
@@ -51,10 +60,45 @@ def role_of(row: SampleRow, body: Sequence[SampleRow]) -> Role:
     return "unclear" if is_named or _may_be_labels(row, alike, below) else "data"
 
 
-def is_header_by_default(row: SampleRow, body: Sequence[SampleRow]) -> bool:
-    """Tell whether a header was taken for one only because a table of words shows nothing."""
-    is_identifier = any("_" in cell for cell in row.cells)
-    return bool(body) and not (is_identifier or _has_column_name(row, body) or figure_columns(body))
+def may_be_row_of_words(row: SampleRow, body: Sequence[SampleRow], options: Options) -> bool:
+    """Tell whether nothing shows that the first row of a table with no figures is its header."""
+    if not body or options.has_header or figure_columns(body) or _has_column_name(row, body):
+        return False
+    below = [other for other in body if other.cells != row.cells] or body
+    if _is_spelt_as_names(row, below) or _stands_out(row, below):
+        return False
+    if options.names:
+        return {*map(fold, options.names)}.isdisjoint(map(fold, row.filled))
+    return not (options.knows_a_column and options.knows_a_column(row.filled))
+
+
+def _is_spelt_as_names(row: SampleRow, below: Sequence[SampleRow]) -> bool:
+    """Look for `first_name` or `firstName`, for the letters a, b, c, or for a case of its own."""
+    names = row.filled
+    texts = [" ".join(other.filled) for other in below]
+    if any(map(_IDENTIFIER.fullmatch, names)) and not any(
+        _IDENTIFIER.fullmatch(cell) for other in below for cell in other.filled
+    ):
+        return True
+    return [name.lower() for name in names] == list(ascii_lowercase[: len(names)]) or any(
+        has_case(" ".join(names)) and not any(map(has_case, texts))
+        for has_case in (str.islower, str.isupper)
+    )
+
+
+def _stands_out(row: SampleRow, below: Sequence[SampleRow]) -> bool:
+    """Look for a word over a column of addresses, of codes with digits, or of a few categories."""
+    for position, cell in enumerate(row.cells):
+        column = [value for other in below if (value := other.cell(position))]
+        if not (cell and column) or MISSING.fullmatch(cell):
+            continue
+        lacked = (mark for mark in (ADDRESS, _DIGIT) if not mark.search(cell))
+        if any(all(map(mark.search, column)) for mark in lacked):
+            return True
+        counts = Counter(column)
+        if len(column) >= TYPICAL_ROWS and cell not in counts and min(counts.values()) >= _OFTEN:
+            return True
+    return False
 
 
 def _kind(cell: str) -> str:

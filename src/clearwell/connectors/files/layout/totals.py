@@ -6,54 +6,30 @@ adds up the rows next to it, or lacks a cell that the others have.
 
 from __future__ import annotations
 
-import math
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from functools import reduce
-from operator import and_, or_
+from operator import and_
 
 import polars as pl
 
 from clearwell.common.wording import plural
 from clearwell.connectors.files.layout.detection import Layout
-from clearwell.connectors.files.layout.sample import MISSING, TOTAL, is_figure
+from clearwell.connectors.files.layout.sample import TOTAL
+from clearwell.connectors.files.layout.suspects import LARGEST_GROUP, OUTRIGHT, Suspect, suspects_at
+from clearwell.connectors.files.layout.unlabelled_totals import UnlabelledTotals
 from clearwell.tables.values import to_text
 
 _LABEL = rf"(?i)^[ *]*(?:{TOTAL.pattern})(?: |$)| (?:{TOTAL.pattern})[ *]*$"
 # Every label has one of these, and a search for them is several times quicker.
 _TOTAL_WORD = r"(?i-u:tota|sum|gesamt|ergebnis|average)|[合小]|(?i:ито)"
 _SHORTEST_LABEL = len("sum")
-_OUTRIGHT = re.compile("sub|grand|sous|zwischen", re.I)
 _MOST_COLUMNS = 6  # of text, and as many of figures
-_LARGEST_GROUP = 100_000  # rows that are kept from one batch to the next, for a total to add up
 _MOST_MISSES = 300  # a label that has this often been no total is a value, and is not tried again
 _USUAL_VALUE = 10  # a label in this many full rows may have gaps too
 
 Kind = tuple[int | None, str | None]
 """A label's column and, if it recurs, its text."""
-
-
-@dataclass
-class _Suspect:
-    """A row that is labelled like a total, or that has only figures."""
-
-    row: int
-    column: int | None
-    label: str
-    group: range
-    """The rows that it adds up, if any."""
-    lacking: bool
-    """Whether it lacks a cell that nearly all others have."""
-    plain: bool
-    """Whether its other text only repeats that of a row next to it."""
-    mostly_sums: bool
-
-    @property
-    def adds_up(self) -> bool:
-        return bool(
-            self.group and self.mostly_sums and (self.plain or _OUTRIGHT.search(self.label))
-        )
 
 
 class SubtotalDetector:
@@ -71,34 +47,43 @@ class SubtotalDetector:
         self._known: set[Kind] = set()
         self._categories: set[Kind] = set()
         self._misses = Counter[str]()
+        self._unlabelled = UnlabelledTotals(self._texts, self._figures)
         self._found = 0
 
     def find(self, rows: pl.DataFrame) -> list[int]:
         """Return the indices of the totals among the next rows."""
         if not (self._is_watching and rows.height):
             return []
-        cells = {column: to_text(rows[:, column]) for column in (*self._texts, *self._figures)}
+        cells = self._cells_of(rows)
+        found = sorted({*self._find_labelled(cells), *self._unlabelled.find(cells)})
+        self._found += len(found)
+        return found
+
+    def _cells_of(self, rows: pl.DataFrame) -> dict[int, pl.Series]:
+        return {column: to_text(rows[:, column]) for column in (*self._texts, *self._figures)}
+
+    def _find_labelled(self, cells: dict[int, pl.Series]) -> list[int]:
         labels = self._labels(cells)
         carried = len(self._open_group.get(0, ()))
         if carried:
             labels = {row + carried: column for row, column in labels.items()}
             labels |= self._labels({column: open[:1] for column, open in self._open_group.items()})
             cells = {key: pl.concat([self._open_group[key], cells[key]]) for key in cells}
-        start = max([*labels, len(cells[0]) - _LARGEST_GROUP, 0])
+        start = max([*labels, len(cells[0]) - LARGEST_GROUP, 0])
         self._open_group = {column: values[start:] for column, values in cells.items()}
         found = self._judge(cells, labels) if labels else []
         for row in labels.keys() - set(found):
             self._misses[_label(cells, row, labels[row])] += 1
         for row in found:
             self._misses[_label(cells, row, labels[row])] -= _MOST_MISSES
-        found = [row - carried for row in found if row >= carried]
-        self._found += len(found)
-        return found
+        return [row - carried for row in found if row >= carried]
 
     def may_be_among(self, rows: pl.DataFrame) -> bool:
-        """Tell whether any row is labelled like a total, or has only figures."""
-        texts = {column: rows[:, column] for column in self._texts}
-        return self._is_watching and bool(self._labels(texts))
+        """Tell whether any row is labelled like a total, has only figures, or adds up others."""
+        if not self._is_watching:
+            return False
+        cells = self._cells_of(rows)
+        return bool(self._labels(cells)) or self._unlabelled.may_be_among(cells)
 
     def notes(self) -> list[str]:
         """List what the summary should say, once all rows have been shown."""
@@ -127,11 +112,11 @@ class SubtotalDetector:
         return labels
 
     def _judge(self, cells: dict[int, pl.Series], labels: dict[int, int | None]) -> list[int]:
-        suspects = _suspects(cells, labels, self._figures)
-        counts: dict[Kind, list[_Suspect]] = defaultdict(list)
+        suspects = suspects_at(cells, labels, self._figures)
+        counts: dict[Kind, list[Suspect]] = defaultdict(list)
         for suspect in suspects:
             counts[suspect.column, suspect.label].append(suspect)
-        kinds: dict[Kind, list[_Suspect]] = defaultdict(list)
+        kinds: dict[Kind, list[Suspect]] = defaultdict(list)
         found = set()
         for kind, alike in counts.items():
             recurs = len(alike) > 1 or kind in self._known or kind in self._categories
@@ -163,14 +148,14 @@ class SubtotalDetector:
                 found.add(suspect.row)
         return sorted(found)
 
-    def _is_total(self, kind: Kind, alike: list[_Suspect], cells: dict[int, pl.Series]) -> bool:
+    def _is_total(self, kind: Kind, alike: list[Suspect], cells: dict[int, pl.Series]) -> bool:
         """Tell whether most such rows add up, as one of many may do so by chance."""
         column, label = kind
         sums = [suspect for suspect in alike if suspect.adds_up]
-        telling = any(len(suspect.group) > 1 or _OUTRIGHT.search(suspect.label) for suspect in sums)
+        telling = any(len(suspect.group) > 1 or OUTRIGHT.search(suspect.label) for suspect in sums)
         if kind not in self._known | self._categories and telling and len(sums) * 2 >= len(alike):
             is_category = False
-            if column is not None and label and len(sums) > 1 and not _OUTRIGHT.search(label):
+            if column is not None and label and len(sums) > 1 and not OUTRIGHT.search(label):
                 # Men, Women and Total for each year are the ordinary rows of a statistical table.
                 one, other = (
                     set(cells[column].gather(list(suspect.group))) for suspect in sums[:2]
@@ -190,84 +175,11 @@ def _label(cells: dict[int, pl.Series], row: int, column: int | None) -> str:
     return "" if column is None else str(cells[column][row])
 
 
-def _is_total_with_gaps(suspect: _Suspect, cells: dict[int, pl.Series]) -> bool:
+def _is_total_with_gaps(suspect: Suspect, cells: dict[int, pl.Series]) -> bool:
     if len(suspect.group) > 1 or not suspect.plain:
         return len(suspect.group) > 1
     name = re.sub(_LABEL, "", suspect.label).strip(" -:")  # the North of `North Total`
     nearby = (values[max(suspect.row - 1, 0) : suspect.row + 2] for values in cells.values())
-    return bool(suspect.group or not name or _OUTRIGHT.match(suspect.label)) or any(
+    return bool(suspect.group or not name or OUTRIGHT.match(suspect.label)) or any(
         name in values for values in nearby
     )
-
-
-def _suspects(
-    cells: dict[int, pl.Series], labels: dict[int, int | None], figures: list[int]
-) -> list[_Suspect]:
-    """The rows at `labels` that have figures, values measured against the rows on either side."""
-    suspect_rows, height = sorted(labels), len(cells[0])
-    rows = sorted({near for row in suspect_rows for near in (row - 1, row, row + 1)} - {-1, height})
-    text = {
-        index: dict(zip(rows, values.gather(rows).str.strip_chars().fill_null(""), strict=True))
-        for index, values in cells.items()
-    }
-    # Headings, which have no figures, say nothing of what a row of data has.
-    is_data = reduce(or_, (cells[index].is_not_null() for index in figures)).scatter(
-        suspect_rows, False
-    )
-    full = [
-        index
-        for index, values in cells.items()
-        if values.filter(is_data).null_count() * 20 <= is_data.sum()
-    ]
-    edges = sorted({0, *rows, height})
-    running = {
-        index: [_running_sums(cells[index], mark, edges) for mark in ".,"] for index in figures
-    }
-
-    def sums(row: int, group: range) -> set[int]:
-        return {
-            index
-            for index in figures
-            for sum_above in running[index]
-            if (value := sum_above[row + 1] - sum_above[row])
-            and math.isclose(value, sum_above[group.stop] - sum_above[group.start], rel_tol=0.001)
-        }
-
-    suspects = []
-    for before, row, after in zip(
-        [-1, *suspect_rows], suspect_rows, [*suspect_rows[1:], height], strict=False
-    ):
-        column = labels[row]
-        given = {
-            index for index in cells if index != column and not MISSING.fullmatch(text[index][row])
-        }
-        if not any(is_figure(text[index][row]) for index in given):
-            continue
-        near = [other for other in (row - 1, row + 1) if 0 <= other < height]
-        own = {
-            index
-            for index in given
-            if all(text[index][row] != text[index][other] for other in near)
-        }
-        sides = [range(before + 1, row), range(row + 1, after)][: 1 if column is None else 2]
-        group = max(sides, key=lambda side: len(sums(row, side)))
-        added = sums(row, group)
-        suspects.append(
-            _Suspect(
-                row,
-                column,
-                "" if column is None else text[column][row],
-                group if added else range(0),
-                lacking=any(not text[index][row] for index in full),
-                plain=own <= set(figures),
-                mostly_sums=len(added) >= len(own - added) + (column is None),
-            )
-        )
-    return suspects
-
-
-def _running_sums(cells: pl.Series, mark: str, rows: list[int]) -> dict[int, float]:
-    """The sum of the cells above values of `rows`, read loosely with `mark` before decimals."""
-    signed = cells.str.replace("^ *[(\u2212]", "-").str.replace_all(f"[^-0-9{mark}]", "")
-    numbers = signed.str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
-    return dict(zip(rows, pl.Series([0.0]).append(numbers).cum_sum().gather(rows), strict=True))
