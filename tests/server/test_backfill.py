@@ -7,7 +7,7 @@ import pytest
 from support.running import clearwell, query, write
 from support.serving import loaded, pipeline, reads
 
-from clearwell import DefinitionError, Phase, Pipeline, Query, Table, row_step, sql
+from clearwell import DefinitionError, Delta, Iceberg, Phase, Pipeline, Query, Table, row_step, sql
 from clearwell.jobs.backfill import intervals, missing, plan_backfill
 from clearwell.jobs.description import describe
 from clearwell.jobs.run_request import Mailbox, RunRequest
@@ -173,6 +173,14 @@ def test_a_variable_that_the_pipeline_never_uses_is_refused():
     assert to_do(job(), {"month": "1", "password": "hunter2"})
     assert to_do(job(curious), {"mnth": "1"})
     assert to_do(job(sql("select * from self where shop = $shop")), {"shop": "a", "month": "1"})
+
+
+@pytest.mark.parametrize(
+    "target", [Delta("lake/t", mode="append"), Iceberg("lake", "a.t", mode="append")]
+)
+def test_an_unused_variable_is_refused_with_a_lake_as_the_target(target):
+    with pytest.raises(DefinitionError, match="never uses the variable 'mnth'"):
+        to_do(Pipeline("p", source="{month}.csv", target=target), {"mnth": "1,2"})
 
 
 def test_no_secret_is_in_a_run_id():

@@ -18,7 +18,10 @@ _MENTION = re.compile(r"[{$:]([A-Za-z_]\w*)")
 """A placeholder such as `{month}`, or a SQL parameter such as `$month`."""
 _DECLARATIVE = (
     "clearwell.outputs",
-    *(f"clearwell.connectors.{package}." for package in ("api", "ckan", "files", "singer", "sql")),
+    *(
+        f"clearwell.connectors.{package}."
+        for package in ("api", "ckan", "files", "lakes", "singer", "sql")
+    ),
 )
 """The modules of the connectors that take variables only by placeholders."""
 
