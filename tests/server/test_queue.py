@@ -130,6 +130,20 @@ def test_a_pipeline_follows_others_with_their_variables():
     assert loaded("both") == ["2"]
 
 
+def test_a_follower_gets_the_variables_of_a_commands_run_that_the_server_retried():
+    pipeline("a")
+    pipeline("b", after="a")
+    Path("a.fail").touch()
+    with serving() as server:
+        server.ended(server.start("a", month="1"), "failed")  # by now `b` is watching `a`
+        clearwell("run", "a.py", "--var", "month=2", "--run-id", "by-hand", status=1)
+        Path("a.fail").unlink()
+        server.post("/api/pipeline_runs/by-hand/retry")
+        (run,) = until(lambda: server.runs("b"))
+        server.ended(run["id"])
+    assert loaded("b") == ["2"]
+
+
 def test_a_slot_does_not_run_after_an_upstream_that_failed():
     pipeline("a")
     pipeline("b", schedule="1s", after="a")

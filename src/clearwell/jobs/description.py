@@ -130,7 +130,7 @@ def _graph(pipeline: Pipeline) -> tuple[list[GraphNode], list[Any]]:
         asked = [name for step in phase.steps for name in step.tables_needed([*boxes])]
         inputs = list(dict.fromkeys([phase.input or last, *phase.needs, *asked]))
         boxes |= {name: GraphNode(name, "source", name) for name in inputs if name not in boxes}
-        steps = ["columns"] * bool(phase.columns) + [step.name for step in phase.steps]
+        steps = (["columns"] if phase.columns else []) + [step.name for step in phase.steps]
         boxes[phase.name] = GraphNode(phase.name, "phase", phase.name, ", ".join(steps), inputs)
         boxes |= {
             name: GraphNode(name, "output", name, inputs=[phase.name]) for name in phase.outputs

@@ -154,8 +154,8 @@ def _post(url: str, alert: Alert) -> None:
         except httpx.TransportError as error:
             raise RemoteError(f"The webhook cannot be reached: {error}.", transient=True) from None
         if status >= 300:
-            passing = status == 429 or status >= 500
-            raise RemoteError(f"The webhook answered {status}.", transient=passing)
+            transient = status == 429 or status >= 500
+            raise RemoteError(f"The webhook answered {status}.", transient=transient)
 
     with_retries(post, retries=2)
 

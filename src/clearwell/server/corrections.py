@@ -92,7 +92,8 @@ class RejectedRows:
             known = self.corrections()
             for key, cells in changes.items():
                 original, earlier = self.original(key), known.get(key, Correction({}))
-                for name in cells.keys() - original.keys():
+                if unknown := cells.keys() - original.keys():
+                    name = min(unknown)
                     raise DefinitionError(f"There is no column {name!r}. {suggest(name, original)}")
                 given = {name: text or None for name, text in cells.items() if text != MASK}
                 cells = {

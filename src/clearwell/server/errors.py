@@ -10,7 +10,7 @@ class NotFoundError(StoreError):
 
 
 class ConflictError(ClearwellError):
-    """The request is sound, but not in the present state of things."""
+    """The request is valid, but conflicts with the present state, as of a run or a file."""
 
 
 class ForbiddenError(ClearwellError):

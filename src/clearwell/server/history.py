@@ -9,9 +9,13 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+import msgspec
+
 from clearwell.common import settings
 from clearwell.common.advice import Advice
-from clearwell.jobs.run_request import Progress, log_path
+from clearwell.engine.run_identity import stored_request
+from clearwell.jobs.run_request import Progress, RunRequest, log_path
+from clearwell.runs.storage.completed import BACKFILL_PREFIX
 from clearwell.runs.storage.folder import RunFolder
 from clearwell.runs.storage.ledger import LedgerEntry
 from clearwell.runs.storage.manifest import LoadRecord
@@ -55,7 +59,7 @@ class RunRecord:
         """What started it."""
         if self.job:
             return self.job.cause
-        return "backfill" if self.run_id.startswith("backfill-") else "command"
+        return "backfill" if self.run_id.startswith(BACKFILL_PREFIX) else "command"
 
     @property
     def created_at(self) -> datetime:
@@ -104,6 +108,22 @@ class RunRecord:
         manifest = self.folder.manifest if self.folder else None
         loads = manifest.loads if manifest and not manifest.dry_run else []
         return [load for load in loads if load.status == status]
+
+    def request(self, queue: Queue) -> RunRequest:
+        """Find what it was asked to do, with its secrets, to ask the same of another run."""
+        # The job that retries a command's run knows only its id.
+        if self.job and (self.job.order.variables or self.folder is None):
+            return queue.request_of(self.job)
+        if self.folder is None:
+            raise NotFoundError(f"The files of run {self.run_id} have been deleted.")
+        stored = msgspec.to_builtins(stored_request(self.store, self.folder), enc_hook=str)
+        return RunRequest(
+            run_id=self.run_id,
+            variables=stored.pop("variables"),
+            untrusted=tuple(self.folder.manifest.untrusted),
+            partial=stored.pop("partial", None),
+            options={name: value for name, value in stored.items() if value},
+        )
 
     def log(self) -> str:
         """Read the end of what it printed, unless that went to a terminal."""

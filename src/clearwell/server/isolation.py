@@ -113,8 +113,8 @@ class SubprocessCall(Generic[Result]):
         finally:
             _running.discard(self._process)
         if (reply := self._mailbox.get(_Reply)) is None:
-            last_words = self.printed.strip().rpartition("\n")[2]
-            raise DefinitionError(f"Its process ended early, with status {status}. {last_words}")
+            last_line = self.printed.strip().rpartition("\n")[2]
+            raise DefinitionError(f"Its process ended early, with status {status}. {last_line}")
         if reply.problem is not None:
             raise DefinitionError(reply.problem, advice=reply.advice)
         return msgspec.convert(reply.value, self._kind)

@@ -7,14 +7,13 @@ from datetime import UTC, datetime
 import msgspec
 import xxhash
 
-from clearwell.engine.run_identity import stored_request
 from clearwell.jobs.description import PipelineDescription
 from clearwell.jobs.run_request import RunRequest
 from clearwell.model.schedule import Schedule, time_variables
 from clearwell.runs.storage.ledger import variables_key
-from clearwell.runs.storage.store import Store
 from clearwell.server import tokens
 from clearwell.server.catalog import store_at
+from clearwell.server.history import RunRecord
 from clearwell.server.queue import Queue
 
 _CATCHING_UP = 100
@@ -80,7 +79,8 @@ class Planner:
                 *(msgspec.json.encode(recent).decode(), pipeline.name, upstream.name),
             )
             for (run_id,) in unseen:
-                request = self._request_of(store, upstream.name, run_id)
+                job = self._queue.get(upstream.name, run_id)
+                request = RunRecord(upstream.name, run_id, store, job, None).request(self._queue)
                 with self._database.transaction():
                     self._arrive(pipeline, upstream.name, request)
 
@@ -103,14 +103,6 @@ class Planner:
             return datetime.fromtimestamp(moment, UTC)
         self._database.run("INSERT INTO marks VALUES (?, ?, ?)", pipeline, rule, now.timestamp())
         return now
-
-    def _request_of(self, store: Store, pipeline: str, run_id: str) -> RunRequest:
-        if job := self._queue.get(pipeline, run_id):
-            return self._queue.request_of(job)
-        variables = stored_request(store, store.find(run_id, pipeline))["variables"]
-        return RunRequest(
-            run_id=run_id, variables=msgspec.to_builtins(dict(variables), enc_hook=str)
-        )
 
     def _arrive(self, pipeline: PipelineDescription, upstream: str, request: RunRequest) -> None:
         # Slots of different schedules never have the same times, yet must be able to match.

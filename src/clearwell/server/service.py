@@ -12,7 +12,6 @@ import msgspec
 from clearwell.common import settings
 from clearwell.common.advice import Advice
 from clearwell.common.errors import DefinitionError
-from clearwell.engine.run_identity import stored_request
 from clearwell.jobs.run_request import RunRequest
 from clearwell.server import tokens
 from clearwell.server.backfills import Backfill, Backfills, backfill_requests, backfill_title
@@ -122,29 +121,13 @@ class Service:
             return self.retry(stopped, **advice.options)
         if is_correction(record.run_id):
             raise ConflictError("Load corrected rows from the page of the run that rejected them.")
-        name, request = self.catalog.get(record.pipeline).name, self.request_of(record)
+        name, request = self.catalog.get(record.pipeline).name, record.request(self.queue)
         options = request.options | advice.options
         once = {"resend": options.pop("resend", False)}  # an automatic retry must not resend
         request = msgspec.structs.replace(request, run_id=new_run_id("manual"), options=options)
         with self.queue.database.transaction():
             self.queue.update(self.queue.add(name, request, "manual"), attempt_options=once)
         return self.history.record(name, request.run_id)
-
-    def request_of(self, record: RunRecord) -> RunRequest:
-        """Find what a run was asked to do, with its secrets, to ask the same of another."""
-        # The job that retries a command's run knows only its id.
-        if record.job and (record.job.order.variables or record.folder is None):
-            return self.queue.request_of(record.job)
-        if record.folder is None:
-            raise NotFoundError(f"The files of run {record.run_id} have been deleted.")
-        stored = msgspec.to_builtins(stored_request(record.store, record.folder), enc_hook=str)
-        return RunRequest(
-            run_id=record.run_id,
-            variables=stored.pop("variables"),
-            untrusted=tuple(record.folder.manifest.untrusted),
-            partial=stored.pop("partial", None),
-            options={name: value for name, value in stored.items() if value},
-        )
 
     def _add(self, pipeline: str, request: RunRequest, cause: Cause) -> RunRecord:
         # An idempotency key that was used before the pipeline was renamed still names that run.

@@ -40,7 +40,8 @@ def clock(moment: datetime | str) -> str:
         moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
     except ValueError:
         return str(moment)
-    return f"{moment:%a %d %b, %H:%M}{f':{moment:%S}' * bool(moment.second)} {moment:%Z}".strip()
+    seconds = f":{moment:%S}" if moment.second else ""
+    return f"{moment:%a %d %b, %H:%M}{seconds} {moment:%Z}".strip()
 
 
 def when(moment: datetime | float) -> Markup:

@@ -16,7 +16,7 @@ from clearwell.connectors.sql.connecting import connect
 from clearwell.server.connections.kinds import KINDS
 
 SECONDS_TO_CONNECT = 30
-_PATIENCE = {"timeout": 10, "retries": 0}
+_FAIL_FAST = {"timeout": 10, "retries": 0}
 
 
 def probe(name: str, kind: str) -> str:
@@ -35,13 +35,13 @@ def _probe_database(url: str) -> str:
         return f"There is no file {path.name} yet. The first load makes it."
     with connect(url, "read") as database:
         # SQLite reads a file only when a query needs it.
-        database.query("SELECT 1" + " FROM sqlite_master" * url.endswith("/sqlite"))
+        database.query("SELECT 1" + (" FROM sqlite_master" if url.endswith("/sqlite") else ""))
     return "Connected."
 
 
 def _probe_ckan(profile: Profile) -> str:
     api_key = profile.get("CKAN_API_KEY")
-    with closing(Portal(profile.require("CKAN_URL"), api_key, Access.of(_PATIENCE))) as portal:
+    with closing(Portal(profile.require("CKAN_URL"), api_key, Access.of(_FAIL_FAST))) as portal:
         # CKAN takes a wrong key for none, so only what it may do tells them apart.
         writable = portal.call("organization_list_for_user", permission="create_dataset")
     if api_key and not writable:
@@ -59,7 +59,7 @@ def _probe_files(profile: Profile, kind: str) -> str:
         url, where = f"sftp://{profile.require('SFTP_HOST')}/", {}
         login = profile.require("SFTP_USER"), profile.get("SFTP_PASSWORD") or ""
     with closing(
-        open_transport(url, Access.of({**_PATIENCE, **where, "auth": login}))
+        open_transport(url, Access.of({**_FAIL_FAST, **where, "auth": login}))
     ) as transport:
         next(iter(transport.listing("*")), None)
     return "Connected."

@@ -53,4 +53,4 @@ def _with_last_break(text: str) -> str:
 
 
 def _escaped(value: str) -> str:
-    return value.translate({92: "\\\\", 34: '\\"', 10: "\\n", 13: "\\r"})
+    return value.translate(str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"}))

@@ -24,14 +24,14 @@ def set_options(
     file = listing.file_in(path) or path
     if file.name == listing.MAGE_FILE:
         raise DefinitionError(f"{file} is Mage's own file, which Clearwell does not change.")
-    before, was_sound = files.read(file), pipeline.path not in catalog.problems
+    before, imported_before = files.read(file), pipeline.path not in catalog.problems
     if file.suffix == ".py":
         text = _with_keywords(before.text, pipeline.name, options)
     else:
         text = with_values(before.text, options)
     version = files.save(str(file), text, before.version)
     catalog.reread()
-    problem = catalog.problems.get(pipeline.path) if was_sound else None
+    problem = catalog.problems.get(pipeline.path) if imported_before else None
     if problem or options.get("name", pipeline.name) not in catalog.pipelines:
         files.save(str(file), before.text, version)
         catalog.reread()

@@ -63,7 +63,7 @@ class DraftedPipeline(msgspec.Struct):
 
 
 def draft_pipeline(given: dict[str, Any]) -> DraftedPipeline:
-    """FileProfile all of the file, write the draft, and try it on the first rows with no target."""
+    """Profile all of the file, write the draft, and try it on the first rows with no target."""
     request = msgspec.convert(given, DraftRequest)
     options = dict(request.options)
     of_types = options.keys() & {"decimal", "date_format", "numbers", "numbers_in_text"}

@@ -87,7 +87,7 @@ def create(service: Service, request: DraftRequest) -> None:
     lifecycle.check_free(service, request.name)
     # A file called csv.py or polars.py would stand in for the library of that name.
     is_module = request.name in sys.stdlib_module_names or find_spec(request.name)
-    path = inside_project(f"{request.name}{'_pipeline' * bool(is_module)}.py")
+    path = inside_project(f"{request.name}_pipeline.py" if is_module else f"{request.name}.py")
     drafted = draft(request)
     if drafted.problem:
         raise DefinitionError(drafted.problem)

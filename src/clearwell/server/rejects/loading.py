@@ -46,7 +46,7 @@ def check(service: Service, rejected: RejectedRows) -> dict[RowKey, Correction]:
     if not waiting:
         raise ConflictError("No corrected row is waiting. Correct a cell, or upload a file.")
     pipeline = service.catalog.get(rejected.record.pipeline)
-    variables = service.request_of(rejected.record).variables
+    variables = rejected.record.request(service.queue).variables
     with tempfile.TemporaryDirectory() as scratch:
         rejected.corrected_rows(waiting).write_parquet(file := Path(scratch, _ROWS_FILE))
         arguments = pipeline.path, pipeline.name, variables, rejected.source, str(file)
@@ -85,7 +85,7 @@ def load(service: Service, rejected: RejectedRows, *, despite_later_run: bool) -
         )
     if not (passing := check(service, rejected)):
         raise DefinitionError("None of the corrected rows passes, so there is nothing to load.")
-    run_id, original = new_run_id(RUN_PREFIX), service.request_of(record)
+    run_id, original = new_run_id(RUN_PREFIX), record.request(service.queue)
     folder = record.store.path_of(record.pipeline, run_id)
     overrides = original.options.get("overrides", {}) | {rejected.source: str(folder / _ROWS_FILE)}
     request = RunRequest(

@@ -59,7 +59,7 @@ def _endpoint(
     path = re.sub(r"\{(\w+)\}", lambda part: part[1].upper(), path)
     query = "&".join(f"{given['name']}=VALUE" for given in parameters if given["required"])
     url = shlex.quote(f"{base}{path}?{query}".rstrip("?"))
-    lines = [f"curl {f'-X {method} ' * (method != 'GET')}{url}"]
+    lines = [f"curl {url}" if method == "GET" else f"curl -X {method} {url}"]
     if not operation["operationId"].startswith(_PUBLIC):
         lines.append('-H "Authorization: Bearer $CLEARWELL_TOKEN"')
     if body := {

@@ -58,7 +58,7 @@ def _ask_targets(
 ) -> dict[str, Any]:
     recent = service.history.latest(_RUNS_SEARCHED, pipeline=pipeline.name)
     last = next((record for record in recent if record.status == "succeeded"), None)
-    variables = service.request_of(last).variables if last else {}
+    variables = last.request(service.queue).variables if last else {}
     targets = call_in_subprocess(
         function,
         list[feeds.TargetFeeds],

@@ -53,7 +53,7 @@ def call_trigger(
     if (trigger := service.triggers.opened_by(number, token)) is None:
         raise HTTPException(401, "There is no trigger with this number and token.")
     if not trigger.enabled:
-        why = f", as the pipeline {trigger.pipeline!r} left the project" * trigger.orphaned
+        why = f", as the pipeline {trigger.pipeline!r} left the project" if trigger.orphaned else ""
         raise HTTPException(403, f"Trigger {number} is disabled{why}.")
     try:  # read here, so that the token comes first, and no Content-Type is needed
         call = Call.model_validate(msgspec.json.decode(body or b"{}"))
