@@ -1,5 +1,6 @@
 """Each kind of step: what it gives, and how it accounts for rows."""
 
+import gc
 import sys
 from datetime import date, timedelta
 
@@ -253,3 +254,16 @@ def test_values_of_several_types_are_not_sorted_as_text():
 
 def test_a_step_that_exits_fails_the_run():
     assert "SystemExit" in str(fail(PEOPLE, cw.row_step(lambda row: sys.exit(0))))
+
+
+def test_a_run_gives_the_program_its_garbage_collector_back():
+    def threshold(records):
+        return [{"threshold": gc.get_threshold()[0]}]
+
+    before = gc.get_threshold()
+    gc.set_threshold(500)
+    try:
+        assert rows(run([{"a": 1}], cw.batch_step(threshold)))[0]["threshold"] > 500
+        assert gc.get_threshold()[0] == 500
+    finally:
+        gc.set_threshold(*before)

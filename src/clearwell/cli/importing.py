@@ -5,6 +5,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from clearwell.common.garbage import OBJECTS_BETWEEN_COLLECTIONS
+
 
 @contextmanager
 def no_collection() -> Iterator[None]:
@@ -14,6 +16,6 @@ def no_collection() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
-        gc.set_threshold(20_000)  # records come in their thousands, and go without its help
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         gc.enable()
         atexit.register(gc.freeze)

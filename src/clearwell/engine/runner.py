@@ -23,6 +23,7 @@ from clearwell.common.errors import (
     DefinitionError,
     RunFailed,
 )
+from clearwell.common.garbage import fewer_collections
 from clearwell.common.redaction import (
     conceal_named,
     tells_secret,
@@ -53,6 +54,7 @@ log = logging.getLogger(__name__)
 _LONGEST_ID = 250
 
 
+@fewer_collections()
 def run_plan(
     store: Store, plan_for: Callable[[Mapping[str, Any]], Plan], name: str, options: RunOptions
 ) -> Run:

@@ -106,7 +106,7 @@ def json_objects(batch: pl.DataFrame) -> bytes:
             members += [f"{json.dumps(values.name)}:" + _unquoted(values) for values in run]
         else:
             objects = pl.DataFrame(list(run)).to_struct().struct.json_encode()
-            members.append(objects.str.strip_prefix("{").str.strip_suffix("}"))
+            members.append(objects.str.slice(1).str.head(-1))  # without the braces
     lines = pl.select("{" + pl.concat_str(members, separator=",") + "}")
     return _written(lines.write_csv, include_header=False, quote_style="never")
 
