@@ -315,20 +315,6 @@ def test_json_and_arrays_can_be_compared_in_a_new_postgres_table(postgres):
     assert postgres.sql("SELECT DISTINCT * FROM t") == [({}, [1])]
 
 
-def test_postgres_streams_a_table_unless_it_has_an_extreme_value(postgres):
-    from clearwell.connectors.sql.connecting import connect
-
-    def is_fixed():
-        with connect(postgres.url, "read") as database:
-            name = database.locate("t")
-            return database.read_table(name, database.describe(name), "", {}).fixed_schema
-
-    postgres.sql("CREATE TABLE t (d date, n numeric(5,2))", "INSERT INTO t VALUES (now(), NULL)")
-    assert is_fixed()
-    postgres.sql("INSERT INTO t VALUES (NULL, 'NaN')")
-    assert not is_fixed()
-
-
 def test_the_settings_of_a_postgres_database_change_no_value(postgres):
     name = postgres.url.rpartition("/")[2]
     settings = ["extra_float_digits = -5", "DateStyle = 'SQL, DMY'", "IntervalStyle = sql_standard"]

@@ -150,11 +150,6 @@ THRESHOLDS = [
         "",
     ),
     (
-        "The largest PostgreSQL table that is searched for extreme values, so that its rows stream",
-        "connectors.sql.dialects.postgres.reading:PROBED_BYTES",
-        "bytes",
-    ),
-    (
         "Feeds with no cursor whose state a table keeps",
         "engine.feeds.retention:MOST_PLAIN_FEEDS",
         "",

@@ -23,7 +23,6 @@ from clearwell.tables.values import to_text
 _LABEL = rf"(?i)^[ *]*(?:{TOTAL.pattern})(?: |$)| (?:{TOTAL.pattern})[ *]*$"
 # Every label has one of these, and a search for them is several times quicker.
 _TOTAL_WORD = r"(?i-u:tota|sum|gesamt|ergebnis|average)|[合小]|(?i:ито)"
-_SHORTEST_LABEL = len("sum")
 _MOST_COLUMNS = 6  # of text, and as many of figures
 _MOST_MISSES = 300  # a label that has this often been no total is a value, and is not tried again
 _USUAL_VALUE = 10  # a label in this many full rows may have gaps too
@@ -104,8 +103,7 @@ class SubtotalDetector:
             labels = dict.fromkeys(unlabelled.arg_true())
         for column in self._texts:
             texts = cells[column]
-            if _has_total_word(texts):
-                rows = texts.str.contains(_TOTAL_WORD).arg_true()
+            if len(rows := texts.str.contains(_TOTAL_WORD).arg_true()):
                 texts = texts.gather(rows)
                 is_label = texts.str.contains(_LABEL) & ~texts.is_in(values)
                 labels |= dict.fromkeys(rows.filter(is_label), column)
@@ -163,12 +161,6 @@ class SubtotalDetector:
                 is_category = one == other
             (self._categories if is_category and not self._skips else self._known).add(kind)
         return kind in self._known
-
-
-def _has_total_word(texts: pl.Series) -> bool:
-    """Clear a whole column by one search, which is several times quicker than one for each cell."""
-    is_long_enough = (texts.str.len_bytes() >= _SHORTEST_LABEL).any()
-    return is_long_enough and texts.str.join("").str.contains(_TOTAL_WORD).item()
 
 
 def _label(cells: dict[int, pl.Series], row: int, column: int | None) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
 from typing import Any, Self
 
 import psycopg
@@ -138,14 +137,6 @@ class Postgres(Database):
         if declared != "money":
             return self.types.holds(declared)
         return money(self.query("SELECT scale(CAST(CAST(0 AS money) AS numeric))")[0][0])
-
-    def read_table(
-        self, table: Name, columns: Sequence[DatabaseColumn], where: str, values: Parameters
-    ) -> Result:
-        result = super().read_table(table, columns, where, values)
-        if result.fixed_schema or where:  # a reading by a cursor is never streamed
-            return result
-        return replace(result, fixed_schema=reading.has_no_extremes(self, table, columns))
 
     def primary_key(self, table: Name) -> list[str]:
         return [name for (name,) in self.query(_PRIMARY_KEY, table._asdict())]

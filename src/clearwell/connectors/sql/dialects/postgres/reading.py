@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import Any
 
@@ -11,8 +10,8 @@ import polars as pl
 import psycopg
 
 from clearwell.connectors.sql import extremes
-from clearwell.connectors.sql.columns import DatabaseColumn, kind_of
-from clearwell.connectors.sql.database import Batches, Database, Name, Parameters, Result
+from clearwell.connectors.sql.columns import kind_of
+from clearwell.connectors.sql.database import Batches, Database, Parameters, Result
 from clearwell.connectors.sql.dialects.postgres import decoding
 from clearwell.connectors.sql.dialects.postgres.binary_copy import HEADER
 from clearwell.connectors.sql.dialects.wire import RowBuffer
@@ -20,16 +19,8 @@ from clearwell.tables import names
 from clearwell.tables.json import JSON
 from clearwell.tables.values import DECIMAL_DIGITS
 
-PROBED_BYTES = 1 << 30
-"""The largest table that is searched for extreme values, so that its rows can be streamed."""
-
-_ORDINARY = {
-    "date": "BETWEEN '0001-01-01' AND '9999-12-31'",
-    "datetime": "BETWEEN '0001-01-01' AND '9999-12-31 23:59:59.999999'",
-    "zoned": "BETWEEN '0001-01-01 00:00+00' AND '9999-12-31 23:59:59.999999+00'",
-    "time": "< '24:00'",
-    "decimal": "!= 'NaN'",
-}
+_KINDS_WITH_EXTREMES = ("date", "datetime", "zoned", "time", "decimal")
+"""One value such as `infinity`, `24:00` or `NaN` changes the type of its whole column."""
 
 
 def read(database: Database, sql: str, values: Parameters) -> Result:
@@ -44,29 +35,8 @@ def read(database: Database, sql: str, values: Parameters) -> Result:
     picks, dtypes = zip(*readable, strict=True)
     query = f"SELECT {', '.join(picks)} FROM {inner} AS q ({', '.join(aliases)})"
     schema = dict(zip(names.distinct(column.name for column in described), dtypes, strict=True))
-    may_change = any(dtype is None or kind_of(dtype) in _ORDINARY for dtype in dtypes)
+    may_change = any(dtype is None or kind_of(dtype) in _KINDS_WITH_EXTREMES for dtype in dtypes)
     return Result(_frames(database, query, schema), fixed_schema=not may_change)
-
-
-def has_no_extremes(database: Database, table: Name, columns: Sequence[DatabaseColumn]) -> bool:
-    """Tell whether each column is sure to keep its type in every batch, if that is cheap."""
-    tests = []
-    for column in columns:
-        dtype = column.holds.dtype
-        if dtype is None and re.fullmatch(r"numeric(\(.*\))?", column.type):
-            return False
-        if dtype is not None and (test := _ORDINARY.get(kind_of(dtype))):
-            tests.append(f"{database.quote(column.name)} {test}")
-    is_small = database.query(
-        f"SELECT relkind = 'r' AND NOT relhassubclass AND pg_relation_size(oid) <= {PROBED_BYTES} "
-        "FROM pg_class WHERE oid = CAST(:name AS regclass)",
-        {"name": database.table(table)},
-    )
-    if is_small != [(True,)]:
-        return False
-    # Not by LIMIT 1, for which the planner would take no parallel workers.
-    search = f"SELECT count(*) FROM {database.table(table)} WHERE NOT ({' AND '.join(tests)})"
-    return database.query(search) == [(0,)]
 
 
 def _readable(database: Database, alias: str, column: Any) -> tuple[str, pl.DataType | None]:
