@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from clearwell.blocks import transfer
+from clearwell.blocks.keywords import FileIOKeywords
+from clearwell.blocks.transfer import Exportable
 from clearwell.common.advice import Advice
 from clearwell.common.errors import ClearwellError, DefinitionError, suggest
 from clearwell.common.options import listed
@@ -23,10 +25,14 @@ _NOT_NEEDED = ("compression", "low_memory", "engine")
 
 
 class FileIO:
-    """Reads and writes any file or URL that `File` does, and takes its options."""
+    """Read and write any file or URL that `File` does, as a pandas frame.
+
+    Args:
+        verbose: Accepted for programs written for Mage. It changes nothing.
+    """
 
     def __init__(self, verbose: bool = False) -> None:
-        """`verbose` changes nothing: the run's summary says what was done."""
+        pass
 
     def load(
         self,
@@ -34,15 +40,24 @@ class FileIO:
         format: str | None = None,
         file_directories: Sequence[str | os.PathLike[str]] | None = None,
         *,
-        dtype: Any = None,
+        dtype: object = None,
         parse_dates: Sequence[str] | None = None,
         usecols: Sequence[str] | None = None,
-        **options: Any,
+        **options: Unpack[FileIOKeywords],
     ) -> pd.DataFrame:
-        """One file, or all the data files of `file_directories`, as one frame.
+        """Read one file, or all the data files of some folders, as one frame.
 
-        Each column gets the type that all its values fit, so `01001` stays text. `dtype`,
-        `parse_dates` and `usecols` name columns, as in pandas.
+        Each column gets the type that all its values fit, so `01001` stays text.
+
+        Args:
+            filepath: The file's path or URL.
+            format: The format's name, such as "csv", where the file's name does not show it.
+            file_directories: The folders to read, in place of `filepath`.
+            dtype: A pandas type for every column, or a dict of types by column.
+            parse_dates: The columns to read as timestamps.
+            usecols: The only columns to give.
+            **options: Any options of `File`, or pandas' `sep`, `sheet_name` and `skipfooter`. As in
+                pandas, `header` counts from 0.
         """
         places = [filepath] if filepath else listed(file_directories)
         if not places or (filepath and file_directories):
@@ -68,19 +83,33 @@ class FileIO:
 
     def export(
         self,
-        df: Any,
+        df: Exportable,
         filepath: str | os.PathLike[str],
         format: str | None = None,
         *,
         index: bool = False,
-        **options: Any,
+        **options: Unpack[FileIOKeywords],
     ) -> None:
-        """Write a frame, so that readers see the old file or the new one."""
-        rows = df.reset_index() if index else df
+        """Write a frame, so that readers see the old file or the new one.
+
+        Args:
+            df: A pandas or Polars frame, or a list of dicts.
+            filepath: The file's path or URL.
+            format: The format's name, such as "csv", where the file's name does not show it.
+            index: Whether the pandas index becomes columns.
+            **options: Any options of `File`, or pandas' `sep`, `sheet_name` and `skipfooter`. As in
+                pandas, `header` counts from 0.
+        """
+        frame: Any = df
+        rows = frame.reset_index() if index else frame
         transfer.write(rows, File(filepath, format=format, **_for_file(options)))
 
     def exists(self, filepath: str | os.PathLike[str]) -> bool:
-        """Whether there is a local file or folder at this path."""
+        """Tell whether there is a file or a folder at a path on this machine.
+
+        Args:
+            filepath: The path.
+        """
         return os.path.exists(filepath)
 
 

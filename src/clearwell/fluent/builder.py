@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar, Unpack, overload
 
 from marshmallow import Schema
 
@@ -14,9 +15,13 @@ from clearwell.common.errors import DefinitionError
 from clearwell.common.options import refuse_unknown
 from clearwell.connectors.files.file import File
 from clearwell.connectors.interface.target import Target
-from clearwell.connectors.resolving import as_target
+from clearwell.connectors.resolving import SourceLike, TargetLike, as_target
 from clearwell.fluent.connectors import FileConnector
 from clearwell.fluent.extractors import SchemaHeaders, TableExtractor
+from clearwell.fluent.keywords import (
+    PipelineKeywords,
+    RunKeywords,
+)
 from clearwell.fluent.loaders import CKANDatastoreLoader
 from clearwell.fluent.steps import FieldColumns, SchemaStep, keys_of
 from clearwell.model.step import Step
@@ -24,17 +29,18 @@ from clearwell.phase import Phase
 from clearwell.runs.run import Run
 
 Made = TypeVar("Made")
+Options = ParamSpec("Options")
 
 PHASE = "schema"
 
 
 class Pipeline:
-    """Builds a pipeline by a chain: `.connect(...).extract(...).schema(...).load(...).run()`.
+    """Build a pipeline by a chain: `.connect(...).extract(...).schema(...).load(...).run()`.
 
     Args:
         name: The pipeline's name.
         display_name: A longer name, for people.
-        log_status: Skip a file that is the same as the last one loaded.
+        log_status: Whether to skip a file that is the same as the last one loaded.
         chunk_size: How many rows go to CKAN in one request.
         **options: Options of `clearwell.Pipeline`, such as `error_policy` or `schedule`.
     """
@@ -46,7 +52,7 @@ class Pipeline:
         *,
         log_status: bool = False,
         chunk_size: int | None = None,
-        **options: Any,
+        **options: Unpack[PipelineKeywords],
     ) -> None:
         self.name = name
         self.display_name = display_name or name
@@ -62,13 +68,29 @@ class Pipeline:
     def __repr__(self) -> str:
         return f"fluent.Pipeline({self.name!r}, {self.display_name!r})"
 
-    def connect(self, connector: Any, target: Any = None, **options: Any) -> Self:
+    @overload
+    def connect(
+        self,
+        connector: Callable[Options, FileConnector],
+        target: str | os.PathLike[str],
+        *args: Options.args,
+        **options: Options.kwargs,
+    ) -> Self: ...
+
+    @overload
+    def connect(self, connector: SourceLike) -> Self: ...
+
+    def connect(self, connector: Any, target: Any = None, *args: Any, **options: Any) -> Self:
         """Say where the file is.
 
         Args:
             connector: A connector's class, such as `FileConnector`, or else any source.
             target: The path or URL, if `connector` is a class.
+            *args: That class's arguments.
             **options: That class's options.
+
+        Returns:
+            This pipeline, for the next call in the chain.
         """
         if not _is_class(connector, FileConnector):
             if target is not None or options:
@@ -79,30 +101,57 @@ class Pipeline:
         elif target is None:
             raise DefinitionError(f"connect({connector.__name__}, ...) needs a path or URL.")
         else:
-            self._connection = _made(connector, **options), target
+            self._connection = _made(connector, *args, **options), target
         return self
 
-    def extract(self, extractor: type[TableExtractor], **options: Any) -> Self:
+    def extract(
+        self,
+        extractor: Callable[Options, TableExtractor],
+        *args: Options.args,
+        **options: Options.kwargs,
+    ) -> Self:
         """Say how the file is laid out.
 
         Args:
             extractor: `CSVExtractor` or `ExcelExtractor`.
+            *args: That class's arguments.
             **options: That class's options.
+
+        Returns:
+            This pipeline, for the next call in the chain.
         """
-        if not _is_class(extractor, TableExtractor):
+        if not (isinstance(extractor, type) and issubclass(extractor, TableExtractor)):
             raise DefinitionError(
                 f"extract takes CSVExtractor or ExcelExtractor, not {extractor!r}."
             )
-        self._extractor = _made(extractor, **options)
+        self._extractor = _made(extractor, *args, **options)
         return self
 
     def schema(self, schema: type[Schema] | Schema) -> Self:
-        """Give the marshmallow schema that each row is loaded through."""
+        """Give the marshmallow schema that each row is loaded through.
+
+        Args:
+            schema: A subclass of `BaseSchema`, or an instance of one.
+
+        Returns:
+            This pipeline, for the next call in the chain.
+        """
         made = schema() if _is_class(schema, Schema) else schema  # type: ignore[operator]
         if not isinstance(made, Schema):
             raise DefinitionError(f"schema takes a subclass of BaseSchema, not {schema!r}.")
         self._schema = made
         return self
+
+    @overload
+    def load(
+        self,
+        loader: Callable[Options, CKANDatastoreLoader | Target],
+        *args: Options.args,
+        **options: Options.kwargs,
+    ) -> Self: ...
+
+    @overload
+    def load(self, loader: CKANDatastoreLoader | TargetLike) -> Self: ...
 
     def load(self, loader: Any, *args: Any, **options: Any) -> Self:
         """Add a target.
@@ -111,6 +160,9 @@ class Pipeline:
             loader: A loader's or a target's class, or else any target.
             *args: That class's arguments.
             **options: That class's options.
+
+        Returns:
+            This pipeline, for the next call in the chain.
         """
         if isinstance(loader, type):
             loader = _made(loader, *args, **options)
@@ -123,9 +175,24 @@ class Pipeline:
         return self
 
     def run(
-        self, variables: Mapping[str, Any] | None = None, run_id: str | None = None, **options: Any
+        self,
+        variables: Mapping[str, Any] | None = None,
+        run_id: str | None = None,
+        **options: Unpack[RunKeywords],
     ) -> Run:
-        """Run it, as `clearwell.Pipeline.run` does."""
+        """Run the pipeline that the chain describes.
+
+        Args:
+            variables: The run's variables.
+            run_id: A name for the run. The same one again continues it.
+            **options: Any other options of `clearwell.Pipeline.run`, such as `dry_run`.
+
+        Returns:
+            The run, with its tables, events and counts.
+
+        Raises:
+            RunFailed: If the run does not succeed.
+        """
         return self.as_pipeline().run(variables, run_id, **options)
 
     def as_pipeline(self) -> pipeline.Pipeline:

@@ -19,7 +19,7 @@ Resource = TypeVar("Resource")
 
 
 class OpenTransaction(NamedTuple):
-    """A transaction of the source's database that had not ended when the reading began.
+    """Describe a transaction of the source's database that was open when the reading began.
 
     Attributes:
         id: Text that stays the same for as long as it is open.
@@ -34,7 +34,7 @@ class OpenTransaction(NamedTuple):
 
 @dataclass
 class ReadReport:
-    """What a source has found out about its input. Every attribute is optional.
+    """Tell the engine what a source has found out about its input. Every attribute is optional.
 
     Attributes:
         fixed_schema: Set it before the first batch if all batches will have that one's schema.
@@ -42,8 +42,8 @@ class ReadReport:
         stores_types: Set it before the first batch if the input tells text from numbers, as JSON
             and databases do. `infer_types` then makes no numbers of its text.
         checksum: Identifies the input. Without it, a checksum of the rows does.
-        partial: Why the input is only part of the data, if it is. Modes that remove the rows
-            which the input lacks then refuse it.
+        partial: Why the input is only part of the data, if it is. Modes that remove the rows which
+            the input lacks then refuse it.
         is_corrections: Set it before the first batch if the input is corrected rejects.
         skipped: How many empty rows were passed over.
         notes: What was settled about the input, for the summary.
@@ -79,14 +79,19 @@ class ReadReport:
 
 
 class SharedResources:
-    """Connections and the like that the sources of one run share, until all have been read."""
+    """Share connections and the like among the sources of one run, until all have been read."""
 
     def __init__(self) -> None:
         self._stack = ExitStack()
         self._opened: dict[Hashable, Any] = {}
 
     def get(self, key: Hashable, open: Callable[[], AbstractContextManager[Resource]]) -> Resource:
-        """Return the resource under `key`. The first caller's `open` makes it."""
+        """Return the resource under `key`. The first caller's `open` makes it.
+
+        Args:
+            key: What tells this resource from others, such as a database's address.
+            open: A function that gives a context manager for the resource.
+        """
         if key not in self._opened:
             self._opened[key] = self._stack.enter_context(open())
         resource: Resource = self._opened[key]
@@ -99,31 +104,47 @@ class SharedResources:
 
 
 class Secret(Protocol):
-    """A secret that a source keeps from run to run, for as long as it is locked."""
+    """Keep one secret of a source from run to run. Use it only while it is locked."""
 
     def load(self) -> Any:
         """Give what was last saved, or None."""
 
     def save(self, value: Any) -> None:
-        """Save any JSON value, encrypted. It stays saved whatever becomes of the run."""
+        """Save any JSON value, encrypted. It stays saved whatever becomes of the run.
+
+        Args:
+            value: Anything that JSON can hold.
+        """
 
 
 class Secrets(Protocol):
-    """The secrets that sources keep in the run store, such as rotated refresh tokens."""
+    """Keep a source's secrets in the run store, such as rotated refresh tokens."""
 
     def locked(self, name: str) -> AbstractContextManager[Secret]:
-        """Have the secret of this name while inside, once no other run has it."""
+        """Have the secret of this name while inside, once no other run has it.
+
+        Args:
+            name: What the secret is kept under.
+        """
 
     def encrypt(self, text: str) -> str:
-        """Encrypt a secret that is to be kept elsewhere, as in the source's state."""
+        """Encrypt a secret that is to be kept elsewhere, as in the source's state.
+
+        Args:
+            text: The secret.
+        """
 
     def decrypt(self, encrypted: str) -> str:
-        """Undo `encrypt`. Raises `StoreError` if the store's key has changed."""
+        """Undo `encrypt`. Raises `StoreError` if the store's key has changed.
+
+        Args:
+            encrypted: What `encrypt` has returned.
+        """
 
 
 @dataclass(frozen=True)
 class ReadContext:
-    """One reading of a source.
+    """Give a source what it needs for one reading.
 
     Attributes:
         run: The run's variables, id and start.
@@ -132,18 +153,18 @@ class ReadContext:
         bookmark: The last `Batch.bookmark` that was saved, if this continues an interrupted run.
         state: What `set_state` was given in the last run that landed, or None.
         since: With a cursor, a `Decimal`, `date` or `datetime` below which the source may leave
-            rows out. It is None until more has been loaded than the overlap that is read again
-            for late rows, and where the source gives the cursor as text.
-            It only saves work, as the engine takes out whatever has been loaded. Rows that equal
-            it, and rows with no value, must be given.
+            rows out. It is None until more has been loaded than the overlap that is read again for
+            late rows, and where the source gives the cursor as text. It only saves work, as the
+            engine takes out whatever has been loaded. Rows that equal it, and rows with no value,
+            must be given.
         since_text: The same bound, as the source spells such values.
         watermark: A higher bound than `since`, for a source that can also pick rows by value. It
             may leave out the rows below it, except for those with one of the `owed_values`.
         owed_values: The cursor values of rejected rows that are still to be loaded.
         shared: Set if other sources of the run have this one's `snapshot_group`.
         readers: How many partitions are read at once, if the source `reads_in_parallel`.
-        states: Call it for the `state` of each source of the run with this one's
-            `snapshot_group`, by its origin, if one reading has to serve them all.
+        states: Call it for the `state` of each source of the run with this one's `snapshot_group`,
+            by its origin, if one reading has to serve them all.
         knows_a_column: Call it with some words to learn whether the pipeline or its target has one
             of them as a column's name. That tells a header from a first row of data.
         report: Where the source notes what it finds out.
@@ -171,8 +192,8 @@ class ReadContext:
     def set_state(self, state: Any) -> None:
         """Give the source's new state, which is committed together with the rows of this reading.
 
-        The next run gets it as `state`. The source must be `stateful`, and its rows count as only
-        a part of the data.
+        The next run gets it as `state`. The source must be `stateful`, and its rows count as only a
+        part of the data.
 
         Args:
             state: Anything that JSON can hold, other than None.
