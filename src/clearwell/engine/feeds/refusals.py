@@ -31,6 +31,10 @@ def out_of_step(feed: Feed, state: FeedState) -> TargetError:
         code="feeds_out_of_step",
         advice=[
             Advice("If that run is unfinished", command="resume", arguments=(state.run_id,)),
-            Advice("To load every target again from the start", {"full_refresh": True}, "run"),
+            Advice(
+                "If the source can give all of its rows again, to replace those of every target",
+                {"full_refresh": True},
+                "run",
+            ),
         ],
     )

@@ -11,7 +11,7 @@ from clearwell.common.errors import DataError, TargetError
 from clearwell.connectors import LoadResult
 from clearwell.engine.attempt import Attempt, NothingToDo, log
 from clearwell.engine.feeds import idle
-from clearwell.engine.feeds.saved_reading import SavedReading
+from clearwell.engine.feeds.acknowledging import acknowledge
 from clearwell.engine.flow import drain, flow, read_sources
 from clearwell.engine.loading import keys, records, target_rows
 from clearwell.engine.loading.effective_mode import effective_mode
@@ -19,7 +19,6 @@ from clearwell.engine.loading.missed_deliveries import refuse_missed_delivery
 from clearwell.engine.loading.precommit_checks import PrecommitChecks
 from clearwell.engine.loading.protocol import Load, StreamedRowsOutdated, run_loads
 from clearwell.engine.loading.status import LoadEvent, move
-from clearwell.engine.reading.extract import as_source_error
 from clearwell.engine.run_options import LoadsLeft
 from clearwell.engine.sessions import as_target_error, warn_of_retry, with_retries
 from clearwell.model.plan import TargetNode
@@ -49,7 +48,7 @@ def run_and_load(attempt: Attempt) -> None:
     checks.require()
     for nodes in attempt.plan.transactions:
         load_saved(attempt, nodes, checks)
-    _acknowledge(attempt)
+    acknowledge(attempt)
 
 
 def check_target(attempt: Attempt, node: TargetNode, *others: TargetNode) -> None:
@@ -110,7 +109,7 @@ def _skip_idle_targets(attempt: Attempt) -> None:
     ]
     if reasons and len(reasons) == len(attempt.plan.targets):
         attempt.manifest.loads.clear()
-        _acknowledge(attempt)
+        acknowledge(attempt)
         raise NothingToDo(reasons[0][1])
     for node, reason in reasons:
         result = LoadResult(notes=[reason])
@@ -173,15 +172,3 @@ def _load_while_running(
             raise
         if isinstance(error, TargetError) and error.transient:
             warn_of_retry(attempt, node, error)
-
-
-def _acknowledge(attempt: Attempt) -> None:
-    """Tell each source that its rows have landed, if they have in every target."""
-    manifest = attempt.manifest
-    if manifest.dry_run or not attempt.plan.targets:
-        return
-    if all(record.status == "done" for record in manifest.loads):
-        for node in attempt.plan.sources:
-            saved = SavedReading.of(attempt.folder, node.name)
-            with as_source_error(node.source, "was loaded, and could not be told so"):
-                node.source.committed(saved.source_state if saved else None)
