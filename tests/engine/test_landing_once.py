@@ -242,6 +242,14 @@ def test_a_damaged_manifest_stops_a_rerun_that_could_double_rows(spoil, ledger_t
     assert loaded() == loaded("u") == [1, 2, 3]
 
 
+def test_looking_up_a_run_that_has_lost_its_manifest_says_how_to_go_on():
+    with stopped():
+        job().run(run_id="x")
+    (Store().path_of("pipeline", "x") / "manifest.json").unlink()
+    with pytest.raises(cw.ClearwellError, match=r"no readable manifest.*--run-id"):
+        cw.Run.open("x")
+
+
 def test_lost_events_do_not_let_a_sync_delete_a_rejected_row():
     phase = cw.Phase("clean", columns=[cw.IntColumn("v", on_error="drop_row")])
     pipeline = cw.Pipeline(source="in.csv", phases=[phase], target=table(mode="sync"))

@@ -148,10 +148,12 @@ class Store:
     def find(self, run_id: str | None = None, pipeline: str | None = None) -> RunFolder:
         """The latest run with this id, or of all. Raises `StoreError` with what there is."""
         for entry in self.entries(limit=1, run_id=run_id, pipeline=pipeline):
-            if folder := self.get(entry.pipeline, entry.run_id):
-                if entry.status == "interrupted":
-                    folder.manifest.status = "interrupted"
-                return folder
+            path = self.path_of(entry.pipeline, entry.run_id)
+            # A folder without a manifest raises an error that says how to go on.
+            folder = self.get(entry.pipeline, entry.run_id) or RunFolder(path)
+            if entry.status == "interrupted":
+                folder.manifest.status = "interrupted"
+            return folder
         of = f" of {pipeline!r}" if pipeline else ""
         if run_id is None:
             raise StoreError(f"There are no runs{of} in {self.home}.")
