@@ -3,24 +3,19 @@
 import contextlib
 import importlib
 import json
-import multiprocessing
 import os
 import runpy
 import signal
 import sys
 from pathlib import Path
 
+from support import forking
 from support.serving import serving, until
 
 import clearwell
 
 DURING_PHASE = []
 """Functions for the pipeline's first step to call, once each."""
-
-_forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(
-    ["clearwell.pipeline", "clearwell.cli.main", "duckdb", "psycopg", "pymysql", "lives.running"]
-)
 
 
 def from_python(**options):
@@ -30,8 +25,7 @@ def from_python(**options):
 
 def from_command(*arguments, kill=None):
     """Run a command in a process of its own, which may get SIGKILL at a point of its run."""
-    process = _forks.Process(target=_command, args=(os.getcwd(), arguments, kill))
-    process.start()
+    process = forking.start(_command, arguments, kill)
     process.join(300)
     output = Path("output.txt").read_text()
     assert process.exitcode in (0, 1, -signal.SIGKILL), output
@@ -57,8 +51,7 @@ def _end_of(manifest):
     return manifest["finished_at"] or manifest["started_at"]
 
 
-def _command(folder, arguments, kill):
-    os.chdir(folder)
+def _command(arguments, kill):
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
     output = os.open("output.txt", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     for stream in (1, 2):

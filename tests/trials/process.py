@@ -1,11 +1,7 @@
-"""Runs a `clearwell` command in a process of its own, which halts at a chosen point of its run.
+"""Runs a `clearwell` command in a process of its own, which halts at a chosen point."""
 
-Processes are forked from one that has only imported the libraries, so that each costs little.
-"""
-
-import multiprocessing
+import faulthandler
 import os
-import pkgutil
 import resource
 import signal
 import sys
@@ -13,31 +9,24 @@ import threading
 import time
 from dataclasses import dataclass
 
+from support import forking
+from trials.scenario import STAGES
+
 import clearwell
 
-_DEADLINE_SECONDS = 120
+_DEADLINE_SECONDS = 90
 _PACKAGE = os.path.dirname(clearwell.__file__)
 
-# A stage begins with one of these calls or returns, and lasts for about so many more calls.
+# A stage begins with this call or return, and lasts for about so many more calls.
 _STAGES = {
-    "starting": ({("runner.py", "run_plan", "call")}, 300),
-    "reading": ({("extract.py", "extract", "call")}, 600),
-    "cleaning": ({("phase.py", "run_phase", "call")}, 1500),
-    "loading": ({("protocol.py", "run_loads", "call")}, 1500),
-    "committing": ({("protocol.py", "_commit", "call")}, 150),
-    "finishing": ({("protocol.py", "run_loads", "return")}, 40),
+    "starting": (("runner.py", "run_plan", "call"), 300),
+    "reading": (("extract.py", "extract", "call"), 600),
+    "cleaning": (("phase.py", "run_phase", "call"), 1500),
+    "loading": (("protocol.py", "run_loads", "call"), 1500),
+    "committing": (("protocol.py", "_commit", "call"), 150),
+    "finishing": (("protocol.py", "run_loads", "return"), 40),
 }
-
-_forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(
-    [
-        module.name
-        for package in ("engine", "steps", "columns", "connectors", "project", "runs", "cli")
-        for module in pkgutil.walk_packages([f"{_PACKAGE}/{package}"], f"clearwell.{package}.")
-        if not module.name.endswith(("snowflake", "sftp", "s3")) and ".commands." not in module.name
-    ]
-    + ["clearwell.pipeline", "pytest"]
-)
+LAST_CALL = ("acknowledging.py", "acknowledge", "call")
 
 
 @dataclass
@@ -50,11 +39,9 @@ class Command:
     """A command that is under way. With a `fault`, `halted` waits for it to reach that point."""
 
     def __init__(self, folder, arguments, fault=None):
-        self._line, theirs = _forks.Pipe()
-        output, their_output = _forks.Pipe(duplex=False)
-        given = (folder, arguments, fault and (fault.stage, fault.depth), theirs, their_output)
-        self._process = _forks.Process(target=_work, args=given)
-        self._process.start()
+        self._line, theirs = forking.Pipe()
+        output, their_output = forking.Pipe(duplex=False)
+        self._process = forking.start(_work, folder, arguments, fault, theirs, their_output)
         theirs.close()
         their_output.close()
         self._output = []
@@ -98,9 +85,8 @@ class Command:
         return Ending(self._process.exitcode, "It hung. " * hung + self._output[0])
 
 
-def _work(folder, arguments, point, line, output):
+def _work(folder, arguments, fault, line, output):
     from clearwell.cli.main import main
-    from clearwell.common import settings
 
     os.chdir(folder)
     os.environ.pop("CLEARWELL_HOME", None)
@@ -108,31 +94,40 @@ def _work(folder, arguments, point, line, output):
         os.dup2(output.fileno(), stream)
     sys.stdout = sys.stderr = open(1, "w", buffering=1, closefd=False)  # noqa: SIM115
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    settings.BATCH_BYTES, settings.BATCH_CELLS = 1024, 3200
-    if point:
-        _halt_at(*point, line)
-    main(arguments, prog_name="clearwell")
+    faulthandler.dump_traceback_later(_DEADLINE_SECONDS - 1)  # to show where it hangs
+    if fault:
+        _halt_at(fault, line)
+    sys.argv = ["clearwell", *arguments]
+    main(prog_name="clearwell")
 
 
-def _halt_at(stage, depth, line):
+def _halt_at(fault, line):
     """Count the product's own calls from the start of the stage, in every thread."""
-    starts, length = _STAGES[stage]
-    left, begun, turn = int(depth * length), False, threading.Lock()
+    start, length = _STAGES[fault.stage]
+    left, turn = int(fault.depth * length), threading.Lock()
+    starts_left = 1 + (fault.load if fault.stage in STAGES[3:] else 0)
 
     def watch(frame, event, _):
-        nonlocal left, begun
+        nonlocal left, starts_left
         code = frame.f_code
-        if event not in ("call", "return") or not code.co_filename.startswith(_PACKAGE):
-            return
-        if not begun:
-            begun = (os.path.basename(code.co_filename), code.co_name, event) in starts
+        if not code.co_filename.startswith(_PACKAGE):
+            return None
+        if turn.locked():
+            sys.settrace(None)
+        elif starts_left:
+            function = os.path.basename(code.co_filename), code.co_name
+            starts_left -= (*function, event) == start
+            if (*function, "return") == start:
+                frame.f_trace_lines = False
+                return watch
         elif event == "call":
             left -= 1
             # A short stage must not let the run get away.
-            if (left < 0 or code.co_name == "_acknowledge") and turn.acquire(blocking=False):
+            if (left < 0 or code.co_name == LAST_CALL[1]) and turn.acquire(blocking=False):
                 line.send(True)
                 if limit := line.recv():
                     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+        return None
 
-    threading.setprofile(watch)
-    sys.setprofile(watch)
+    threading.settrace(watch)
+    sys.settrace(watch)

@@ -1,18 +1,17 @@
 """A few of the seeded fault trials, and proof that they can find a fault."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from trials import process
 from trials.oracle import Wrong
 from trials.places import Servers
-from trials.scenario import FAULTS, STAGES, Fault, scenario_of
+from trials.scenario import FAULTS, MODES, STAGES, TARGETS, Fault, Scenario, scenario_of
 from trials.trial import Trial
 
 import clearwell
 
-QUICK = [3, 13, 14, 15, 16, 18, 21, 36, 54, 70, 73, 82]
+QUICK = [18, 21, 46, 51, 70, 71, 82, 128, 146, 200, 213]
 
 
 @pytest.fixture(scope="module")
@@ -35,28 +34,30 @@ def test_a_trial_ends_with_the_right_rows(seed, servers, tmp_path):
 def test_each_stage_begins_at_a_function_that_exists():
     """If one were renamed, the faults of its stage would never strike."""
     package = Path(clearwell.__file__).parent
-    for starts, _ in process._STAGES.values():
-        for file, function, _ in starts:
-            sources = (path.read_text() for path in package.glob(f"engine/**/{file}"))
-            assert any(f"def {function}(" in source for source in sources), function
+    for file, function, _ in [process.LAST_CALL, *(start for start, _ in process._STAGES.values())]:
+        sources = (path.read_text() for path in package.glob(f"engine/**/{file}"))
+        assert any(f"def {function}(" in source for source in sources), function
 
 
-def test_those_trials_have_every_fault_and_every_stage():
-    firsts = [scenario_of(seed).faults[0] for seed in QUICK]
+def test_those_trials_have_every_fault_stage_target_and_mode():
+    scenarios = list(map(scenario_of, QUICK))
+    assert {kind for each in scenarios for kind in each.targets} >= set(TARGETS)
+    assert {each.mode for each in scenarios} >= set(MODES)
+    firsts = [each.faults[0] for each in scenarios]
     assert {each.kind for each in firsts} == set(FAULTS)
     assert {each.stage for each in firsts} == set(STAGES)
 
 
 # Each of these takes a safeguard out of the product, and has the process die where that matters.
 PREAMBLE = """
-import contextlib, os, pathlib, secrets
+import contextlib, os, pathlib, secrets, sys
 from clearwell.connectors.sql import changes, loader, receipts, session
 from clearwell.engine.loading import precommit_checks
 
 def dying_once_after(function):
     def dying(*arguments, **options):
         result = function(*arguments, **options)
-        if not pathlib.Path("died").exists():
+        if not pathlib.Path("died").exists() and "old" not in sys.argv:
             pathlib.Path("died").touch()
             os.kill(os.getpid(), 9)
         return result
@@ -74,20 +75,27 @@ changes.Changes.delete = dying_once_after(changes.Changes.delete)
 NO_SPARING = """
 precommit_checks.protected_keys = lambda *_: precommit_checks.ProtectedKeys()
 """
+NO_SHARED_TRANSACTION = """
+loader.Loader.transaction = lambda *_, **__: contextlib.nullcontext()
+session.SqlSession.apply = dying_once_after(session.SqlSession.apply)
+"""
 
 
 @pytest.mark.parametrize(
-    ("sabotage", "mode", "finding"),
+    ("sabotage", "mode", "shape", "finding"),
     [
-        (NO_RECEIPTS, "append", "at the end, it has 664 rows"),
-        (NO_TRANSACTION, "replace", "after kill, it has 0 rows"),
-        (NO_SPARING, "sync", "it has 282 rows"),
+        (NO_RECEIPTS, "append", "", "at the end, it has 664 rows"),
+        (NO_TRANSACTION, "replace", "", "after kill, it has 0 rows"),
+        (NO_SPARING, "sync", "", "it has 282 rows"),
+        (NO_SPARING, "history", "", r"Surplus: .*'id': '51'.*'closed'"),
+        (NO_SHARED_TRANSACTION, "upsert", "child tables", "For its parents' children"),
+        (NO_SHARED_TRANSACTION, "upsert", "one transaction", "In the twin table"),
     ],
-    ids=["doubled rows", "half a load", "lost rows"],
+    ids=["doubled rows", "half a load", "lost rows", "closed versions", "orphans", "one of two"],
 )
-def test_the_oracle_finds_a_broken_promise(sabotage, mode, finding, servers, tmp_path):
-    plain = {"source": "file", "targets": ("sqlite",), "before": "rows", "edit": None}
+def test_the_oracle_finds_a_broken_promise(sabotage, mode, shape, finding, servers, tmp_path):
+    before = "an earlier run" if shape or mode == "history" else "rows"
     faults = (Fault("kill", "finishing", 0.0),)
-    scenario = replace(scenario_of(0), **plain, mode=mode, retry="rerun", faults=faults)
+    scenario = Scenario(0, "jsonl", ("sqlite",), mode, before, None, "", shape, faults=faults)
     with pytest.raises(Wrong, match=finding):
         Trial(scenario, tmp_path, servers, preamble=PREAMBLE + sabotage).run()

@@ -5,37 +5,18 @@ import random
 import re
 import shutil
 import signal
-from contextlib import suppress
+from contextlib import chdir, suppress
 from dataclasses import dataclass, field
 
 from support.databases import SERVERS
 from trials import oracle
+from trials.jobs import PipelineJob, ReplicationJob
 from trials.oracle import Wrong
-from trials.places import CkanTarget, FileTarget, Source, TableTarget, as_csv
 from trials.process import Command
 
 _MOST_TRIES = 4
 _UNCLEAR = re.compile(r"Traceback|An unexpected|[Pp]anick|It hung|Exception ignored")
-_JOB = """
-from polars import col
-from clearwell import Api, Ckan, File, IntColumn, Phase, Pipeline, Table
-from clearwell import batch_step, derive, lookup, row_step
-
-@row_step
-def twice_by_row(row):
-    return {{**row, "twice": 2 * row["amount"]}}
-
-@batch_step
-def twice(rows):
-    return [{{**row, "twice": 2 * row["amount"]}} for row in rows]
-
-phases = [
-    Phase("clean", columns=[IntColumn("id"), IntColumn("amount", on_error="drop_row")]),
-    Phase("enrich", [lookup("names", on="code"), {step}]),
-]
-sources = {{"orders": {source}, "names": "names.csv"}}
-job = Pipeline("job", source=sources, phases=phases, target=[{targets}])
-"""
+_NEEDS_JUDGEMENT = re.compile("--resend|has rows|has had more of .* than another target")
 
 
 @dataclass
@@ -59,79 +40,30 @@ class Trial:
         self.scenario, self.folder, self.servers = scenario, folder, servers
         self.can_fill, self.chance = can_fill, random.Random(f"trial {scenario.seed}")
         self.result, self.preamble = Result(), preamble
-        self.records = (
-            oracle.growing_records if scenario.source == "incremental" else oracle.records
-        )
-        self.editions = [("first", "first")]
-        """Those of the source and the lookup that any attempt may have read."""
         self.run_id = "trial" if scenario.retry == "same id" else None
 
     def run(self):
         """Raises `Wrong` if a promise is broken."""
-        self._set_up()
-        done = False
-        for number, fault in enumerate(self.scenario.faults):
-            done = self._suffer(fault, self._retry() if number else self._start())
-            self._require_whole(f"after {fault.kind}")
-            if done:
-                break
-            if number == 0:
-                self._edit()
-        if done or self._recover():
-            self._require_right()
+        with chdir(self.folder):
+            self._set_up()
+            done = False
+            for number, fault in enumerate(self.scenario.faults):
+                done = self._suffer(fault, self._retry() if number else self._start())
+                self._require_whole(f"after {fault.kind}")
+                if done:
+                    break
+                if number == 0:
+                    self.job.edit()
+            if done or self._recover():
+                self._require_right()
         return self.result
 
     def _set_up(self):
-        scenario, folder, servers = self.scenario, self.folder, self.servers
-        kinds = {*scenario.targets, *[scenario.server] * (scenario.source == "database")}
-        databases = {
-            kind: servers.empty_database(kind, folder) for kind in kinds - {"file", "ckan"}
-        }
-        self.source = Source(scenario.source, folder, servers, databases.get(scenario.server))
-        self.targets = [
-            TableTarget(kind, databases[kind], scenario.mode)
-            if kind in databases
-            else (FileTarget(folder) if kind == "file" else CkanTarget(servers.ckan, scenario.mode))
-            for kind in scenario.targets
-        ]
-        self._write_job()
-        old = oracle.cleaned(self.records("old"), oracle.names("old"))
-        if scenario.before == "nothing":
-            old = None
-        elif scenario.source == "incremental":  # only a run can leave a cursor
-            self._put_input("old", "old")
-            self._command(["run", "job.py", "--run-id", "old"])
-        else:
-            old = [row[:-1] for row in old] if scenario.before == "column less" else old
-            for target in self.targets:
-                target.put(old)
-        self.old = old and oracle.in_order(old)
-        for target in self.targets:
-            oracle.require_one_of(target.rows(), [self.old], "Before the trial")
-        self._put_input("first", "first")
-
-    def _write_job(self):
-        # A sync can see that a row step leaves the key alone, but not that a batch step does.
-        in_python = "twice_by_row" if self.scenario.mode == "sync" else "twice"
-        step = in_python if self.scenario.python_step else "derive(twice=col('amount') * 2)"
-        targets = ", ".join(target.code for target in self.targets)
-        job = _JOB.format(step=step, source=self.source.code, targets=targets)
-        (self.folder / "job.py").write_text(self.preamble + job)
-
-    def _put_input(self, source, lookup):
-        self.source.put(self.records(source))
-        (self.folder / "names.csv").write_text(
-            as_csv(["code", "name"], oracle.names(lookup).items())
-        )
-
-    def _edit(self):
-        if self.scenario.edit == "order":
-            self.targets.reverse()
-            self._write_job()
-        elif self.scenario.edit:
-            edited = ("edited", "first") if self.scenario.edit == "source" else ("first", "edited")
-            self.editions.append(edited)
-            self._put_input(*edited)
+        kind = ReplicationJob if self.scenario.source == "replication" else PipelineJob
+        self.job = job = kind(self.scenario, self.servers, self.preamble)
+        job.set_up(lambda: self._command(["run", "job.py", "--run-id", "old"]))
+        for target in job.targets:
+            oracle.require_one_of(target.rows(), [job.old(target)], "Before the trial")
 
     # What the user does
 
@@ -160,20 +92,23 @@ class Trial:
         """Try again, and do as any error says. Returns whether a run has succeeded."""
         arguments = self._retry()
         for _ in range(_MOST_TRIES):
-            held = [target.rows() for target in self.targets]
+            held = [target.rows() for target in self.job.targets]
             ending = self._command(arguments)
             if ending.status == 0:
                 return True
             self._require_whole("after a retry that failed")
             if not (arguments := self._advice(ending.output)):
                 break
-        if held != [target.rows() for target in self.targets]:
+        if held != [target.rows() for target in self.job.targets]:
             raise Wrong("The last retry failed, and yet changed a target")
-        # Only for another input may a retry have no way on but by the user's own judgement.
-        if self.scenario.edit != "source" or not re.search("--resend|has rows", ending.output):
-            raise Wrong("No retry succeeds")
-        self.result.refused = ending.output.strip().splitlines()[-1]
+        self._accept_refusal(ending, "No retry succeeds")
         return False
+
+    def _accept_refusal(self, ending, otherwise):
+        """Only for another input may a run have no way on but by the user's own judgement."""
+        if self.scenario.edit != "source" or not _NEEDS_JUDGEMENT.search(ending.output):
+            raise Wrong(otherwise)
+        self.result.refused = ending.output.strip().splitlines()[-1]
 
     def _advice(self, message):
         if "There is no unfinished run" in message:  # it had died before it had a folder
@@ -193,10 +128,10 @@ class Trial:
         """Run the command with the fault. Returns whether the work has been done in spite of it."""
         rival = None
         if fault.kind == "dropped download":
-            self.source.drops = self.chance.choice([1, 2, 99])
-            self.source.cut_at, self.source.dropped = fault.depth, 0
+            self.job.source.drop(self.chance.choice([1, 2, 99]), fault.depth)
             ending = self._command(arguments)
-            struck, self.source.drops = self.source.dropped > 0, 0
+            struck = self.job.source.has_dropped
+            self.job.source.drop(0)
         else:
             command = Command(self.folder, arguments, fault)
             if struck := command.halted():
@@ -274,30 +209,27 @@ class Trial:
 
     # What the targets must hold
 
-    def _loaded(self, target, editions):
-        taken = {row[0] for row in self.old or ()} if self.scenario.source == "incremental" else ()
-        seen = len(self.records("old")) if taken else 0
-        return [
-            oracle.after_load(
-                self.old, target.mode, self.records(source)[seen:], oracle.names(names)
-            )
-            for source, names in editions
-        ]
-
     def _require_whole(self, when):
-        for target in self.targets:
+        for target in self.job.targets:
+            old, results = self.job.old(target), self.job.results(target)
+            allowed = [old, *results, *target.halfway(old, results[0])]
             require = oracle.require_one_of if target.is_atomic else oracle.require_no_strange_row
-            allowed = [self.old, *self._loaded(target, self.editions)]
-            require(target.rows(), allowed, f"In {target.kind} {when}")
+            require(target.rows(), allowed, f"In {target.kind} ({target.mode}) {when}")
 
     def _require_right(self):
-        editions = self.editions
-        if self.scenario.source == "incremental":  # the next run must bring each target up to date
-            if self._command(["run", "job.py"]).status:
-                raise Wrong("The run after the retry fails")
-            editions = editions[-1:] if self.scenario.edit == "source" else editions
-        for target in self.targets:
-            allowed = self._loaded(target, editions)
-            oracle.require_one_of(target.rows(), allowed, f"In {target.kind} at the end")
+        job = self.job
+        self._require_targets(job.results, "at the end")
+        if job.catches_up:  # the next run must bring each target up to date
+            if (ending := self._command(["run", "job.py"])).status:
+                self._accept_refusal(ending, "The run after the retry fails")
+                self._require_targets(job.results, "after a refusal")
+                return
+            outdated = len(job.editions) - 1 if self.scenario.edit == "source" else 0
+            self._require_targets(lambda target: job.results(target)[outdated:], "after one more")
+
+    def _require_targets(self, allowed, when):
+        for target in self.job.targets:
+            place = f"In {target.kind} ({target.mode}) {when}"
+            oracle.require_one_of(target.rows(), allowed(target), place)
             if leftovers := target.leftovers():
                 raise Wrong(f"{target.kind} is left with {leftovers}")
