@@ -2,7 +2,8 @@
 
     pytest tests/formats/store_formats.py
 
-It makes `tests/formats/stored/VERSION`. Run it for each release, and never change an older set.
+It makes `tests/formats/stored/VERSION` anew. Run it just before each release, once `__version__`
+is set, and never change the set of a version that has been released.
 """
 
 import contextlib
@@ -16,7 +17,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from formats import dumps
+from formats import dumps, features
 from formats.interrupting import interrupted_at_commit
 from formats.receipts import Project
 
@@ -38,21 +39,31 @@ KEY = "the key of the stored runs"
 
 
 def test_store_runs():
-    store_runs(STORED / clearwell.__version__ / "runs")
+    store_runs(_emptied("runs"))
 
 
 def test_store_interrupted_runs():
-    store_interrupted_runs(STORED / clearwell.__version__ / "interrupted")
+    store_interrupted_runs(_emptied("interrupted"))
+
+
+def test_store_features():
+    with _project_kept_in(_emptied("features"), "features_project.py") as project:
+        features.make_runs(project)
 
 
 @pytest.mark.parametrize("kind", TARGETS)
 def test_store_receipts(kind, request):
     server = dumps.for_fixture(kind, request.getfixturevalue(kind))
-    Project(server.target).make_first_loads()
+    with features.in_the_same_place():
+        Project(server.target).make_first_loads()
     folder = STORED / clearwell.__version__ / "receipts"
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / server.file_name).open("x") as file:
-        file.write(server.dump())
+    (folder / server.file_name).write_text(server.dump())
+
+
+def _emptied(name):
+    shutil.rmtree(folder := STORED / clearwell.__version__ / name, ignore_errors=True)
+    return folder
 
 
 def store_runs(destination):
@@ -88,6 +99,7 @@ def _project_kept_in(destination, definitions):
     with (
         tempfile.TemporaryDirectory() as folder,
         contextlib.chdir(folder),
+        features.in_the_same_place(),
         mock.patch.dict(os.environ, CLEARWELL_KEY=KEY, CLEARWELL_HOME="home"),
     ):
         yield runpy.run_path(shutil.copy(HERE / definitions, "project.py"))
@@ -125,8 +137,10 @@ def _forget_this_machine():
         folder = store.find(entry.run_id, entry.pipeline)
         folder.manifest.directory, folder.manifest.definition = ".", "project.py"
         for load in folder.manifest.loads:
-            load.paths = [os.path.relpath(path) for path in load.paths]
+            load.paths = [os.path.relpath(path, os.path.realpath(".")) for path in load.paths]
         folder.save()
+    for path in Path().rglob("_delta_log/*.json"):  # the history names the table's real path
+        path.write_text(path.read_text().replace(os.path.realpath("."), features.HERE))
     for path in Path().rglob("*.sqlite"):
         with contextlib.closing(sqlite3.connect(path)) as connection:
             connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")

@@ -1,5 +1,6 @@
 """What each earlier version wrote must open whole, and its unfinished work must go on."""
 
+import gzip
 import re
 import runpy
 import shutil
@@ -115,4 +116,6 @@ def test_no_set_holds_a_path_of_the_machine_that_made_it():
         content = path.read_bytes()
         if path.suffix == ".parquet":
             content += pl.read_parquet(path).write_json().encode()
+        elif path.suffix == ".gz":
+            content = gzip.decompress(content)
         assert not re.search(rb"(?<!\w)/(tmp|home|root|Users|var|private)/|:\\\\", content), path
