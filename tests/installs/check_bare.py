@@ -6,18 +6,13 @@ These need a package index, so only `python3 dev installs` runs them.
 import re
 import shlex
 import shutil
-import tomllib
 from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
-from support.installing import by_pip, by_uv, call, write_wide_decimal
+from support.installing import EXTRAS, by_pip, by_uv, call, write_wide_decimal
 from support.manual import FIRST_PAGES, PAGES, ROOT, program
 from support.running import query, write
-
-EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"][
-    "optional-dependencies"
-]
 
 
 def job(source="'in.csv'", steps="", target="None", before=""):
@@ -68,6 +63,9 @@ ROUTES = [
     ("google", "load gs://bucket/in.csv out.csv", {}),
     ("sqlalchemy", "load mssql://127.0.0.1:1/shop out.csv --source-table t", {}),
     ("sftp", "load sftp://127.0.0.1:1/in.csv out.csv", {}),
+    ("delta", "load in.csv delta://lake/t", {}),
+    ("iceberg", "load in.csv iceberg://lake --table t", {}),
+    ("dbt", "dbt job.py", {"job.py": job(target="Table('sqlite:///a.db')")}),
     ("server", "serve", {}),
     ("dask", "run job.py --cluster tcp://127.0.0.1:1", {"job.py": job()}),
     (

@@ -3,18 +3,24 @@
 These need a package index, so only `python3 dev installs` runs them.
 """
 
+import json
 import os
+import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import pytest
 from support.databases import on
-from support.installing import outside, write_wide_decimal
-from support.manual import DOCS, program
+from support.installing import EXTRAS, by_uv, call, outside, write_wide_decimal
+from support.manual import DOCS, ROOT, program
+from support.oauth import CLIENT_ID, CLIENT_SECRET, Issuer
 from support.remote import Reply
 from support.running import write
 from support.serving import until
+
+from clearwell import __version__
 
 TYPED = """
     id,city,net,day,at,zoned,clock,ok,big,tags
@@ -169,13 +175,12 @@ def test_sftp(sftp_environment, sftp):
     assert Path("out.csv").read_text() == "id\n1\n"
 
 
-def test_server(installed):
-    write("in.csv", "id\n1\n")
-    write("job.yaml", "{source: in.csv, target: out.csv}")
-    installed("server").clearwell("new", "blocks")
+@contextmanager
+def serving(environment):
+    """Start the server in the current folder, and give a client that has logged in."""
     token = os.urandom(16).hex()
     with subprocess.Popen(
-        [installed("server").program("clearwell"), "serve", "--port", "0"],
+        [environment.program("clearwell"), "serve", "--port", "0"],
         env=outside() | {"CLEARWELL_TOKEN": token},
         stdout=subprocess.PIPE,
         text=True,
@@ -185,14 +190,89 @@ def test_server(installed):
             with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
                 client.get("/login", params={"token": token}, follow_redirects=True)
                 client.headers["Authorization"] = f"Bearer {token}"
-                queued = client.post("/api/pipelines/job/pipeline_runs", json={})
-                assert queued.is_success, queued.text
-                run = f"/api/pipeline_runs/{queued.json()['pipeline_run']['id']}"
-                until(lambda: client.get(run).json()["pipeline_run"]["status"] == "completed")
-                for path in ("/", "/runs", "/pipelines/job", "/vs/loader.js"):
-                    assert client.get(path).status_code == 200, path
+                yield client
         finally:
             server.terminate()
+
+
+@pytest.fixture
+def job():
+    write("in.csv", "id\n1\n")
+    return write("job.yaml", "{source: in.csv, target: out.csv}")
+
+
+def test_server(installed, job):
+    installed("server").clearwell("new", "blocks")
+    with serving(installed("server")) as client:
+        queued = client.post("/api/pipelines/job/pipeline_runs", json={})
+        assert queued.is_success, queued.text
+        run = f"/api/pipeline_runs/{queued.json()['pipeline_run']['id']}"
+        until(lambda: client.get(run).json()["pipeline_run"]["status"] == "completed")
+        for path in ("/", "/runs", "/pipelines/job", "/vs/loader.js"):
+            assert client.get(path).status_code == 200, path
+        assert "prometheus" in client.get("/metrics").text
+    assert Path("out.csv").read_text() == "id\n1\n"
+
+
+def test_prometheus(installed, job):
+    environment = installed("server,prometheus")  # it is the server that has the metrics
+    environment.clearwell("run", job)
+    with serving(environment) as client:
+        until(lambda: 'pipeline="job"' in client.get("/metrics").raise_for_status().text)
+
+
+def test_openlineage(installed, job, web, monkeypatch):
+    environment = installed("openlineage")
+    web.serve("*", "")
+    monkeypatch.setenv("OPENLINEAGE_URL", web.url)
+    environment.clearwell("run", job)
+    assert [json.loads(sent.body)["eventType"] for sent in web.requests] == ["START", "COMPLETE"]
+
+
+def test_opentelemetry(installed, job, web, monkeypatch):
+    environment = installed("opentelemetry")
+    web.serve("*", "")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", web.url)
+    environment.clearwell("run", job)
+    bodies = {sent.path: sent.body for sent in web.requests}
+    assert b"run job" in bodies["/v1/traces"]
+    assert b"clearwell.rows" in bodies["/v1/metrics"]
+
+
+def test_oauth(installed, web):
+    issuer = Issuer(web)
+    url = web.serve("/rows", issuer.guarding([{"id": 1}]))
+    script = f"""
+        from clearwell import Api, OAuth2, Pipeline
+        auth = OAuth2({issuer.url!r}, {CLIENT_ID!r}, {CLIENT_SECRET!r})
+        Pipeline(source=Api({url!r}, auth=auth), target="out.csv").run()
+    """
+    installed("oauth").python(write("job.py", script))
+    assert Path("out.csv").read_text() == "id\n1\n"
+
+
+def test_dbt(installed):
+    write("in.csv", "id\n1\n")
+    write("job.yaml", "{source: in.csv, target: {Table: {url: 'sqlite:///a.db', name: people}}}")
+    installed("dbt").clearwell("run", "job.yaml")
+    installed("dbt").clearwell("dbt", "job.yaml")
+    assert "name: people" in Path("models/sources.yml").read_text()
+
+
+def test_airflow(installed, monkeypatch):
+    environment, home = installed("airflow"), Path.cwd()
+    monkeypatch.setenv("AIRFLOW_HOME", str(home))
+    monkeypatch.setenv("AIRFLOW__CORE__LOAD_EXAMPLES", "False")
+    monkeypatch.setenv("SCARF_ANALYTICS", "false")
+    dag = f"""
+        from clearwell import Pipeline
+        from clearwell.airflow import pipeline_dag
+        job = Pipeline("job", source=[{{"id": 1}}], target={str(home / "out.csv")!r})
+        dag = pipeline_dag("shop", [job])
+    """
+    write("dags/shop.py", dag)
+    call(environment.program("airflow"), "db", "migrate")
+    call(environment.program("airflow"), "dags", "test", "shop")
     assert Path("out.csv").read_text() == "id\n1\n"
 
 
@@ -221,3 +301,28 @@ def test_dask(installed):
 
 def test_all(installed):
     follow(installed("all"), "blocks")
+
+
+FOR_USERS = sorted(EXTRAS.keys() - {"dev", "docs"})
+
+
+def test_each_extra_has_a_check_here():
+    checks = Path(__file__).read_text(encoding="utf-8").partition("FOR_USERS")[0]
+    assert [extra for extra in FOR_USERS if f'{extra}"' not in checks] == []
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
+@pytest.mark.parametrize("extra", [None, *FOR_USERS])
+def test_a_git_url_installs_just_what_the_wheel_does(installed, extra, tmp_path):
+    """So the checks above hold for it too. This fails while the package has uncommitted changes."""
+
+    def contents(environment):
+        libraries = next(environment.folder.rglob("site-packages"))
+        (record,) = libraries.glob("clearwell-*.dist-info/RECORD")
+        own = {line for line in record.read_text().splitlines() if line.startswith("clearwell/")}
+        return own | {path.name for path in libraries.glob("*.dist-info")}
+
+    from_git = by_uv(tmp_path / "environment", f"git+{ROOT.as_uri()}", extra)
+    assert contents(from_git) == contents(installed(extra))
+    assert __version__ in from_git.clearwell("--version")
+    shutil.rmtree(from_git.folder)

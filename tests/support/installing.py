@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 from dataclasses import dataclass
 from decimal import Decimal
@@ -18,6 +19,10 @@ from support.manual import ROOT
 __all__ = ["installed", "wheel"]
 
 CONSTRAINTS = ("--constraint", ROOT / "constraints.txt")
+AIRFLOW_PINS = Path(__file__).with_name("airflow-pins.txt")
+EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"][
+    "optional-dependencies"
+]
 
 
 def call(*command, status=0):
@@ -54,14 +59,17 @@ class Environment:
         return output
 
 
-def by_uv(folder, wheel, extra=None):
-    """TEST_PYTHON names another Python, and TEST_LOWEST takes the oldest libraries allowed."""
-    versions = CONSTRAINTS
+def by_uv(folder, url, extra=None):
+    """Install from a URL, which is that of a wheel or of a git repository.
+
+    TEST_PYTHON names another Python, and TEST_LOWEST takes the oldest libraries allowed.
+    """
+    versions = ("--constraint", AIRFLOW_PINS) if extra == "airflow" else CONSTRAINTS
     if os.environ.get("TEST_LOWEST"):
         versions = ["--resolution", "lowest-direct", "--requirements", ROOT / "pyproject.toml"]
         versions += ["--extra", extra] if extra else []
     call("uv", "venv", "--python", os.environ.get("TEST_PYTHON", sys.executable), folder)
-    call("uv", "pip", "install", "--python", folder, *versions, f"{wheel}[{extra or ''}]")
+    call("uv", "pip", "install", "--python", folder, *versions, f"clearwell[{extra or ''}] @ {url}")
     return Environment(folder)
 
 
@@ -84,10 +92,10 @@ def write_wide_decimal(path):
 
 @pytest.fixture(scope="session")
 def wheel(tmp_path_factory):
-    """Built from the source distribution, so that a file which that lacks is missed."""
+    """Its URL. It is built from the source distribution, so a file that this lacks is missed."""
     folder = tmp_path_factory.mktemp("dist")
     call("uv", "build", "--out-dir", folder, ROOT)
-    return next(folder.glob("*.whl"))
+    return next(folder.glob("*.whl")).as_uri()
 
 
 @pytest.fixture(scope="session")
