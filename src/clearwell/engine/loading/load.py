@@ -11,9 +11,9 @@ from clearwell.common.errors import DataError, TargetError
 from clearwell.connectors import LoadResult
 from clearwell.engine.attempt import Attempt, NothingToDo, log
 from clearwell.engine.feeds import idle
-from clearwell.engine.feeds.acknowledging import acknowledge
 from clearwell.engine.flow import drain, flow, read_sources
 from clearwell.engine.loading import keys, records, target_rows
+from clearwell.engine.loading.acknowledging import acknowledge
 from clearwell.engine.loading.effective_mode import effective_mode
 from clearwell.engine.loading.missed_deliveries import refuse_missed_delivery
 from clearwell.engine.loading.precommit_checks import PrecommitChecks
