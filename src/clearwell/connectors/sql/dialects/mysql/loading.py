@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -177,11 +177,10 @@ class MySQLLoader(Loader):
             f"Run: ALTER TABLE {self.database.table(table)} ENGINE = InnoDB"
         )
 
-    @contextmanager
     def bulk_writer(
         self, table: str, columns: Mapping[str, Field], scratch: Path
-    ) -> Iterator[WriteRows]:
-        yield transfer.Writer(self.database, table, columns, scratch).write
+    ) -> AbstractContextManager[WriteRows]:
+        return transfer.writer(self.database, table, columns, scratch)
 
     @contextmanager
     def stage(self, staging: Staging) -> Iterator[StagingTable]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from clearwell.connectors.sql.database import (
 )
 from clearwell.connectors.sql.fields import Field
 from clearwell.tables import json
+from clearwell.tables.prefetch import BackgroundWriter
 from clearwell.tables.values import to_text
 
 _LOCAL_FILES_OFF = {1148, 3948, 4166}
@@ -25,33 +27,46 @@ _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r", "\0": "\\0"}
 _STATEMENT_BYTES = 1 << 20
 
 
-class Writer:
-    """Adds rows to `table`. A warning is an error, since it means that a value was changed."""
+@contextmanager
+def writer(
+    database: Database, table: str, columns: Mapping[str, Field], scratch: Path
+) -> Iterator[Callable[[pl.DataFrame], None]]:
+    """Give a function that adds a batch to `table`. The server loads one while the next is made.
 
-    def __init__(
-        self, database: Database, table: str, columns: Mapping[str, Field], scratch: Path
-    ) -> None:
-        self._database, self._table = database, table
-        self._columns, self._scratch = columns, scratch
-        self._from_file = bool(database.connection.client_flag & CLIENT.LOCAL_FILES)
-        self._sent = 0
+    A warning is an error, since it means that a value was changed.
+    """
+    takes_files = bool(database.connection.client_flag & CLIENT.LOCAL_FILES)
+    written = 0
 
-    def write(self, batch: pl.DataFrame) -> None:
-        """Send one batch."""
-        database, table, columns = self._database, self._table, self._columns
+    def write(batch: pl.DataFrame) -> None:
+        nonlocal written
+        if batch.is_empty():
+            return
         batch = pl.DataFrame(map(_plain, batch.get_columns()))
-        if self._from_file:
+        path = Path(folder, f"rows-{written}.tsv")
+        if takes_files:
+            batch.with_columns(pl.col(pl.String).str.replace_many(_ESCAPES)).write_csv(
+                path, include_header=False, separator="\t", quote_style="never", null_value="\\N"
+            )
+        sending.do(send, batch, path, written)
+        written += batch.height
+
+    def send(batch: pl.DataFrame, path: Path, first: int) -> None:
+        nonlocal takes_files
+        if takes_files:
             try:
-                cursor = _load_file(database, table, columns, batch, self._scratch)
-                _check(database, cursor, self._sent)
+                _check(database, _load_file(database, table, columns, path), first)
             except pymysql.Error as error:
                 if error.args[0] not in _LOCAL_FILES_OFF:
                     raise
-                self._from_file = False
-        if not self._from_file:
+                takes_files = False
+        path.unlink(missing_ok=True)
+        if not takes_files:
             for start, statement in _inserts(table, columns, batch):
-                _check(database, database.run(statement), self._sent + start)
-        self._sent += batch.height
+                _check(database, database.run(statement), first + start)
+
+    with tempfile.TemporaryDirectory(dir=scratch) as folder, BackgroundWriter() as sending:
+        yield write
 
 
 def _plain(values: pl.Series) -> pl.Series:
@@ -71,9 +86,7 @@ def _decoded(field: Field, value: str) -> str:
     return f"CAST({value} AS UNSIGNED)" if field.column.type.startswith("bit") else value
 
 
-def _load_file(
-    database: Database, table: str, columns: Mapping[str, Field], batch: pl.DataFrame, scratch: Path
-) -> Any:
+def _load_file(database: Database, table: str, columns: Mapping[str, Field], path: Path) -> Any:
     decodings = [
         f"{name} = {value}"
         for name, field in columns.items()
@@ -82,16 +95,12 @@ def _load_file(
     targets = [
         name if _decoded(field, "") == "" else f"@{field.staged}" for name, field in columns.items()
     ]
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        path = database.connection.offered = Path(folder, "rows.tsv")
-        batch.with_columns(pl.col(pl.String).str.replace_many(_ESCAPES)).write_csv(
-            path, include_header=False, separator="\t", quote_style="never", null_value="\\N"
-        )
-        return database.run(
-            f"LOAD DATA LOCAL INFILE :path INTO TABLE {table} CHARACTER SET utf8mb4 "
-            f"({', '.join(targets)}){' SET ' if decodings else ''}{', '.join(decodings)}",
-            {"path": str(path)},
-        )
+    database.connection.offered = path
+    return database.run(
+        f"LOAD DATA LOCAL INFILE :path INTO TABLE {table} CHARACTER SET utf8mb4 "
+        f"({', '.join(targets)}){' SET ' if decodings else ''}{', '.join(decodings)}",
+        {"path": str(path)},
+    )
 
 
 def _inserts(
