@@ -139,7 +139,9 @@ class SqlSession(LoadSession):
         if self._planner.needs_rows or self._transfer.uses_staging:
             return False
         # A change of schema that cannot be undone waits until the run's checks have passed.
-        return self._loader.transactional_ddl or (self._receipts.exist() and not self._plan.added)
+        # A new table can be undone, as it has a hidden name until its rows have landed.
+        alters_table = bool(self._table.columns and self._plan.added)
+        return self._loader.transactional_ddl or (self._receipts.exist() and not alters_table)
 
     @property
     def _waits_for_lock(self) -> bool:
