@@ -53,7 +53,7 @@ def test_links_from_outside_the_site_lead_to_a_section():
     files = [path for folder in folders for path in (ROOT / folder).rglob("*") if path.is_file()]
     links = {
         link
-        for file in (ROOT / "README.md", *files)
+        for file in (ROOT / "README.md", ROOT / "CHANGELOG.md", *files)
         if file.suffix != ".pyc"
         for link in re.findall(r"(?<![\w/])(docs/[\w/-]+\.md)#?([\w-]*)", file.read_text("latin-1"))
     }
@@ -90,8 +90,9 @@ def test_every_flag_in_the_manual_is_one_that_its_command_has():
     used = {(path, flag) for path, rest in calls for flag in re.findall(r" (--[a-z-]+)", rest)}
     assert used
     assert [(path, flag) for path, flag in used if flag not in flags.get(path, ())] == []
-    named_alone = set(re.findall(r"`(--[a-z-]+)", MANUAL))
-    of_other_programs = {"--build-arg", "--constraint", "--scale", "--storage-backend", "--tmpfs"}
+    for_users = "".join(page.read_text("utf-8") for page in DOCS.glob("*/**/*.md"))
+    named_alone = set(re.findall(r"`(--[a-z-]+)", for_users))
+    of_other_programs = {"--build-arg", "--storage-backend"}
     assert named_alone - set().union(*flags.values()) - of_other_programs == set()
 
 
