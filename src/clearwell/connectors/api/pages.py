@@ -25,6 +25,8 @@ from clearwell.tables import json
 from clearwell.tables.repeated_keys import loads_marked
 
 _MOST_EMPTY_PAGES = 1000
+_ODATA_CONTEXT = frozenset({"@odata.context", "@context"})
+_ODATA_NEXT_LINKS = ("@odata.nextLink", "@nextLink")
 _PAST_THE_END = (400, 404, 416, 422)
 _NO_PAGE_ZERO = (*_PAST_THE_END, 500)
 _EXPIRED = (*_PAST_THE_END, 403, 410)
@@ -106,6 +108,7 @@ class PageReader:
         self._asked_for: set[str] = set()
         self._largest_page = resumed.largest_page if resumed else 0
         self._empty_pages = 0
+        self._first_count: int | None = None
         self._last_filled: tuple[str | dict[str, Any], Page] = ({}, Page(None, [], 0, 0))
         self.records_path = resumed.records_path if resumed else call.records
         self.pages = self.read = 0
@@ -118,7 +121,7 @@ class PageReader:
         while (request := following) is not None:
             try:
                 document, response = self._answer(request)
-                page = self._page(document, response, page)
+                page = self._page(document, response, previous := page)
             except (RemoteError, SourceError) as error:
                 if mark and _has_expired(error):
                     raise StaleBookmark("the API no longer gives the last saved page") from None
@@ -127,12 +130,13 @@ class PageReader:
                 break
             if mark and _digest(page) != mark.records_digest:
                 raise StaleBookmark("the last saved page has other records now")
+            repeated = self._count_repeated(page, previous)
             following = self._after(page, response.url)
             self.pages, self.read = page.number, page.read
             if page.records:
                 self._last_filled = request, page
             if not mark:
-                yield page.records
+                yield page.records[repeated:]
             mark = None
         self._check_the_end(page, self._last_filled[1], self.total)
 
@@ -143,6 +147,30 @@ class PageReader:
         return PageMark(
             request, page.number, read_before, _digest(page), self.records_path, self._largest_page
         )
+
+    def _count_repeated(self, page: Page, previous: Page) -> int:
+        """Count the records that new ones have pushed from the previous page into this one.
+
+        Raises:
+            SourceError: If records have gone, which pulls others back into pages that were read.
+        """
+        paging = self._paging
+        if not isinstance(paging, ByOffset) or paging.total is False or not page.records:
+            return 0
+        stated = page.stated_total()
+        if (count := paging.total_in(page, self._label) or (stated and stated.value)) is None:
+            return 0
+        self._first_count = first = self._first_count or count
+        if count < first:
+            raise SourceError(
+                f"{self._label} counted {first:,} records and then {count:,}, so its pages have "
+                "shifted and may have skipped some. Run it again, or page by a cursor or a link.",
+                code="pages_shifted",
+                transient=True,
+                advice=[Advice("If its count is a guess", {"paging": paging.option(total=False)})],
+            )
+        sizes = range(min(count - first, len(page.records)), 0, -1)
+        return next((size for size in sizes if page.records[:size] == previous.records[-size:]), 0)
 
     def _after(self, page: Page, answered_url: httpx.URL) -> NextPage:
         """Find the way on from `page`, and start to fetch the pages that are known to follow."""
@@ -198,6 +226,13 @@ class PageReader:
             self.records_path = documents.likely_path(document, label)
         records = documents.records_in(document, self.records_path, label)
         documents.refuse_repeats_around(records, document, label)
+        is_odata = isinstance(document, dict) and not _ODATA_CONTEXT.isdisjoint(document)
+        if is_odata and (name := _cut_collection(records)):
+            raise SourceError(
+                f"{label} has only a part of the expanded collection {name!r} in a record. "
+                "Read it by a child endpoint, in place of $expand.",
+                code="more_pages",
+            )
         # The JSON is compared too because, to Python, true is 1.
         same = records and records == previous.records
         if same and json.dumps(records) == json.dumps(previous.records):
@@ -326,6 +361,17 @@ def _with_members(body: Any, members: dict[str, Any]) -> Any:
             inner = inner.setdefault(parent, {})
         inner[name] = value
     return body
+
+
+def _cut_collection(value: Any) -> str | None:
+    """Name an OData collection inside these records that has a next link of its own."""
+    members = value.items() if isinstance(value, dict) else (("", item) for item in value)
+    for name, member in members:
+        if member and name.endswith(_ODATA_NEXT_LINKS) and not name.startswith("@"):
+            return str(name.partition("@")[0])
+        if isinstance(member, dict | list) and (found := _cut_collection(member)):
+            return found
+    return None
 
 
 def _digest(page: Page) -> str:

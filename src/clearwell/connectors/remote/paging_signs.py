@@ -22,6 +22,9 @@ _VAGUE_KINDS = ("link", "token", "last", "page_size")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _RECORD_RANGE = re.compile(r"(?!bytes)(?:[a-z]+[ =])?(?:\d+-\d+|\*)/(\d{1,18})", re.IGNORECASE)
 
+# Socrata cuts an answer at this many rows unless it is asked for more, and does not say so.
+_SOCRATA_HEADER, _SOCRATA_PAGE_SIZE = "X-SODA2-Fields", 1000
+
 _PARAMETER_OF_TOKEN = {"nextPageToken": "pageToken", "next_page_token": "page_token"}
 
 
@@ -75,6 +78,8 @@ class Clue:
     @property
     def paging(self) -> str | dict[str, str]:
         """The `paging` option of `Api` that most likely leads on from it."""
+        if self.name == _SOCRATA_HEADER:
+            return {"style": "offset", "param": "$offset", "size_param": "$limit"}
         if self.kind == "link":
             return "link" if self.in_header else {"style": "link", "next": self.name}
         is_page_number = str(self.value).isdecimal() and "page" in _words_in(self.name)
@@ -95,6 +100,8 @@ def clues_in_headers(status: int, headers: Iterable[tuple[str, str]]) -> tuple[C
             partial = False  # missing bytes are a fault of the transfer
         if name.lower() == "link" and (link := link_to("next", [value])) is not None:
             clues.append(Clue("link", "Link", link, in_header=True))
+        elif name.lower() == _SOCRATA_HEADER.lower():
+            clues.append(Clue("page_size", _SOCRATA_HEADER, _SOCRATA_PAGE_SIZE, in_header=True))
         elif name.lower() == "content-range" and (records := _RECORD_RANGE.fullmatch(value)):
             clues.append(Clue("total", "Content-Range", int(records[1]), in_header=True))
         else:
