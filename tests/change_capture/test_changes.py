@@ -376,3 +376,15 @@ def test_a_copy_that_was_emptied_is_made_again(source, sqlite, damage):
     source.sql("UPDATE people SET age = 1 WHERE id = 1")
     follow(source, sqlite)
     assert sqlite.rows("people") == source.rows("people")
+
+
+def test_so_do_numbers_that_come_as_text_in_another_spelling(source, sqlite):
+    source.sql("CREATE TABLE t (x numeric PRIMARY KEY)", "INSERT INTO t VALUES (1.5), (3)")
+    options = {"table_options": {"t": {"allow_text": ["x"]}}, "cdc": True}
+    replication = Replication(source=source.url, target=sqlite.url, **options)
+    replication.run()
+    source.sql("INSERT INTO t VALUES ('NaN')")
+    replication.run()
+    source.sql("DELETE FROM t WHERE x != 1.5")
+    replication.run()
+    assert [float(x) for (x,) in sqlite.rows("t")] == [1.5]

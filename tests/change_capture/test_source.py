@@ -238,3 +238,19 @@ def test_the_guides_example_runs(source):
     with closing(sqlite3.connect("warehouse.db")) as copy:
         ((_, email, is_deleted),) = copy.execute("SELECT * FROM customers")
     assert (len(email), is_deleted) == (64, 1)
+
+
+@pytest.mark.parametrize("limit", ["WHERE (id < 3)", "(id)"])
+def test_a_filter_that_is_added_to_the_publication_is_refused(source, sqlite, limit):
+    source.sql(*PEOPLE, "ALTER TABLE people ADD name text")
+    replication = Replication(source=source.url, target=sqlite.url, cdc=True)
+    replication.run()
+    source.sql(f"ALTER PUBLICATION {replication.log_status().name} SET TABLE people {limit}")
+    source.sql("INSERT INTO people VALUES (3, 'Cy')")
+    error = failure(replication)
+    assert error.code == "publication_filtered"
+    source.sql(re.search("ALTER PUBLICATION.*;", str(error))[0])
+    replication.run()
+    source.sql("INSERT INTO people VALUES (4, 'Di')")
+    replication.run()
+    assert sqlite.rows("people") == source.rows("people")

@@ -103,7 +103,8 @@ class Gathering:
             self._matched_decimals.setdefault(name, set()).update(
                 column
                 for column, dtype in changes.rows.schema.items()
-                if isinstance(dtype, pl.Decimal) and dtype.precision == DECIMAL_DIGITS
+                if (isinstance(dtype, pl.Decimal) and dtype.precision == DECIMAL_DIGITS)
+                or (dtype == pl.String and column in table.copy.info.numbers)
                 if column in key or not key
             )
 

@@ -53,6 +53,11 @@ _PUBLICATION = """SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate
     AND NOT pubviaroot AND NOT puballtables, pg_has_role(pubowner, 'USAGE'),
     to_jsonb(p) ->> 'pubgencols' = 's'
     FROM pg_publication p WHERE pubname = :name"""
+# Row filters and column lists came with PostgreSQL 15, so their columns are looked up by name.
+_FILTERED = """SELECT CAST(CAST(r.prrelid AS regclass) AS text)
+    FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid
+    WHERE p.pubname = :name AND coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') != ''
+    ORDER BY 1"""
 _RELEASE_SECONDS = 10
 
 
@@ -111,6 +116,7 @@ class PostgresLog(SqlChangeLog):
     def follow(self, tables: Sequence[FollowedTable], *, dry_run: bool) -> None:
         self._tables, database = tables, self.database
         self._followed = {table.name: self._families[table.name] for table in tables}
+        self._refuse_filters()
         if dry_run:
             return
         wanted = [each for table in tables for each in self._families[table.name].published]
@@ -274,6 +280,16 @@ class PostgresLog(SqlChangeLog):
                 )
             time.sleep(0.05)
         return found[0] if found else None
+
+    def _refuse_filters(self) -> None:
+        if filtered := [table for (table,) in self._query(_FILTERED)]:
+            raise SourceError(
+                f"The publication {self.name} of {self.database.label} has a row filter or a list "
+                f"of columns for {filtered[0]}, so the log leaves out changes. Use steps or "
+                "exclude_columns for that. To have the table published and copied again, run: "
+                f"ALTER PUBLICATION {self.name} DROP TABLE ONLY {', ONLY '.join(filtered)};",
+                code="publication_filtered",
+            )
 
     def _altered_publication(self) -> LogLost:
         return LogLost(
