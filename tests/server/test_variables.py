@@ -101,11 +101,20 @@ def block_from_api(*lines, value="other"):
         ["x = kwargs['x']", "text = f'SELECT {x} FROM people'"],
         ["x = kwargs['x']", """text = f"select * from t where a = 'b' and c = {x}" """],
         ["text = 'DELETE FROM {table}'.format(table=kwargs['x'])"],
+        ["def address(host): return f'https://{host}/a'", "text = address(kwargs['x'])"],
+        ["for name in [kwargs['x']]: text = f'SELECT {name} FROM people'"],
     ],
 )
 def test_in_a_blocks_own_text_it_names_no_host_column_or_table(lines):
     with pytest.raises(DefinitionError, match=r"load\.py:\d+: The variable 'x' came by API"):
         block_from_api(*lines)
+
+
+def test_nor_does_it_in_a_module_that_the_block_imports(monkeypatch, tmp_path):
+    write("queries.py", "def of(column):\n    return f'SELECT {column} FROM people'\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(DefinitionError, match=r"queries\.py:2: The variable 'x' came by API"):
+        block_from_api("import queries", "text = queries.of(kwargs['x'])")
 
 
 @pytest.mark.parametrize(

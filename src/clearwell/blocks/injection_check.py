@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from clearwell.common.errors import DefinitionError
 from clearwell.common.untrusted import distrusted, names_a_server
+from clearwell.user_code.inspection import is_users
 
 _HOLE = "\0"
 _FIELD = re.compile(r"\{[^{}]*\}|%(?:\(\w+\))?s")
@@ -28,10 +30,9 @@ def refuse_injection(path: Path, variables: Mapping[str, Any]) -> None:
     """Raise `DefinitionError` if the file injects such a variable into a host or SQL."""
     if not (names := distrusted() & variables.keys()):
         return
-    tree = ast.parse(path.read_bytes())
+    trees = _with_local_imports(path)
     for name in sorted(names):
-        flow = _TaintFlow(tree, name)
-        for line, before, after in flow.placements():
+        for place, before, after in _TaintFlow(trees, name).placements():
             if "://" in before + after and names_a_server(before, after):
                 part, advice = "a host or a connection", "Look that up in a dict of your own."
             elif _is_sql_word(before, after) and not _NUMBER.fullmatch(str(variables[name])):
@@ -40,9 +41,52 @@ def refuse_injection(path: Path, variables: Mapping[str, Any]) -> None:
             else:
                 continue
             raise DefinitionError(
-                f"{path}:{line}: The variable {name!r} came by API, so it cannot choose {part}. "
-                + advice
+                f"{place}: The variable {name!r} came by API, so it cannot choose {part}. " + advice
             )
+
+
+def _with_local_imports(path: Path) -> dict[Path, ast.Module]:
+    """Parse the file, and the user's own modules that it imports, at any depth."""
+    trees, waiting = dict[Path, ast.Module](), [path]
+    while waiting:
+        if (file := waiting.pop()) in trees:
+            continue
+        trees[file] = ast.parse(file.read_bytes())
+        for name in _imported_names(trees[file]):
+            relative = Path(*name.split("."))
+            candidates = (
+                Path(folder, module)
+                for folder in (file.parent, *sys.path)
+                for module in (f"{relative}.py", relative / "__init__.py")
+            )
+            found = next(filter(Path.is_file, candidates), None)
+            waiting += [found.resolve()] if found and is_users(str(found.resolve())) else []
+    return trees
+
+
+def _imported_names(tree: ast.Module) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from filter(None, [node.module])
+            yield from (f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names)
+
+
+def _arguments_passed(nodes: list[ast.AST]) -> Iterator[tuple[str, ast.expr]]:
+    """Pair the parameters of the functions among `nodes` with what their calls give them."""
+    parameters = {
+        node.name: [
+            arg.arg for arg in (*node.args.posonlyargs, *node.args.args) if arg.arg != "self"
+        ]
+        for node in nodes
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    }
+    for call in (node for node in nodes if isinstance(node, ast.Call)):
+        name = getattr(call.func, "id", None) or getattr(call.func, "attr", "")
+        if name in parameters:
+            yield from zip(parameters[name], call.args, strict=False)
+            yield from ((keyword.arg, keyword.value) for keyword in call.keywords if keyword.arg)
 
 
 def _is_sql_word(before: str, after: str) -> bool:
@@ -52,10 +96,11 @@ def _is_sql_word(before: str, after: str) -> bool:
 
 
 class _TaintFlow:
-    """Where one variable goes within a file. Names are followed without regard to their scope."""
+    """Where one variable goes in some files. Names are followed without regard to their scope."""
 
-    def __init__(self, tree: ast.Module, variable: str) -> None:
-        self._nodes = list(ast.walk(tree))
+    def __init__(self, trees: Mapping[Path, ast.Module], variable: str) -> None:
+        self._files = {node: path for path, tree in trees.items() for node in ast.walk(tree)}
+        self._nodes = list(self._files)
         self._variable = variable
         self._holders = {node.arg for node in self._nodes if isinstance(node, ast.arg)} & {variable}
         self._texts: dict[str, str] = {}
@@ -69,17 +114,24 @@ class _TaintFlow:
         for name, value in assigned:
             if isinstance(value, ast.Constant) and isinstance(value.value, str):
                 self._texts[name] = value.value
+        assigned += _arguments_passed(self._nodes)
+        assigned += [
+            (node.target.id, node.iter)
+            for node in self._nodes
+            if isinstance(node, ast.For | ast.comprehension) and isinstance(node.target, ast.Name)
+        ]
         while more := {name for name, value in assigned if self._holds(value)} - self._holders:
             self._holders |= more
 
-    def placements(self) -> Iterator[tuple[int, str, str]]:
+    def placements(self) -> Iterator[tuple[str, str, str]]:
         """Each line that puts the variable in a text, with what comes before and after it."""
         for node in self._nodes:
             pieces = self._pieces(node) if isinstance(node, ast.expr) else []
             texts = [piece if isinstance(piece, str) else _HOLE for piece in pieces]
             for at, piece in enumerate(pieces if len(pieces) > 1 else ()):
                 if not isinstance(piece, str) and self._holds(piece):
-                    yield piece.lineno, "".join(texts[:at]), "".join(texts[at + 1 :])
+                    place = f"{self._files[piece]}:{piece.lineno}"
+                    yield place, "".join(texts[:at]), "".join(texts[at + 1 :])
 
     def _holds(self, node: ast.AST) -> bool:
         """Whether the value of `node` may have the variable's own text in it."""
