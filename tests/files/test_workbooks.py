@@ -275,3 +275,9 @@ def test_a_page_number_and_a_second_table_are_found_far_down_a_sheet():
     assert cells(result)[-1] == (1, 2)
     save(Data=[*rows, (), ("name", "age"), ("Ann", 30)])
     assert "second table from line 303" in refusal(None, "in.xlsx")
+
+
+def test_a_float_is_written_with_every_digit():
+    floats = [0.1 + 0.2, 1.0, -2.5e-9, 1.2345678901234567e22]
+    Pipeline(source=[{"x": x} for x in floats], target="floats.xlsx").run()
+    assert Pipeline(source="floats.xlsx").run().table()["x"].to_list() == floats

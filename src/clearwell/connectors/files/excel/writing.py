@@ -24,6 +24,13 @@ _FIRST_DAY = date(1900, 3, 1)  # before it, Excel's calendar is wrong
 _FORMATS = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
 
 
+class _WholeFloat(float):
+    """Is written with every digit. XlsxWriter asks for 16, and some floats need 17."""
+
+    def __format__(self, spec: str) -> str:
+        return float.__repr__(self).upper().removesuffix(".0")
+
+
 def write_workbook(batches: Iterator[pl.DataFrame], path: Path, name: str, sheet: str) -> None:
     """A value that Excel cannot hold exactly, such as a 20-digit id, is written as text."""
     try:
@@ -70,7 +77,7 @@ def _write_rows(page: Any, first: int, columns: list[list[Any]], styles: list[An
         str: _text_writer(page, None),
         bool: page.write_boolean,
         int: page.write_number,
-        float: page.write_number,
+        float: lambda row, at, cell, style: page.write_number(row, at, _WholeFloat(cell), style),
     }
     for row, cells in enumerate(zip(*columns, strict=True), first):
         for at, cell in enumerate(cells):
