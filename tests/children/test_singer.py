@@ -169,8 +169,21 @@ def test_a_record_that_breaks_its_schema_falls_under_the_error_policy(tap, sqlit
     assert (run.events()["line"].to_list(), ids(sqlite, "a")) == ([2, 3], [1, 4])
 
 
-def test_the_summary_says_when_the_state_moves_past_a_reject(tap, sqlite):
-    tap.stream("a", [{"id": 1.5}, *people(2)], **BY_ID)
+def test_the_state_waits_for_a_reject_until_it_can_be_loaded(tap, sqlite):
+    tap.stream("a", people(1), **BY_ID)
+    load(tap, sqlite)
+    tap.holds("a", [*people(1), {"id": 2.5}, *people(3)])
+    for _ in range(2):
+        assert "stays where it was" in load(tap, sqlite, error_policy="drop_row").summary()
+    tap.holds("a", people(1, 2, 3))
+    load(tap, sqlite)
+    assert ids(sqlite, "a") == [1, 2, 3]
+    load(tap, sqlite)
+    assert tap.given_state == {"bookmarks": {"a": {"at": 3}}}
+
+
+def test_the_summary_says_when_the_state_of_an_append_moves_past_a_reject(tap, sqlite):
+    tap.stream("a", [{"id": 1.5}, *people(2)], replication_key="id")
     assert "moves past 1 rejected row" in load(tap, sqlite, error_policy="drop_row").summary()
 
 
@@ -207,6 +220,16 @@ def test_a_token_in_the_state_is_stored_encrypted(tap, sqlite, monkeypatch):
         load(tap, sqlite)
     Pipeline(source=Singer(tap.command), target=Table(sqlite.url)).run(full_refresh=True)
     assert tap.given_state == {}
+
+
+def test_a_state_of_plain_positions_needs_no_key(tap, sqlite, monkeypatch):
+    state = {"field": "LastModifiedDate", "by": "updated_at", "at": "2024-01-31T10:00:00+00:00"}
+    tap.stream("a", people(1), **BY_ID)
+    tap.then(f"send(type='STATE', value=state | {state})")
+    load(tap, sqlite)
+    monkeypatch.setenv("CLEARWELL_KEY", "another key")
+    load(tap, sqlite)
+    assert state.items() <= tap.given_state.items()
 
 
 def test_the_config_that_a_killed_run_has_left_is_removed(tap, tmp_path, monkeypatch):

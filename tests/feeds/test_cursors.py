@@ -14,7 +14,7 @@ from support.running import events, query, write
 import clearwell.engine.feeds.watermark
 from clearwell import Column, DateColumn, File, Phase, Pipeline, RunFailed, Table
 from clearwell.common.errors import DefinitionError, TargetError
-from clearwell.connectors import Batch, IncrementalOptions
+from clearwell.connectors import Batch, IncrementalOptions, OpenTransaction
 from clearwell.connectors.interface.source import Source
 from clearwell.runs.storage.folder import RunFolder
 from clearwell.tables.values import to_frame
@@ -104,14 +104,45 @@ def test_a_late_row_loads_from_a_source_that_gives_each_row_once():
     assert ids() == "abcdef"
 
 
-def test_a_row_below_the_default_overlap_is_counted_and_the_limit_is_told_on_each_run(monkeypatch):
+@pytest.mark.parametrize("options", [{}, {"mode": "upsert", "key": "at"}])
+def test_a_row_below_the_default_overlap_stops_the_run(monkeypatch, options):
     monkeypatch.setattr(clearwell.engine.feeds.watermark, "OVERLAP_ROWS", 100)
     rows = [f"r,{at * 0.37:.2f}" for at in range(3000)]
-    load(" ".join(rows), cursor="at")
-    assert "one below at 1073 would be missed" in load(" ".join(rows), cursor="at").summary()
-    run = load(" ".join([*rows, "late,700", "near,1100"]), cursor="at")
-    assert "1 row came late" in run.summary()
-    assert ids() == "r" * 3000 + "near"
+    load(" ".join(rows), table(**options), cursor="at")
+    for _ in range(2):
+        with pytest.raises(RunFailed, match="gained 1 row with at below 1073") as failed:
+            load(" ".join([*rows, "late,700", "near,1100"]), table(**options), cursor="at")
+    assert ids() == "r" * 3000
+    job = Pipeline(source=File("in.csv", cursor="at"), target=table(**options))
+    job.run(**failed.value.advice[0].options)
+    job.run()
+    assert sorted(ids()) == sorted("r" * 3000 + "latenear")
+
+
+def test_a_row_below_the_first_value_is_not_late():
+    for text in ("a,1 b,10", "a,1 b,10 c,2 d,11"):
+        load(text, cursor={"column": "at", "initial": 5})
+    assert ids() == "bd"
+
+
+def test_an_append_waits_for_a_transaction_that_outlasts_what_it_can_remember(monkeypatch):
+    monkeypatch.setattr(clearwell.engine.feeds.watermark, "MOST_REMEMBERED", 3)
+
+    def run(values, *transactions):
+        class Busy(Rows):
+            def read(self, partition, context):
+                context.report.open_transactions = list(map(OpenTransaction, transactions))
+                return super().read(partition, context)
+
+        records = [{"id": str(at), "at": at} for at in values]
+        Pipeline(source=Busy(records, cursor="at", lookback=0), target=table()).run()
+
+    run([1])
+    run([1, 3], "slow")
+    with pytest.raises(RunFailed, match="Transaction slow"):
+        run([1, 3, 4, 5, 6], "slow")
+    run([1, 2, 3, 4, 5, 6])
+    assert sorted(ids()) == list("123456")
 
 
 @on("sqlite", "duck", "postgres", "mysql")

@@ -162,3 +162,17 @@ def test_what_is_hidden_in_a_table_does_not_leak_through_its_heirs(postgres, sql
         Replication(**ends, table_options=hashing).run()
     Replication(**ends, exclude_columns="people.ssn").run()
     assert sqlite.rows("chiefs") == [(1,)]
+
+
+def test_a_column_that_is_left_out_behind_a_cursor_does_not_stay_in_old_rows(sqlite, duck):
+    sqlite.sql("CREATE TABLE t (id INTEGER PRIMARY KEY, ssn TEXT)", "INSERT INTO t VALUES (1, 'a')")
+    ends = {"source": sqlite.url, "target": duck.url, "table_options": {"t": {"cursor": "id"}}}
+    Replication(**ends).run()
+    sqlite.sql("INSERT INTO t VALUES (2, 'b')")
+    hiding = Replication(**ends, exclude_columns="t.ssn")
+    with pytest.raises(RunFailed, match="would keep their values in 'ssn'"):
+        hiding.run()
+    hiding.run(full_refresh=True)
+    sqlite.sql("INSERT INTO t VALUES (3, 'c')")
+    hiding.run()
+    assert duck.rows("t") == [(1, None), (2, None), (3, None)]

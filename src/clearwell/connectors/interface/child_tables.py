@@ -42,6 +42,8 @@ class ChildTables:
     depth: int = 0
     names: Mapping[str, str] = field(default_factory=dict)
     keep_json: Sequence[str] = ()
+    fetched: Sequence[str] = ()
+    """The paths that the source fills by calls of their own, as for an API's child endpoints."""
 
     @classmethod
     def of(cls, option: bool | int | ChildTableOptions) -> ChildTables:

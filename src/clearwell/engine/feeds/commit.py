@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import secrets
 from dataclasses import replace
+from typing import cast
 
 import polars as pl
 
 from clearwell.common.advice import Advice
 from clearwell.common.errors import TargetError
-from clearwell.common.wording import plural
-from clearwell.connectors import LoadResult, Mode
+from clearwell.connectors import ChildTables, LoadResult, Mode
 from clearwell.engine.attempt import Attempt
-from clearwell.engine.feeds import idle, retention, watermark
+from clearwell.engine.feeds import idle, rejects_and_state, retention, watermark
 from clearwell.engine.feeds.cursor_values import CursorValues
 from clearwell.engine.feeds.delivery import delivery_of
 from clearwell.engine.feeds.matching import Feed
@@ -28,7 +28,7 @@ from clearwell.engine.feeds.table_feeds import (
     state_of,
     variables_of,
 )
-from clearwell.model.plan import TargetNode, keys_table
+from clearwell.model.plan import TargetNode
 from clearwell.tables.identity import ID, LINE, SOURCE
 
 
@@ -114,7 +114,7 @@ class FeedCommit:
         for feed in self._feeds:
             saved, share = self._saved(feed), self._share(feed)
             if saved and feed.source.source.stateful and not (share and share.watermark):
-                self.notes += self._notes_on_passed_rejects(feed)
+                self.notes += rejects_and_state.notes(self._attempt, feed)
             if saved is None or share is None or share.watermark is None:
                 continue
             source, start = feed.source.source, share.watermark
@@ -128,19 +128,6 @@ class FeedCommit:
             moved, notes = watermark.advance(start, values, delivery, appends=feed.appends)
             self._watermarks[feed.origin] = moved
             self.notes += [*delivery.notes, *notes]
-
-    def _notes_on_passed_rejects(self, feed: Feed) -> list[str]:
-        """Say so if a source's own state moves past rejected rows, which no cursor then owes."""
-        tables, keys = self._attempt.manifest.tables, keys_table(self._node.position)
-        last = keys if keys in tables else self._node.table
-        lineage = self._attempt.lineage(last) if last in tables else []
-        count = sum(record.total("dropped") for record in lineage)
-        if not count or lineage[-1].name != feed.source.name:
-            return []
-        return [
-            f"the source's state moves past {plural(count, 'rejected row')}, which no later run "
-            "will read again; `clearwell rejects` saves such rows"
-        ]
 
     def next_state(
         self,
@@ -159,11 +146,13 @@ class FeedCommit:
             result: What it did.
             columns: The columns that it wrote.
         """
-        rewritten = mode.removes_rows and not (mode.keeps_versions or self._node.target.replace_by)
+        target = self._node.target
+        rewritten = mode.removes_rows and not (mode.keeps_versions or target.replace_by)
         rows_given = result.inserted + result.updated + result.unchanged + result.protected
         state = TableState(sequence=table.sequence + 1, has_rows=bool(rows_given))
         if split := self._attempt.child_loads.get(self._node.position):
             state.children = split.names
+            state.fetched_children = list(cast(ChildTables, target.child_tables).fetched)
         if not rewritten:  # or the table has been made again, and every other feed starts afresh
             state.feeds = retention.feeds_to_keep(table.feeds)
             state.unclaimed = {name: marks for name, marks in table.unclaimed.items() if marks}
@@ -176,6 +165,9 @@ class FeedCommit:
             after = self._feed_state(feed, before)
             earlier_columns = before.columns if before and keeps_columns else []
             after.columns = list(dict.fromkeys([*earlier_columns, *columns]))
+            if rewritten or self._attempt.request.full_refresh:  # no row has their values now
+                cleared = set(map(target.naming.column, self._node.left_out)) - set(columns)
+                after.columns = [name for name in after.columns if name not in cleared]
             if rewritten:
                 after.row_counts = {owner: rows_given}
             else:
@@ -209,6 +201,9 @@ class FeedCommit:
         if saved:
             state.watermark = self._watermarks.get(feed.origin)
             state.source_state = saved.source_state
+            if rejects_and_state.holds_back(attempt, feed.source):
+                is_afresh = before is None or attempt.request.full_refresh
+                state.source_state = None if is_afresh else before and before.source_state
         elif before and mode.repeatable and not mode.removes_rows:
             # A run without the cursor, into a table that keeps its rows, leaves the watermark be.
             state.watermark = before.watermark

@@ -14,7 +14,7 @@ from clearwell.common.errors import SourceError
 from clearwell.common.wording import plural
 from clearwell.connectors import Batch, ReadContext, ReadReport
 from clearwell.engine.attempt import Attempt
-from clearwell.engine.feeds import matching, refusals
+from clearwell.engine.feeds import late_rows, matching, refusals
 from clearwell.engine.feeds.completion import Completion
 from clearwell.engine.feeds.cursor_filter import CursorFilter, Filtered
 from clearwell.engine.feeds.cursor_values import CursorValues
@@ -269,6 +269,7 @@ class IncrementalRead:
             recipient.filtered = filtered = recipient.filter.finish(
                 is_whole=not report.uses_since, in_line_order=self._has_lines
             )
+            self._refuse_late_rows(recipient.feed, filtered)
             unwanted = recipient.filter.uncorrected.filter(
                 ~recipient.filter.uncorrected.is_in(filtered.corrected.implode())
             )
@@ -282,6 +283,16 @@ class IncrementalRead:
                 shown = self._attempt.mask.value(column, filtered.ambiguous)
                 raise refusals.edited_or_new(recipient.feed, column, str(shown))
             recipient.wants = [_without(_all_of(recipient.wants), unwanted)]
+
+    def _refuse_late_rows(self, feed: Feed, filtered: Filtered) -> None:
+        """Stop, unless a lookback or a first value says that rows so far down are not wanted."""
+        assert self._values is not None
+        floor, parse = filtered.watermark.floor, self._values.parse
+        is_told = self._values.lookback is not None
+        if filtered.too_late and not is_told and parse(floor) != parse(self._first.floor):
+            column = self._values.name
+            shown = str(self._attempt.mask.value(column, floor))
+            raise late_rows.came_too_late(feed, filtered.too_late, column, shown)
 
     def _revised(self, waiting: Spool) -> Iterator[pl.DataFrame]:
         """Yield the rows that had to wait, and warn of those that turned out to be edits."""
@@ -367,6 +378,7 @@ class IncrementalRead:
         scope.note(f"read on from {name} {last}{passed}")
         if count := len(filtered.outdated):
             scope.note(f"left out {plural(count, 'row')} whose key has a later version")
+        is_guarded = saved.is_whole and self._values.lookback is None  # a late row stops the run
         if filtered.too_late:
             scope.remark(
                 "warning",
@@ -374,7 +386,7 @@ class IncrementalRead:
                 "out with the old ones. Set lookback= to take in such rows.",
                 name,
             )
-        elif start.floor is not None and saved.open_transactions is None:
+        elif start.floor is not None and saved.open_transactions is None and not is_guarded:
             scope.note(
                 f"this source cannot tell of late rows, so one below {name} {floor} would be "
                 "missed; lookback= reaches further back"

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from clearwell.common.errors import TargetError
-from clearwell.connectors import Receipt
+from clearwell.connectors import ChildTables, Receipt
 from clearwell.engine.feeds.stored_watermark import Watermark
 
 FORMAT = 2
@@ -85,6 +85,7 @@ class TableState(msgspec.Struct, kw_only=True):
         has_rows: Whether the last load left any. If they are gone since, every feed starts afresh.
         has_other_rows: Whether some rows came from none of these feeds.
         children: The name of each child table that its loads have made, by the path of its arrays.
+        fetched_children: The paths of those that the source has fetched by themselves.
     """
 
     format: int = FORMAT
@@ -94,6 +95,12 @@ class TableState(msgspec.Struct, kw_only=True):
     has_rows: bool = False
     has_other_rows: bool = False
     children: dict[str, str] = {}
+    fetched_children: list[str] = []
+
+    def children_kept_by(self, options: ChildTables | None) -> dict[str, str]:
+        """Give `children`, but for those that the source no longer fetches. They are left alone."""
+        retired = set(self.fetched_children).difference(() if options is None else options.fetched)
+        return {path: name for path, name in self.children.items() if path not in retired}
 
     @classmethod
     def of(cls, receipts: Iterable[Receipt], *, has_rows: bool) -> TableState:
@@ -110,7 +117,11 @@ class TableState(msgspec.Struct, kw_only=True):
             unclaimed = {receipt.pipeline: receipt.state or {} for receipt in in_order}
             state = cls(unclaimed=unclaimed, has_rows=bool(unclaimed))
         if state.has_rows and not has_rows:
-            return cls(sequence=state.sequence, children=state.children)
+            return cls(
+                sequence=state.sequence,
+                children=state.children,
+                fetched_children=state.fetched_children,
+            )
         state.unclaimed = copy.deepcopy(state.unclaimed)  # claims must leave the receipts alone
         state.has_other_rows |= has_rows and not state.has_rows
         return state

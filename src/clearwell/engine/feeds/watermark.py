@@ -14,6 +14,7 @@ import polars as pl
 
 from clearwell.common.errors import DataError
 from clearwell.common.wording import plural
+from clearwell.engine.feeds import late_rows
 from clearwell.engine.feeds.cursor_filter import hashes_of, key_hashes
 from clearwell.engine.feeds.cursor_values import CursorValues, at_least
 from clearwell.engine.feeds.delivery import MOST_OWED_LINES, STATUS, Delivery
@@ -60,6 +61,9 @@ def advance(
         remembered_from = _floor_for_count(highest, capacity)
         if appends:
             _refuse_wide_overlap(values, highest, overlap_floor, capacity)
+            for name in held_back.keys() & start.open_transactions.keys():
+                if int(at_least(highest, held_back[name]).sum()) > capacity:
+                    raise late_rows.transaction_still_open(values.label, name, capacity)
             floor = remembered_from
             notes.append(
                 f"a transaction has been open for more than {capacity:,} rows, so rows that it "

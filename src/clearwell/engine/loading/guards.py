@@ -42,13 +42,39 @@ def before_apply(
         raise _overtaken(attempt, node, newer[0])
     if mode.needs_empty_target and admitted.has_rows:
         raise has_rows_error(target.label)
-    if admitted.table.children:
+    if admitted.table.children_kept_by(target.child_tables):
         _refuse_stale_children(attempt, node, admitted)
+    root = attempt.manifest.tables.get(attempt.plan.root_of(node.table))
+    has_cursor = attempt.plan.main_source.source.incremental.cursor is not None
+    if root and root.continues_feed and admitted.has_rows and not node.parent:
+        _refuse_change_behind_cursor(node, admitted, has_cursor=has_cursor)
+
+
+def _refuse_change_behind_cursor(node: TargetNode, admitted: Admitted, *, has_cursor: bool) -> None:
+    """Refuse an edit of the definition that would reach only the rows that are new."""
+    target, options = node.target, node.target.child_tables
+    fetched = options.fetched if options else ()
+    written = {name for state in admitted.feed_states if state for name in state.columns}
+    exposed = [
+        name for name in node.left_out if has_cursor and target.naming.column(name) in written
+    ]
+    if options and (new := [path for path in fetched if path not in admitted.table.children]):
+        problem = f"would have no rows in its new child table {options.names[new[0]]!r}"
+    elif exposed:
+        problem = f"would keep their values in {exposed[0]!r}, which is now left out"
+    else:
+        return
+    raise TargetError(
+        f"The rows that {target.label} has already {problem}, as a cursor reads only new ones. "
+        "Nothing was loaded.",
+        code="needs_full_refresh",
+        advice=[Advice("To read all the rows again, once", {"full_refresh": True}, "run")],
+    )
 
 
 def _refuse_stale_children(attempt: Attempt, node: TargetNode, admitted: Admitted) -> None:
     """A parent must not change while some of its child tables stay as they are."""
-    label, children = node.target.label, admitted.table.children
+    label, children = node.target.label, admitted.table.children_kept_by(node.target.child_tables)
     if node.target.child_tables is None and admitted.has_rows:
         raise TargetError(
             f"{label} has child tables, such as {next(iter(children.values()))!r}, which this load "
