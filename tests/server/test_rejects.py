@@ -174,3 +174,14 @@ def test_a_row_is_found_by_any_value_and_diffs_page_through_every_row(app):
     report = app.owner.get(f"/api/pipeline_runs/{number}/report")
     assert report.headers["content-disposition"].startswith("attachment")
     assert "many.csv" in report.text
+
+
+def test_the_servers_state_holds_no_corrected_cell_in_clear(app):
+    define("sealed", "append")
+    number = app.ended(app.start("sealed"))["id"]
+    rows = [{"file": "sealed.csv", "line": 3, "cells": {"email": "typed-marker@x.org"}}]
+    app.put(f"/api/pipeline_runs/{number}/corrections", rows=rows)
+    assert "typed-marker" in app.page(f"/runs/{number}", tab="correct", reveal=True)
+    stored = [path.read_bytes() for path in Path().rglob("state.sqlite*")]
+    assert any(b"sealed.csv" in content for content in stored)
+    assert not any(b"typed-marker" in content for content in stored)

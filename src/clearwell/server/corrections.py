@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -67,9 +66,9 @@ class RejectedRows:
         holding = {run for run in loaders if _may_load(self._history.record(self._scope[0], run))}
         return {
             (row["file"], row["line"]): Correction(
-                json.loads(row["cells"]),
+                self._decrypted(row["cells"]),
                 row["verdict"],
-                row["reason"],
+                self._decrypted(row["reason"]),
                 row["loaded_by"] if row["loaded_by"] in holding else None,
             )
             for row in rows
@@ -148,17 +147,29 @@ class RejectedRows:
 
     def mark(self, key: RowKey, checked: Correction, **values: Any) -> bool:
         """Record a row's verdict or its run, unless its cells have changed since `checked`."""
-        changes = ", ".join(f"{name} = ?" for name in values)
-        query = f"UPDATE corrections SET {changes} WHERE {_ROW} AND cells = ? RETURNING line"
-        parameters = *values.values(), *self._scope, *key, json.dumps(checked.cells)
-        return bool(self._database.run(query, *parameters))
+        if "reason" in values:  # it may quote a cell
+            values["reason"] = self._encrypted(values["reason"])
+        changes, row = ", ".join(f"{name} = ?" for name in values), (*self._scope, *key)
+        with self._database.transaction():
+            stored = self._database.run(f"SELECT cells FROM corrections WHERE {_ROW}", *row)
+            if not stored or self._decrypted(stored[0]["cells"]) != checked.cells:
+                return False
+            query = f"UPDATE corrections SET {changes} WHERE {_ROW}"
+            self._database.run(query, *values.values(), *row)
+        return True
+
+    def _encrypted(self, value: Cells | str | None) -> str | None:
+        return None if value is None else self._database.seal.encrypt(value).decode()
+
+    def _decrypted(self, stored: str | None) -> Any:
+        return None if stored is None else self._database.seal.decrypt(stored.encode())
 
     def _replace(self, key: RowKey, cells: Cells) -> None:
         self._database.run(f"DELETE FROM corrections WHERE {_ROW}", *self._scope, *key)
         if cells:
             self._database.run(
                 "INSERT INTO corrections VALUES (?, ?, ?, ?, ?, ?, NULL, NULL, NULL)",
-                *(*self._scope, *key, json.dumps(cells)),
+                *(*self._scope, *key, self._encrypted(cells)),
             )
 
 
