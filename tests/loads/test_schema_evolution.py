@@ -172,3 +172,17 @@ def test_a_table_without_the_mark_is_ours_if_its_old_receipt_and_definition_say_
         assert read(database) == [(2, 0.5), (2.5, 1)]
     else:
         assert "did not make" in str(refusal(database, {"id": 2, "n": 0.5}))
+
+
+def test_snowflake_does_not_make_a_table_again_without_its_policy(snowflake, monkeypatch):
+    from clearwell.connectors.sql.database import Database
+
+    load(snowflake, {"id": 1, "price": 10})
+    query = Database.query
+
+    def with_policy(self, sql, *values):  # the emulator has no policies
+        return [("HIDE_PRICES",)] if "policy_references" in sql else query(self, sql, *values)
+
+    monkeypatch.setattr(Database, "query", with_policy)
+    assert "policy HIDE_PRICES" in str(refusal(snowflake, {"id": 2, "price": 10.5}))
+    assert read(snowflake) == [(1, 10)]

@@ -37,6 +37,9 @@ _COPY = (
     "MATCH_BY_COLUMN_NAME = CASE_SENSITIVE ON_ERROR = ABORT_STATEMENT PURGE = TRUE"
 )
 
+_POLICY_NAME = 10
+"""Where `DESCRIBE TABLE` has a column's masking policy."""
+
 
 class SnowflakeLoader(Loader):
     """Parquet goes through the stage of a transient table. DDL commits, and no key is enforced."""
@@ -91,6 +94,13 @@ class SnowflakeLoader(Loader):
     def retype(self, table: Name, fields: Sequence[Field]) -> None:
         """Replace the table in one step, as Snowflake alters neither a type nor a scale."""
         database, quoted = self.database, self.database.table(table)
+        if policies := self._policies_on(quoted):
+            raise TargetError(
+                f"To change the type of {fields[0].column.name}, {quoted} would be made again "
+                f"without its policy {policies[0]}, from only the values that this role may see. "
+                'Change the column yourself, or pass schema_changes="reject".',
+                code="table_has_policy",
+            )
         values = {column.name: database.quote(column.name) for column in database.columns(table)}
         for field in fields:
             name = values[field.column.name]
@@ -104,6 +114,18 @@ class SnowflakeLoader(Loader):
         )
         if key:
             database.execute(f"ALTER TABLE {quoted} ADD PRIMARY KEY ({', '.join(key)})")
+
+    def _policies_on(self, quoted: str) -> list[str]:
+        """Name a table's masking and row access policies, as far as this role may see them."""
+        described = self.database.query(f"DESCRIBE TABLE {quoted}")
+        policies = [row[_POLICY_NAME] for row in described if row[_POLICY_NAME]]
+        references = (
+            "SELECT policy_name FROM TABLE(information_schema.policy_references("
+            "ref_entity_name => :table, ref_entity_domain => 'table'))"
+        )
+        with suppress(errors.Error):  # the emulator has no such function
+            policies += [name for (name,) in self.database.query(references, {"table": quoted})]
+        return policies
 
     def begin(self, table: Name) -> None:
         self._add_lock_row(table)
