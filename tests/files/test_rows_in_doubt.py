@@ -11,7 +11,7 @@ from clearwell import Column, File, Phase, Pipeline, RunFailed, Table, derive, r
 from clearwell.blocks import FileIO
 from clearwell.common.errors import SourceError
 
-WORDS = "Kunde,Ort\nAnn,Rome\nBo,Graz\n"
+WORDS = "Gast,Heimat\nAnn,Rome\nBo,Graz\n"
 
 
 @pytest.mark.parametrize("options", [{}, {"names": ["who", "where"]}])
@@ -23,6 +23,11 @@ def test_a_headerless_file_of_words_keeps_its_first_row(options):
     assert lines(read(content, header=False, **options)) == [1, 2, 3]
 
 
+@pytest.mark.parametrize("content", ["Acme Group,Rome\nBolt Ltd,Graz\n", "Bo,UK\nAnn,Peru\n"])
+def test_a_value_that_is_a_little_like_a_name_is_none(content):
+    assert "header=False" in refusal(content)
+
+
 def test_so_does_fixed_width_text():
     content = "Ann Rome\nBo  Graz\nCy  Pau \n"
     assert "header=False" in refusal(content, widths=[4, 4])
@@ -32,11 +37,14 @@ def test_so_does_fixed_width_text():
 @pytest.mark.parametrize(
     "content",
     [
-        "kunde,ort\nAnn,Rome\nBo,Graz\n",
-        "lastSeen,Ort\nAnn,Rome\nBo,Graz\n",
-        "Kunde,Post\nAnn,ann@example.org\nBo,bo@example.org\n",
-        "Kunde,Artikel\nAnn,XK-12b\nBo,R7\n",
-        "Kunde,Ort\n" + "Ann,Rome\nBo,Graz\n" * 10,
+        "Product group,Maker\nHats,Acme\n",
+        "Prénom,Métier\nAnn,Juge\n",
+        "x,y\nleft,up\n",
+        "gast,heimat\nAnn,Rome\nBo,Graz\n",
+        "lastSeen,Heimat\nAnn,Rome\nBo,Graz\n",
+        "Gast,Post\nAnn,ann@example.org\nBo,bo@example.org\n",
+        "Gast,Ware\nAnn,XK-12b\nBo,R7\n",
+        "Gast,Heimat\n" + "Ann,Rome\nBo,Graz\n" * 10,
     ],
 )
 def test_a_header_of_words_that_differs_from_the_rows_needs_no_option(content):
@@ -45,16 +53,16 @@ def test_a_header_of_words_that_differs_from_the_rows_needs_no_option(content):
 
 @row_step
 def shout(row):
-    return {**row, "loud": row["Ort"].upper()}
+    return {**row, "loud": row["Heimat"].upper()}
 
 
 @pytest.mark.parametrize(
     "phase",
     [
-        Phase("clean", columns=[Column("town", rename="ORT")]),
+        Phase("clean", columns=[Column("town", rename="HEIMAT")]),
         Phase("clean", [shout]),
-        Phase("clean", [derive(loud=pl.col("Ort").str.to_uppercase())]),
-        Phase("clean", [sql("SELECT Ort FROM self")]),
+        Phase("clean", [derive(loud=pl.col("Heimat").str.to_uppercase())]),
+        Phase("clean", [sql("SELECT Heimat FROM self")]),
     ],
 )
 def test_a_name_that_the_pipeline_uses_shows_the_header(phase):
@@ -66,9 +74,9 @@ def test_so_does_the_targets_key_or_a_column_that_it_has():
     plain = Pipeline(source=source, target=Table("sqlite:///out.db", "t", mode="replace"))
     with pytest.raises(RunFailed, match="may be data or a header"):
         plain.run()
-    Pipeline(source=File(source), target=Table("sqlite:///out.db", "t", key="Kunde")).run()
+    Pipeline(source=File(source), target=Table("sqlite:///out.db", "t", key="Gast")).run()
     plain.run()
-    assert query("out.db", "SELECT Kunde FROM t") == [("Ann",), ("Bo",)]
+    assert query("out.db", "SELECT Gast FROM t") == [("Ann",), ("Bo",)]
 
 
 def test_advice_to_a_block_counts_lines_as_pandas_does():

@@ -52,6 +52,6 @@ class TypedTable(Protocol):
 
 
 def settled_types(table: TypedTable) -> dict[str, pl.DataType]:
-    """Give the Polars type of each column that has one, and has held more than nulls."""
+    """Give the type of each column that has held more than nulls. An enum's is `Unknown`."""
     typed = (column for column in table.columns if column.name not in table.untyped)
-    return {column.name: column.holds.dtype for column in typed if column.holds.dtype}
+    return {column.name: column.holds.dtype or pl.Unknown() for column in typed}

@@ -9,6 +9,7 @@ from itertools import pairwise
 from string import ascii_lowercase
 from typing import Literal
 
+from clearwell.connectors.files.layout.header_words import is_usual_name
 from clearwell.connectors.files.layout.sample import (
     ADDRESS,
     COLUMN_NAME,
@@ -28,6 +29,7 @@ from clearwell.tables.names import fold
 Role = Literal["header", "data", "unclear"]
 
 _IDENTIFIER = re.compile(r"\w*_\w*|[a-z]{2,}(?:[A-Z][a-z]+)+")
+_SHORT_NAME = re.compile(r"[A-Z]|[a-z]{1,2}")
 _DIGIT = re.compile(r"\d")
 _OFTEN = 5
 """Where every value of a column comes this often, one more row is unlikely to bring a new one."""
@@ -65,19 +67,32 @@ def may_be_row_of_words(row: SampleRow, body: Sequence[SampleRow], options: Opti
     if not body or options.has_header or figure_columns(body) or _has_column_name(row, body):
         return False
     below = [other for other in body if other.cells != row.cells] or body
-    if _is_spelt_as_names(row, below) or _stands_out(row, below):
+    if any(shows(row, below) for shows in (_has_usual_name, _is_spelt_as_names, _stands_out)):
         return False
     if options.names:
         return {*map(fold, options.names)}.isdisjoint(map(fold, row.filled))
     return not (options.knows_a_column and options.knows_a_column(row.filled))
 
 
+def _has_usual_name(row: SampleRow, below: Sequence[SampleRow]) -> bool:
+    """Look for a word such as `Product`, over a column that is not itself made of such words."""
+    return any(
+        is_usual_name(cell)
+        and sum(is_usual_name(other.cell(position)) for other in below) * 4 <= len(below)
+        for position, cell in enumerate(row.cells)
+    )
+
+
 def _is_spelt_as_names(row: SampleRow, below: Sequence[SampleRow]) -> bool:
-    """Look for `first_name` or `firstName`, for the letters a, b, c, or for a case of its own."""
+    """Look for `first_name` or `firstName`, for letters such as `x,y`, or for a case of its own."""
     names = row.filled
     texts = [" ".join(other.filled) for other in below]
     if any(map(_IDENTIFIER.fullmatch, names)) and not any(
         _IDENTIFIER.fullmatch(cell) for other in below for cell in other.filled
+    ):
+        return True
+    if all(map(_SHORT_NAME.fullmatch, names)) and not all(
+        _SHORT_NAME.fullmatch(cell) for other in below for cell in other.filled
     ):
         return True
     return [name.lower() for name in names] == list(ascii_lowercase[: len(names)]) or any(
