@@ -171,7 +171,7 @@ def test_values_are_grouped_by_how_often_they_occur_under_the_owners_header(any_
 
 def test_counts_stay_exact_when_there_are_too_many_values_to_keep(monkeypatch):
     monkeypatch.setattr(explained, "_MOST_COUNTED", 3)
-    monkeypatch.setattr(event_log, "_BUFFERED_EVENTS", 1)
+    monkeypatch.setattr(event_log, "_CELLS_OF_EVENT", 10**9)
     monkeypatch.setattr(settings, "BATCH_CELLS", 40)
     cells = [
         "a",

@@ -38,7 +38,7 @@ from clearwell.runs.storage.manifest import Manifest, TableRecord
 from clearwell.runs.storage.retention import Retention
 from clearwell.runs.storage.store import Store
 from clearwell.tables.identity import IDENTITY_SCHEMA, LINE, SOURCE
-from clearwell.tables.whole import SMALL_SPOOL_BYTES, Spool
+from clearwell.tables.whole import Spool
 
 log = logging.getLogger(__name__)
 
@@ -250,7 +250,8 @@ def _save_rows_with_events(folder: RunFolder, record: TableRecord) -> None:
     table = folder.folder_of(record)
     checkpoint = Checkpoint(table, record)
     with tempfile.TemporaryDirectory(dir=table) as scratch:
-        rows = Spool(Path(scratch), SMALL_SPOOL_BYTES)
+        # On disk, since a few rows in memory would keep all the text of their part alive.
+        rows = Spool(Path(scratch), memory=1)
         rows.add(pl.DataFrame(schema=checkpoint.schema))
         # In one file, since they are searched once for each part of the checkpoint.
         places = Path(scratch) / "places.parquet"

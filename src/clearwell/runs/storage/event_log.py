@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from clearwell.common import disk
+from clearwell.common import disk, settings
 from clearwell.tables.identity import ID, LINE, SOURCE
 
 SCHEMA = pl.Schema(
@@ -27,7 +27,7 @@ UNMASKED = "unmasked"
 """One more stored column, for the export of rejects only: the value before it was masked."""
 
 _STORED = pl.Schema({**SCHEMA, UNMASKED: pl.String()})
-_BUFFERED_EVENTS = 50_000
+_CELLS_OF_EVENT = 30  # an event takes about as much memory as a row of so many cells
 
 
 def event_paths(folder: Path) -> list[Path]:
@@ -69,7 +69,7 @@ class EventLog:
         """Append events as they are stored, such as those that a worker has logged."""
         self._buffer.append(events)
         self._buffered += events.height
-        if self._buffered >= _BUFFERED_EVENTS:
+        if self._buffered >= settings.batch_rows(_CELLS_OF_EVENT):
             self.flush()
 
     def flush(self) -> None:
