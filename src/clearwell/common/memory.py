@@ -17,7 +17,7 @@ FIXED_BYTES = 130_000_000
 
 SMALLEST_CAP = 200_000_000
 
-_UNCAPPED_BYTES = 750_000_000
+_UNCAPPED_BYTES = 680_000_000
 """What the rows of a run take at most, with batches and spools of the usual size."""
 
 _SIZE = r"(?i)(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?"

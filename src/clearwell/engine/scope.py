@@ -105,7 +105,8 @@ class StepScope(Scope):
         if findings.is_empty():
             return
         self._log.add(_without_credentials(self._masked(findings)))
-        taken_out = findings.select(ID, "kind").filter(pl.col("kind") != "warning")
+        is_taken_out = findings["kind"] != "warning"
+        taken_out = pl.DataFrame([findings[name].filter(is_taken_out) for name in (ID, "kind")])
         self.counts.warnings += findings.height - taken_out.height
         if (taken_out["kind"] == "error").any():  # an error decides the fate of a row with several
             taken_out = taken_out.sort(pl.col("kind") != "error")

@@ -61,6 +61,8 @@ class UnlabelledTotals:
 
     def _gaps(self, cells: dict[int, pl.Series], column: int) -> pl.Series:
         """Find the rows that are empty in this column, and have a label to the left of it."""
+        if not cells[column].has_nulls():
+            return pl.Series(dtype=pl.get_index_type())
         labelled = reduce(or_, (cells[at].is_not_null() for at in self._texts if at < column))
         return (cells[column].is_null() & labelled).arg_true()
 
