@@ -6,8 +6,10 @@ import ast
 import os
 import re
 import string
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from clearwell.blocks import listing
@@ -18,6 +20,7 @@ from clearwell.common import disk
 from clearwell.common.errors import DefinitionError, suggest
 from clearwell.connectors.interface import profiles
 from clearwell.discovery import definition_files
+from clearwell.user_code.inspection import is_users
 
 _TEMPLATES = Path(__file__).parent / "blocks" / "templates"
 _PYTHON_TEMPLATES = Path(__file__).parent / "project" / "templates"
@@ -70,6 +73,15 @@ def new_pipeline(folder: Folder) -> list[Path]:
     in_project = (project_of(folder) / profiles.FILE).exists()
     around = folder if folder.resolve() == Path.cwd() else folder.parent
     return [*([] if in_project else new_project(around)), folder / listing.FILE]
+
+
+def file_name_for(pipeline: str) -> str:
+    """Name a pipeline's Python file so that it hides no library, as `csv.py` would."""
+    spec = PathFinder.find_spec(pipeline)
+    places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
+    is_installed = not all(map(is_users, filter(None, places)))
+    is_library = is_installed or pipeline in sys.stdlib_module_names
+    return f"{pipeline}_pipeline.py" if is_library else f"{pipeline}.py"
 
 
 def new_python_pipeline(folder: Folder) -> list[Path]:

@@ -163,6 +163,15 @@ def test_a_draft_keeps_any_header_as_text():
     assert run.events()["kind"].to_list() == ["dropped"]
 
 
+def test_a_draft_is_not_named_after_an_installed_library(monkeypatch):
+    call("init", write("duckdb.csv", "town\nUlm\n"))
+    assert [path.name for path in Path().glob("*.py")] == ["duckdb_pipeline.py"]
+
+    monkeypatch.syspath_prepend(Path.cwd())  # as under `python -m clearwell`
+    call("init", write("towns.csv", "town\nUlm\n"))
+    assert "towns.py is there already" in call("init", "towns.csv", status=2)
+
+
 def test_a_draft_holds_no_credentials(web, postgres, monkeypatch):
     url = web.serve("/orders.csv", "id,n\n1,2\n") + "?token=hunter2"
     assert "Set ORDERS_SOURCE_URL" in call("init", url, "--target", postgres.url)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from clearwell.connectors.remote import urls
 from clearwell.inference.draft import Draft
 from clearwell.inference.profile import FileProfile, profile
 from clearwell.inference.survey import Hints
+from clearwell.scaffold import file_name_for
 
 _MOST_SHOWN = 25
 
@@ -47,8 +47,7 @@ def command(
     url = connector_flags.database_of(target or f"{table}.db")
     if url is None:
         raise click.UsageError(f"--target is a database's URL, not {redact(str(target))}.")
-    # A file called csv.py or numbers.py would stand in for Python's own module.
-    path = Path(output or f"{table}{'_pipeline' * (table in sys.stdlib_module_names)}.py")
+    path = Path(output or file_name_for(table))
     if output != "-" and path.exists() and not force:
         raise click.UsageError(f"{path} is there already. Pass --force, or another --output.")
     found, draft = _draft(source, url, table, flags, shared=target is not None)

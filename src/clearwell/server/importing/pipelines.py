@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import ast
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,7 @@ from clearwell.blocks import listing
 from clearwell.common.errors import DefinitionError
 from clearwell.common.storage.urls import SCHEMES as STORAGE_SCHEMES
 from clearwell.connectors.files.file import File
+from clearwell.scaffold import file_name_for
 from clearwell.server.connections.kinds import KINDS
 from clearwell.server.connections.secrets_file import save_secrets
 from clearwell.server.connections.settings import list_connections
@@ -85,9 +84,7 @@ def draft(request: DraftRequest) -> DraftedPipeline:
 def create(service: Service, request: DraftRequest) -> None:
     """Draft the pipeline, and save it as a plain Python file of the project."""
     lifecycle.check_free(service, request.name)
-    # A file called csv.py or polars.py would stand in for the library of that name.
-    is_module = request.name in sys.stdlib_module_names or find_spec(request.name)
-    path = inside_project(f"{request.name}_pipeline.py" if is_module else f"{request.name}.py")
+    path = inside_project(file_name_for(request.name))
     drafted = draft(request)
     if drafted.problem:
         raise DefinitionError(drafted.problem)
