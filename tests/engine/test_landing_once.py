@@ -99,7 +99,9 @@ def test_a_rerun_on_an_edit_of_what_has_not_landed_takes_its_place():
         job().run(run_id="dead")
     numbers(1, 2, 30)
     job().run()
-    assert "superseded" in job().run(run_id="dead").summary()
+    run = job().run(run_id="dead")
+    assert "superseded" in run.summary()
+    assert "a later run" in run.why(row=1)[0].loads[0].message
     assert loaded() == [1, 2, 30]
 
 

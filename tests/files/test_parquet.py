@@ -68,7 +68,7 @@ def test_partitioned_csv_has_its_columns_too():
 def test_a_delta_table_is_not_read_as_its_files(path):
     write("t/_delta_log/0.json", "{}")
     pl.DataFrame({"net": [1]}).write_parquet("t/part-0.parquet")
-    assert "Delta Lake" in refusal(None, path)
+    assert "Read it with Delta(...)" in refusal(None, path)
 
 
 def test_a_partitioned_folder_is_replaced_whole_and_others_can_read_it():

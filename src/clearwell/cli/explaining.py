@@ -21,7 +21,7 @@ def diff_lines(diff: Diff) -> Iterator[str]:
     if columns := diff.differing_columns:
         yield ""
     changes = [
-        [f"{plural(column.changed, 'cell')} changed"] * bool(column.changed) + column.remarks
+        ([f"{plural(column.changed, 'cell')} changed"] if column.changed else []) + column.remarks
         for column in columns
     ]
     yield from _aligned(
@@ -84,7 +84,8 @@ def _stage_lines(stage: Stage, is_first: bool) -> Iterator[str]:
             cells = [(name, _quoted(text)) for name, text in row.cells.items()]
         if len(stage.rows) > 1:
             yield f"row {number}" + ("" if cells else " is unchanged")
-        yield from ("    " * (len(stage.rows) > 1) + line for line in _aligned(cells))
+        indent = "    " if len(stage.rows) > 1 else ""
+        yield from (indent + line for line in _aligned(cells))
     if (more := (stage.count or 0) - len(stage.rows)) > 0:
         yield f"and {more:,} more"
     yield from map(_event, stage.events)
@@ -103,7 +104,7 @@ def _row_name(row: RowDiff, diff: Diff) -> str:
         return " ".join(f"{cell.column}={shortened(cell.new or cell.old or '')}" for cell in key)
     if row.line is None:
         return "new row" if row.change == "added" else "line ?"
-    return f"{row.source} " * diff.several_files + f"line {row.line}"
+    return f"{row.source} line {row.line}" if diff.several_files else f"line {row.line}"
 
 
 def _row_cells(row: RowDiff) -> str:
@@ -114,7 +115,7 @@ def _row_cells(row: RowDiff) -> str:
     filled = [
         f"{cell.column} {_quoted(text)}" for cell in row.cells if (text := cell.new or cell.old)
     ]
-    return ", ".join(filled[:_CELLS_OF_A_ROW] + ["..."] * (len(filled) > _CELLS_OF_A_ROW))
+    return ", ".join(filled[:_CELLS_OF_A_ROW]) + (", ..." if filled[_CELLS_OF_A_ROW:] else "")
 
 
 def _change(cell: CellDiff) -> str:

@@ -65,7 +65,7 @@ def with_aliases(names: Iterable[str], groups: Sequence[Sequence[str]]) -> list[
 
 
 def is_typed(dtype: pl.DataType) -> bool:
-    """Tell whether a column's type rules out that it holds text from another column."""
+    """Tell whether a type is a number, a time or a boolean, and so cannot hold stray text."""
     return dtype != json.JSON and (dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean)
 
 

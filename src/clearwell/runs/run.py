@@ -138,7 +138,7 @@ class Run:
             limit: The most records to tell of.
 
         Returns:
-            The story of each record, which prints as text.
+            The story of each record, with its `stages` and its `loads`.
         """
         from clearwell.runs.explain.search import why
 
@@ -239,8 +239,6 @@ class Run:
         for name, record in self.manifest.tables.items():
             table = content["tables"][name]
             del table["parts"]
-            if self.manifest.sensitive:
-                table["state"] = None  # a cursor is a value of some column
             table["rows"] = record.rows
             table |= {
                 each: record.total(each) for each in ("dropped", "filtered", "errors", "warnings")

@@ -297,9 +297,9 @@ def _equals(kind: Kind, keys: list[Any]) -> dict[Any, int]:
     for at, key in enumerate(keys):
         if kind in (bool, int, float):
             if isinstance(key, int | float | Decimal) and (kind is float or math.isfinite(key)):
-                twin = kind(key)
-                if twin == key and kind_of(twin):
-                    found.setdefault(twin, at)
+                converted = kind(key)
+                if converted == key and kind_of(converted):
+                    found.setdefault(converted, at)
         elif key is not None and type(key) not in COLLECTIONS and kind_of(key) == kind:
             found.setdefault(key, at)
     return found

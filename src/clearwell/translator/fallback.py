@@ -43,7 +43,7 @@ from clearwell.translator.values import (
 
 _MOST_CALLS = 60
 _FUNCTION, _VALUE = f"{PREFIX}function", f"{PREFIX}value"
-_NO_TWIN = "has no form as expressions that fits these rows"
+_NO_EXPRESSION = "has no form as expressions that fits these rows"
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Fallback(Statements):
         mark = self.mark()
         try:
             if self._is_avoided(node) or (self._is_rereading and self._in_python.get(node)):
-                raise Untranslatable(_NO_TWIN)
+                raise Untranslatable(_NO_EXPRESSION)
             self._in_python.pop(node, None)
             with self.at(node):
                 return super().evaluate(node)
@@ -116,7 +116,7 @@ class Fallback(Statements):
             with self.located(statement):
                 try:
                     if self._is_avoided(statement):
-                        raise Untranslatable(_NO_TWIN)
+                        raise Untranslatable(_NO_EXPRESSION)
                     with self.at(statement):
                         self.visit(statement)
                 except Impure:

@@ -189,7 +189,8 @@ class Fragment:
         members = []
         for entry in self._reader.entries(ref):
             if keys is None or entry.key in keys:
-                member = f"{entry.key!r}: " * is_dict + self._rebuilt(entry.value)
+                value = self._rebuilt(entry.value)
+                member = f"{entry.key!r}: {value}" if is_dict else value
                 if entry.present is not True:
                     optional = "**({{{}}} if {} else {{}})" if is_dict else "*([{}] if {} else [])"
                     member = optional.format(member, self._flag(entry.present))

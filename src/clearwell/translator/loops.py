@@ -57,7 +57,7 @@ class Loops(Expressions):
                 member = ast.Name("a member")
                 result = ast.Call(Evaluated(self.evaluate(function)), [member], [])
                 tests: list[ast.expr] = [member if isinstance(function, ast.Constant) else result]
-                loop = ast.comprehension(member, source, tests * (name == "filter"), 0)
+                loop = ast.comprehension(member, source, tests if name == "filter" else [], 0)
                 return ast.GeneratorExp(result if name == "map" else member, [loop])
         return node
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import repeat
-from operator import attrgetter
+from operator import attrgetter, call
 from types import FunctionType, NoneType
 from typing import Any
 
@@ -70,7 +70,7 @@ class Function:
         calls = (
             map(self._function, *arguments)
             if arguments
-            else map(_call, repeat(self._function, count))
+            else map(call, repeat(self._function, count))
         )
         while len(results) < count:
             try:
@@ -78,7 +78,8 @@ class Function:
             except Exception:
                 results.append(_FAILED)
             else:
-                results += [_FAILED] * (len(results) < count)  # it raised StopIteration
+                if len(results) < count:  # it raised StopIteration
+                    results.append(_FAILED)
         return results
 
     def recall(
@@ -98,10 +99,6 @@ class Function:
             known.update(found)
             self._bytes += size
         return results
-
-
-def _call(function: Callable[[], Any]) -> Any:
-    return function()
 
 
 @dataclass(frozen=True, eq=False)

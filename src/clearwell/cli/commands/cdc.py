@@ -6,6 +6,7 @@ import click
 
 from clearwell.cli.options import json_option, pairs
 from clearwell.cli.output import print_json, print_lines
+from clearwell.cli.running import keep_stdout_for
 from clearwell.common.errors import DefinitionError
 from clearwell.discovery import find_pipeline
 from clearwell.replication import Replication
@@ -61,6 +62,8 @@ def _replication(source: str, target: str | None, name: str | None) -> Replicati
         return Replication(source=source, target=target, cdc=True)
     if "://" in source:
         raise DefinitionError("Give the replication's TARGET too.")
-    if not isinstance(found := find_pipeline(source, name), Replication):
+    with keep_stdout_for(as_json=True):
+        found = find_pipeline(source, name)
+    if not isinstance(found, Replication):
         raise DefinitionError(f"{found.name!r} is a Pipeline, and only a Replication reads a log.")
     return found

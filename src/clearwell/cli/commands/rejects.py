@@ -12,7 +12,7 @@ from clearwell.cli.explaining import reason_lines
 from clearwell.cli.options import about_a_run
 from clearwell.cli.output import print_json, print_lines
 from clearwell.common.errors import StoreError, suggest
-from clearwell.common.wording import plural
+from clearwell.common.wording import plural, shell_word
 from clearwell.connectors.files import writers
 from clearwell.connectors.files.options import Options
 from clearwell.runs.rejected_rows import rejected_batches, rejected_sources
@@ -72,11 +72,12 @@ def _save(run: Run, out: Path, source: str | None) -> list[str]:
         writers.write(batches(), out, out.name, Options())
     except OSError as error:
         raise click.FileError(str(out), error.strerror) from None
-    said = [f"Saved {plural(sum(heights), 'row')} in {out}."]
+    lines = [f"Saved {plural(sum(heights), 'row')} in {out}."]
     if run.status != "succeeded" or run.manifest.dry_run:
-        return [*said, "The other rows were not loaded either, so correct the source itself."]
+        return [*lines, "The other rows were not loaded either, so correct the source itself."]
     if any(heights):
         name = source or sources[0]
-        named = f"{name}=" * (len(run.manifest.of_kind("source")) > 1)
-        said.append(f"Once they are corrected: clearwell run FILE --source {named}{out}")
-    return said
+        named = f"{name}=" if len(run.manifest.of_kind("source")) > 1 else ""
+        command = f"clearwell run FILE --source {named}{shell_word(out)}"
+        lines.append(f"Once they are corrected: {command}")
+    return lines

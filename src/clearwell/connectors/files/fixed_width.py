@@ -164,9 +164,9 @@ class _Table:
         for some in data.iter_slices(settings.batch_rows(len(columns))) if len(data) else [data]:
             judged = some.with_columns(message=problem)
             faults = judged.drop_nulls("message").select("line", value="text", message="message")
-            sound = judged.filter(pl.col("message").is_null()) if faults.height else some
+            fitting = judged.filter(pl.col("message").is_null()) if faults.height else some
             yield Batch(
-                sound.select(columns), self._origin, sound["line"], faults.cast(FAULT_SCHEMA)
+                fitting.select(columns), self._origin, fitting["line"], faults.cast(FAULT_SCHEMA)
             )
 
 

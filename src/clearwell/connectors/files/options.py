@@ -152,7 +152,7 @@ def line_spans(lines: Iterable[int], start: int | None = None, *, auto: bool = F
     runs = groupby(enumerate(sorted(lines)), key=lambda pair: pair[1] - pair[0])
     spans = [[line for _, line in run] for _, run in runs]
     closed = [f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans]
-    return ",".join([*["auto"] * auto, *closed, *([f"{start}-"] if start else [])])
+    return ",".join([*(["auto"] if auto else []), *closed, *([f"{start}-"] if start else [])])
 
 
 def _is_count(value: Any, least: int) -> bool:

@@ -97,8 +97,8 @@ def joined(batches: Iterable[Batch]) -> Iterator[Batch]:
 def _is_small(batch: Batch) -> bool:
     height, width = batch.rows.shape
     plain = isinstance(batch.origin, str) and batch.lines is not None
-    sound = batch.faults is None or batch.faults.is_empty()
-    return plain and sound and 0 < height * width * _SMALL_SHARE < settings.BATCH_CELLS
+    faultless = batch.faults is None or batch.faults.is_empty()
+    return plain and faultless and 0 < height * width * _SMALL_SHARE < settings.BATCH_CELLS
 
 
 def _as_one(batches: list[Batch]) -> Batch:

@@ -6,24 +6,17 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 
 from clearwell.common.redaction import HIDDEN
 from clearwell.connectors import Batch, ReadContext, SourceError
-from clearwell.connectors.files import text_writing, writers
-from clearwell.connectors.files.options import Options
+from clearwell.connectors.files import text_writing
 from clearwell.tables.identity import numbers
 from clearwell.tables.rejects import REJECT_COLUMNS, REJECT_TEXT, SET_APART, is_rejects
 
 _NO_CELLS = f"has no cells: fill them in from {REJECT_TEXT}, or delete the row"
 _MASKED = "has a masked cell: fill it in, or upload the file on the run's page"
-
-
-def write_rejects(rows: pl.DataFrame, path: Path) -> None:
-    """Write `rows` in the format of the path's ending, so that no cell becomes a formula."""
-    writers.write(iter([rows]), path, path.name, Options())
 
 
 @contextmanager

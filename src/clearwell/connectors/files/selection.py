@@ -89,8 +89,9 @@ def refuse_versioned_table(origin: str, paths: Sequence[str]) -> None:
     if any(map(_VERSIONED_TABLE.search, paths)):
         raise SourceError(
             f"{origin} is a Delta Lake, Iceberg or Hudi table, whose files also hold replaced and "
-            "deleted rows. Read it with that format's own library, such as by polars.scan_delta, "
-            "and give the frame as the source.",
+            "deleted rows. Read it with Delta(...) or Iceberg(...), or on the command line as "
+            "delta://PATH or iceberg://PATH. For Hudi, use its own library, and give the frame as "
+            "the source.",
             code="versioned_table",
         )
 

@@ -32,11 +32,7 @@ def chunks(part: Part, encoding: str) -> Iterator[bytes]:
 
 def blocks(part: Part, encoding: str) -> Iterator[bytes]:
     """Blocks that end with a line break. Only the last may lack one."""
-    return part.read_ahead(_blocks(part, encoding))
-
-
-def _blocks(part: Part, encoding: str) -> Iterator[bytes]:
-    return in_lines(chunks(part, encoding), part.origin)
+    return part.read_ahead(in_lines(chunks(part, encoding), part.origin))
 
 
 def in_lines(pieces: Iterator[bytes], origin: str) -> Iterator[bytes]:

@@ -15,6 +15,7 @@ from clearwell.columns import calendar
 from clearwell.columns.notation import POINT
 from clearwell.columns.spelling import Spelling
 from clearwell.columns.symbols import Symbols
+from clearwell.runs.masking import is_typed
 from clearwell.tables.json import JSON
 from clearwell.tables.values import DECIMAL_DIGITS, to_text
 from clearwell.tables.words import FALSE_WORDS, NULL_MARKERS, TRUE_WORDS
@@ -37,19 +38,14 @@ def same_cells(old: pl.Series, new: pl.Series) -> pl.Series:
         if old.dtype == pl.String and old.null_count() + new.null_count():
             return _or_else(same, old, new, lambda a, b: a.fill_null("") == b.fill_null(""))
         return same
-    if _is_typed(old) and _is_typed(new):
+    if is_typed(old.dtype) and is_typed(new.dtype):
         return _same_typed(old, new)
-    if _is_typed(old):
+    if is_typed(old.dtype):
         old, new = new, old
-    if _is_typed(new):
+    if is_typed(new.dtype):
         return _spells(to_text(old), new)
     old, new = to_text(old).fill_null(""), to_text(new).fill_null("")
     return _or_else(old == new, old, new, _same_json)
-
-
-def _is_typed(values: pl.Series) -> bool:
-    dtype = values.dtype
-    return dtype != JSON and (dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean)
 
 
 def _or_else(same: pl.Series, old: pl.Series, new: pl.Series, test: Test) -> pl.Series:

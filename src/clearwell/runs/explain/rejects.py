@@ -203,7 +203,7 @@ def _labelled(folder: RunFolder, found: list[Reason]) -> list[Reason]:
         for case in _cases(reason):
             if case.line is not None:
                 name = names.get((case.source, case.line), f"line {case.line}")
-                case.place = f"{case.source} " * several + name
+                case.place = f"{case.source} {name}" if several else name
         reason.place = _place(folder.record(reason.phase), reason.step)
         headers, mask = headers_of(folder, reason.phase), masks.of(reason.phase, reason.step_number)
         if reason.column is not None:

@@ -168,10 +168,10 @@ def _matching(
     for name in where:
         if fold(name) not in map(fold, known):
             raise StoreError(f"There is no column {name!r}. {suggest(name, known)}")
-    pruned = " It has been pruned, and keeps only the records that have events." * chain[0].pruned
-    raise StoreError(
-        f"No row of run {folder.manifest.run_id} has that {' and '.join(where)}.{pruned}"
-    )
+    problem = f"No row of run {folder.manifest.run_id} has that {' and '.join(where)}."
+    if chain[0].pruned:
+        problem += " It has been pruned, and keeps only the records that have events."
+    raise StoreError(problem)
 
 
 def _table_with(folder: RunFolder, columns: Iterable[str]) -> str:

@@ -257,6 +257,8 @@ def _delivery(folder: RunFolder, load: LoadRecord, stages: dict[str, Stage], key
     last = stages.get(keys) or path[-1]
     if last.fate in ("dropped", "filtered", "error"):
         return Delivery(load.label, False, "not loaded")
+    if load.status == "superseded":
+        return Delivery(load.label, False, "not loaded, as a later run loaded the target first")
     if load.status != "done":
         if load.status == "started" and getattr(folder.manifest.failure, "stage", "load") == "load":
             return Delivery(

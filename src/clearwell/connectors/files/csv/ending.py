@@ -43,7 +43,7 @@ def refuse_if_truncated(
         is_told = isinstance(options.skip_footer, int)
         is_cut &= not is_told and len(footer.lines) == 1 and not is_note(last)
     if is_cut:
-        advice = [Advice("If that is a footnote", {"skip_footer": 1})] * bool(footer.kind)
+        advice = [Advice("If that is a footnote", {"skip_footer": 1})] if footer.kind else []
         if is_shortest and is_one_of_several:
             advice.append(Advice("If it is whole", {"pad_rows": True, "skip_footer": 0}))
         raise SourceError(

@@ -143,7 +143,7 @@ class CsvTable:
         batch = self._batch(self._without_strays(last, but_last=self._options.skip_footer == 0))
         report.skipped += self.parser.empty
         report.notes += self.screen.notes()
-        if padded := self.parser.short_rows.total() * self._options.pad_rows:
+        if self._options.pad_rows and (padded := self.parser.short_rows.total()):
             report.notes.append(f"padded {plural(padded, 'short row')}")
         if trimmed := self.parser.trimmed:
             report.notes.append(f"cut empty cells off {plural(trimmed, 'long row')}")

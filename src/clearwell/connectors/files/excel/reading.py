@@ -80,7 +80,7 @@ def _read_cells(
             raise SourceError(
                 f"{origin} has a sheet that spans {int(cells_over[1]):,} cells, and the limit is "
                 f"{int(cells_over[2]):,}. Delete the rows and columns beyond its table.",
-                code="limit",
+                code="over_limit",
             ) from None
         raise SourceError(f"{origin} is not a workbook that can be read: {error}.") from None
     rows = list(zip(lines[start[0] :], cells, strict=False))

@@ -133,7 +133,7 @@ def _compact(xml: bytes, facts: SheetFacts, origin: str) -> bytes:
         raise SourceError(
             f"{origin} has a sheet of scattered values that spans {cells:,} cells, and the limit "
             f"is {SPARSE_CELLS:,}. Delete the rows and columns beyond its table.",
-            code="limit",
+            code="over_limit",
         )
     new_line = {line: b"%d" % number for number, line in enumerate(lines, 1)}
     index = {position: number for number, position in enumerate(positions)}

@@ -57,7 +57,8 @@ def merged(advice: Iterable[Advice]) -> list[Advice]:
     if not options:
         return []
     *others, last = (_PURPOSES.get(name, f"set {name}") for name in options)
-    return [Advice(f"To {', '.join(others)}{' and ' * bool(others)}{last}", options)]
+    purposes = f"{', '.join(others)} and {last}" if others else last
+    return [Advice(f"To {purposes}", options)]
 
 
 def in_doubt(problem: str, *choices: Advice) -> SourceError:

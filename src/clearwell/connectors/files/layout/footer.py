@@ -190,7 +190,7 @@ def _is_total(row: SampleRow, data: Sequence[SampleRow], layout: Layout, *, is_w
             return value >= total > 0
         if is_unlabelled:  # it may add up subtotals as well
             return total > 0 and 0.999 <= value / total <= 2
-        means = [total / len(column)] * has_word
+        means = [total / len(column)] if has_word else []
         return len(column) > 1 and any(
             math.isclose(value, exact, rel_tol=0.001) for exact in (total, *means)
         )

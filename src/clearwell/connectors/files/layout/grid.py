@@ -126,7 +126,7 @@ class _Table:
         for index, cells in enumerate(() if self._chosen else columns):
             if index not in layout.columns and not is_empty(cells):
                 name = f"column_{self._positions[index] + 1}"
-                indices[name + "_2" * (name in indices)] = index
+                indices[f"{name}_2" if name in indices else name] = index
         markers = {"", *layout.options.null_values}
         self.frame = pl.DataFrame(
             _series(

@@ -37,9 +37,12 @@ def read_spreadsheet_xml(part: Part, options: Options, context: ReadContext) -> 
         return path in (_ROW, _VISIBILITY)
 
     order: list[Element] = []
-    for taken in stream.elements(
-        is_wanted, lambda element, path: order.extend([element] * (path == _ROW[:2]))
-    ):
+
+    def note_sheet(element: Element, path: Path) -> None:
+        if path == _ROW[:2]:
+            order.append(element)
+
+    for taken in stream.elements(is_wanted, note_sheet):
         for element, line, path, (_, _, worksheet, *_) in taken:
             sheet = sheet_of(worksheet)
             if path == _VISIBILITY:

@@ -171,7 +171,7 @@ class Surroundings:
             for path in self._with_values
         )
         names = list(dict.fromkeys(f"<{path[-1]}>" for path in tops if path))
-        return names[:_MOST_NAMED] + ["more"] * (len(names) > _MOST_NAMED)
+        return names[:_MOST_NAMED] + (["more"] if names[_MOST_NAMED:] else [])
 
 
 def _outermost(paths: Iterable[Path]) -> list[Path]:

@@ -41,7 +41,7 @@ class Footer(NamedTuple):
 
 
 def read_footer(file: IO[bytes]) -> Footer:
-    """Read the footer. Raises `ValueError` if the file has no sound one."""
+    """Read the footer. Raises `ValueError` if the file has no valid one."""
     size = file.seek(0, os.SEEK_END)
     file.seek(max(size - 8, 0))
     length, magic = int.from_bytes(file.read(4), "little"), file.read(4)
