@@ -268,6 +268,10 @@ class Phase:
             step = step.as_step()  # an object of the user's, such as a Transformer
         if isinstance(step, Step):
             return copy.copy(step)
+        if isinstance(step, Column):
+            raise DefinitionError(
+                f"{self!r}: {step!r} is a column, not a step. Put it in columns=."
+            )
         built_in = hasattr(step, "as_step") or getattr(step, "__module__", "").startswith(
             "clearwell."
         )

@@ -275,6 +275,11 @@ class Pipeline:
                 'run() under if __name__ == "__main__", or give the DAG its file\'s path and do '
                 "not import it."
             )
+        for end in internal.keys() & {"source", "target"}:
+            raise DefinitionError(
+                f"run has no option {end!r}. To run a copy of the pipeline with another {end}, "
+                f"call swapped({end}=...).run()."
+            )
         refuse_unknown("run", internal.keys() - CommandOptions.__optional_keys__, _RUN_OPTIONS)
         internal.setdefault("definition", self.file)
         request = RunOptions(

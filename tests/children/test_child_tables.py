@@ -96,6 +96,19 @@ def test_the_depth_names_and_kept_json_can_be_chosen():
     assert (stored("orders"), stored("lines")) == ([(1, '["x"]')], [(1, 0, "[1]")])
 
 
+def test_a_table_below_a_named_one_is_named_after_that():
+    load([{"id": 1, "items": [{"taxes": [7]}]}], child_tables={"names": {"items": "lines"}})
+    assert stored("lines__taxes") == [(1, 0, 0, 7)]
+
+
+def test_a_key_that_is_both_loaded_and_rejected_gets_the_loaded_children():
+    load([order(1, "a", "b", n=1), order(2, "c", n=1)], mode="sync")
+    records = [order(1, "d", n=1), order(1, "e", n=-1), order(2, "f", n=-1)]
+    run = load(records, check(pl.col("n") > 0), mode="sync")
+    assert stored("orders__items") == [(1, 0, "d"), (2, 0, "c")]
+    assert run.manifest.loads[0].result.protected == 1
+
+
 def test_a_single_value_where_there_are_arrays_is_one_element(any_batch_size):
     singles = [{"id": id, "items": {"sku": "a"}} for id in (1, 2, 3)]
     load([*singles, order(4, "b", "c")])

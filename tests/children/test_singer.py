@@ -77,6 +77,42 @@ def test_an_append_doubles_nothing_of_a_tap_that_looks_back(tap, sqlite):
         assert ids(sqlite, "log") == held
 
 
+def test_an_append_doubles_nothing_when_its_stream_gains_or_loses_a_field(tap, sqlite):
+    def load_with(records, **fields):
+        tap.streams.clear()
+        tap.stream("log", records, {"day": "integer", **fields}, replication_key="day")
+        load(tap, sqlite)
+        return [row[0] for row in sqlite.rows("log")]
+
+    first, second = {"day": 1, "text": "a"}, {"day": 1, "text": "b"}
+    assert load_with([first], text="string") == [1]
+    wider = [first | {"level": 0}, second | {"level": 3}]
+    for _ in range(2):
+        assert load_with(wider, text="string", level="integer") == [1, 1]
+    narrower = [{"day": 1, "level": 0}, {"day": 1, "level": 3}]
+    with pytest.raises(RunFailed, match="has lost its field 'text'"):
+        load_with([*narrower, {"day": 1, "level": 4}], level="integer")
+    assert load_with(narrower, level="integer") == [1, 1]
+    assert load_with([*narrower, {"day": 1, "level": 4}], level="integer") == [1, 1, 1]
+
+
+def test_the_state_command_counts_the_remembered_hashes(tap):
+    tap.stream("people", people(*range(9)), replication_key="id")
+    definition = {
+        "source": {"Singer": {"command": tap.command}},
+        "target": {"Table": "sqlite:///a.db"},
+    }
+    write("p.yaml", json.dumps(definition))
+    CliRunner().invoke(main, ["run", "p.yaml"])
+    assert '"recent": "9 items"' in CliRunner().invoke(main, ["state", "p.yaml"]).output
+
+
+def test_a_stream_that_has_no_key_for_child_tables_is_named(tap, sqlite):
+    tap.stream("log")
+    with pytest.raises(DefinitionError, match="'log' has none"):
+        Pipeline(source=Singer(tap.command), target=Table(sqlite.url, child_tables=True)).run()
+
+
 def test_a_record_on_the_bookmark_may_change_back(tap, sqlite):
     tap.stream("a", **BY_ID)
     for name in ("open", "closed", "open"):

@@ -119,8 +119,12 @@ class _PipelineCheck:
         plan = self._plan
         if plan is None or isinstance(plan, ReplicationPlan):
             return "Its options are valid."
-        parts = {"source": plan.sources, "phase": plan.phases, "target": plan.targets}
-        sources, phases, targets = (plural(len(nodes), noun) for noun, nodes in parts.items())
+        parts = {
+            "source": len(plan.sources),
+            "phase": len(plan.phases),
+            "target": len(plan.targets),
+        }
+        sources, phases, targets = (plural(count, noun) for noun, count in parts.items())
         return f"It has {sources}, {phases} and {targets}."
 
     def _check_libraries(self) -> Sequence[Finding]:

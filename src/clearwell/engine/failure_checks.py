@@ -10,6 +10,7 @@ from clearwell.common.limits import RowLimit
 from clearwell.common.wording import plural
 from clearwell.engine.attempt import Attempt
 from clearwell.model.plan import PhaseNode
+from clearwell.runs.row_names import row_names
 from clearwell.runs.storage.manifest import TableRecord
 from clearwell.runs.summary import describe_event
 
@@ -90,4 +91,6 @@ def refuse_all_rejected(attempt: Attempt, lineage: list[TableRecord]) -> None:
 
 def _first_event(attempt: Attempt, record: TableRecord, kind: str) -> str:
     events = attempt.folder.events(record.name).filter(pl.col("kind") == kind)
-    return describe_event(events.head(1).collect().row(0, named=True))
+    event = events.head(1).collect().row(0, named=True)
+    keys = row_names(attempt.folder, record.name, [event["line"]])
+    return describe_event(event | {"key": keys.get((event["source"], event["line"]))})

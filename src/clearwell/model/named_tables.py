@@ -67,6 +67,12 @@ def _target_for(place: Target, table: SourceTable, input: str) -> Target:
     mode = place.chosen_mode or declared
     # Appended versions of a row share their key.
     key = place.key or (() if mode == APPEND and not children else table.key)
+    if children and not key:
+        raise DefinitionError(
+            f"Child tables need a key, the columns that identify a parent, and {table.name!r} has "
+            "none. Give it one where the source lists it, as key= of its endpoint or stream.",
+            code="child_tables_need_key",
+        )
     target = place.for_table(
         table.name, mode=mode.name if mode else None, key=key, child_tables=children
     )

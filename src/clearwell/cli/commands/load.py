@@ -37,7 +37,7 @@ from clearwell.inference.step import infer_types
 from clearwell.phase import Phase
 from clearwell.pipeline import Pipeline
 
-_TARGET_OPTIONS = ("mode", "key", "replace_by", "max_deleted", "allow_empty")
+_TARGET_OPTIONS = ("mode", "key", "keep", "replace_by", "max_deleted", "allow_empty")
 _NAMING_OPTIONS = ("naming", "rename")
 _TABLE_OPTIONS = ("schema_changes", "allow_text", "allow_cascade", "child_tables", *_NAMING_OPTIONS)
 _LAKE_OPTIONS = ("schema_changes", "allow_text", "partition_by", *_NAMING_OPTIONS)
@@ -74,6 +74,11 @@ def _only_table(
     "--mode", type=click.Choice(list(MODES)), help="[default: upsert with a key, else create]"
 )
 @key_option
+@click.option(
+    "--keep",
+    type=click.Choice(["first", "last"]),
+    help="Which of the rows that share a key to load.  [default: they are errors]",
+)
 @click.option(
     "--replace-by", multiple=True, metavar="COLUMN", help="Replace only the input's groups."
 )
@@ -248,7 +253,9 @@ def _target(place: str, name: str | None, flags: dict[str, Any]) -> Target:
                 f"{redact(place)} is neither a database nor a file of a known format. "
                 "Give a URL, or a name such as shop.db, shop.duckdb or orders.parquet."
             )
-        if any(map(flags.get, ("key", "table", "schema", "replace_by"))) or flags["mode"] not in (
+        if any(map(flags.get, ("key", "keep", "table", "schema", "replace_by"))) or flags[
+            "mode"
+        ] not in (
             None,
             "replace",
         ):

@@ -25,6 +25,8 @@ from clearwell.engine.feeds import admin
 from clearwell.engine.feeds.matching import Feed, feeds_of
 from clearwell.runs.storage.store import Store
 
+_MOST_ITEMS = 5
+
 
 @dataclass(frozen=True)
 class _Subject:
@@ -128,6 +130,11 @@ def show(subject: _Subject, as_json: bool) -> None:
     if as_json:
         print_json([asdict(feed) for feeds in found for feed in feeds])
         return
+    if not subject.targets:
+        click.echo(
+            "No table of this replication has a cursor, and so none has a state. For the position "
+            "in a change log, run: clearwell cdc status FILE"
+        )
     for target, feeds in zip(subject.targets, found, strict=True):
         click.echo(printable(target.label))
         for line in [line for feed in feeds for line in _lines(feed)] or ["has had no feed"]:
@@ -188,5 +195,12 @@ def _lines(feed: admin.FeedSummary) -> list[str]:
     if feed.owed_rows:
         details.append(f"{plural(feed.owed_rows, 'rejected row')} still owed")
     if feed.source_state is not None:
-        details.append(f"state {json.dumps(feed.source_state, ensure_ascii=False)}")
+        details.append(f"state {json.dumps(_in_brief(feed.source_state), ensure_ascii=False)}")
     return [feed.origin, *(f"  {detail}" for detail in details)]
+
+
+def _in_brief(state: Any) -> Any:
+    """Count the items of each long list, such as a tap's thousands of hashes. --json has them."""
+    if isinstance(state, dict):
+        return {name: _in_brief(value) for name, value in state.items()}
+    return plural(len(state), "item") if isinstance(state, list) and state[_MOST_ITEMS:] else state

@@ -244,7 +244,7 @@ class Api(Source):
                 raise client.source_error(error) from None
         yield Finding("ok", "Its first page can be read.")
         if self.children:
-            yield Finding("unchecked", "The endpoints that are called for each record were not.")
+            yield Finding("unchecked", "Its child endpoints were not called.")
 
     def complete(self, batch: Batch, context: ReadContext) -> Batch:
         if not self.children or batch.rows.is_empty():

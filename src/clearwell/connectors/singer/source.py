@@ -227,7 +227,7 @@ class _StreamSource(Source):
         report.json_columns = {name for name, dtype in dtypes.items() if dtype == JSON}
         before, ties = state.restored(context.state, context.secrets) or StreamState(), None
         if self.stateful and stream.replication_key:
-            ties = Boundary(stream, before)
+            ties = Boundary(stream, before, properties)
         for batch in stream_batches(output.files.get(stream.id), dtypes, self.label, ties):
             yield replace(batch, rows=batch.rows.drop(excluded, strict=False))
         if self.stateful:

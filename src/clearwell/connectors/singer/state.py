@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -43,6 +43,8 @@ class StreamState(msgspec.Struct):
         last: The highest value of its replication key so far.
         at_last: A hash of each record that has been read with that value.
         recent: For an append, the hashes of the latest records, since many taps look back.
+        declared: For an append, the fields that the stream's schema had.
+        added: The fields that its records have had, in a list for each reading that brought any.
     """
 
     bookmark: Any = None
@@ -50,6 +52,8 @@ class StreamState(msgspec.Struct):
     last: Any = None
     at_last: list[str] = []
     recent: list[str] = []
+    declared: list[str] = []
+    added: list[list[str]] = []
 
 
 def stored(state: StreamState, secrets: Secrets | None) -> msgspec.Raw:
@@ -147,18 +151,28 @@ def _replaced(value: Any, texts: Mapping[str, str]) -> Any:
 class Boundary:
     """Leaves out the records that a tap sends again, as they lie on its bookmark or just below.
 
+    For an append, a record is still the same after its stream has gained or lost a field.
+
     Args:
         stream: A stream that has a replication key.
         before: Its state after the last reading.
+        declared: The fields that its schema has now.
     """
 
-    def __init__(self, stream: Stream, before: StreamState) -> None:
+    def __init__(self, stream: Stream, before: StreamState, declared: Collection[str]) -> None:
         self._field, self._key, self._before = str(stream.replication_key), stream.key, before
         self._appends = stream.mode == "append"
         self._unseen = Counter(before.at_last) | Counter(before.recent)
         self._last = before.last
         self._new_at_last: list[str] = []
         self._highest: list[tuple[_Rank, str]] = []
+        self._name, self._declared = stream.id, sorted(declared)
+        self._known_fields = {name for names in before.added for name in names}
+        self._new_fields: set[str] = set()
+        # No hash that took in a lost field can be made again, so records are then counted.
+        self._lost_fields = sorted(set(before.declared) - set(declared)) if self._appends else []
+        self._unseen_at = Counter(digest[:_HASH_LENGTH] for digest in self._unseen.elements())
+        self._hashed_again: list[str] = []
 
     def are_new(self, records: Sequence[Any]) -> list[bool]:
         """Tell of each record whether it is to be loaded."""
@@ -177,22 +191,33 @@ class Boundary:
         self._new_at_last += [self._hash(record) for rank, record in new if rank == highest]
         if self._appends:
             latest = sorted(new, key=itemgetter(0))[-_MOST_RECENT:]
+            self._new_fields.update(*(record for _, record in latest))
             self._highest += [(rank, self._hash(record)) for rank, record in latest]
             self._highest = sorted(self._highest)[-_MOST_RECENT:]
         return are_new
 
     def remember_in(self, after: StreamState) -> None:
         """Put into the stream's next state what the next reading must know of this one."""
+        at_last, recent = map(self._with_new_hashes, (self._before.at_last, self._before.recent))
         # A record that has changed may change back, so its old version is forgotten.
         changed = {digest[:_HASH_LENGTH] for digest in self._new_at_last if self._key}
         kept = [
             digest
-            for digest in (self._before.at_last if self._last == self._before.last else ())
+            for digest in (at_last if self._last == self._before.last else ())
             if self._unseen[digest] <= 0 or digest[:_HASH_LENGTH] not in changed
         ]
         after.last, after.at_last = self._last, [*kept, *self._new_at_last]
-        recent = [*self._before.recent, *(digest for _, digest in self._highest)]
-        after.recent = recent[-_MOST_RECENT:] if self._appends else []
+        if self._appends:
+            after.recent = [*recent, *(digest for _, digest in self._highest)][-_MOST_RECENT:]
+            added = sorted(self._new_fields - self._known_fields)
+            after.declared, after.added = self._declared, self._before.added + [added] * bool(added)
+
+    def _with_new_hashes(self, digests: Sequence[str]) -> list[str]:
+        """Put in the hashes that known records have, now that their stream has lost a field."""
+        places = {digest[:_HASH_LENGTH] for digest in digests}
+        renewed = [digest for digest in self._hashed_again if digest[:_HASH_LENGTH] in places]
+        places = {digest[:_HASH_LENGTH] for digest in renewed}
+        return [*(digest for digest in digests if digest[:_HASH_LENGTH] not in places), *renewed]
 
     def _may_be_known(self, rank: _Rank) -> bool:
         last = _rank(self._before.last)
@@ -200,13 +225,44 @@ class Boundary:
 
     def _take(self, record: Any) -> bool:
         """Tick off a record that has been read before, once for each time that it was."""
-        self._unseen[digest := self._hash(record)] -= 1
-        return self._unseen[digest] >= 0
+        if self._lost_fields:
+            return self._take_by_count(record)
+        for digest in map(self._hash, self._earlier_forms(record)):
+            if self._unseen[digest] > 0:
+                self._unseen[digest] -= 1
+                return True
+        return False
+
+    def _earlier_forms(self, record: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+        """Yield the record, and what it was before each time that its stream gained fields."""
+        yield record
+        fields = set(self._known_fields)
+        for added in reversed(self._before.added):
+            yield {name: value for name, value in record.items() if name in fields}
+            fields.difference_update(added)
+
+    def _take_by_count(self, record: Mapping[str, Any]) -> bool:
+        digest = self._hash(record)
+        if (place := digest[:_HASH_LENGTH]) not in self._unseen_at:
+            return False
+        if not self._unseen_at[place]:
+            raise SourceError(
+                f"The stream {self._name!r} has lost its field {self._lost_fields[0]!r}, and has "
+                f"more records with one value of {self._field!r} than have been loaded. Nothing "
+                "shows which of them are new. Give the stream a key.",
+                code="records_alike",
+                advice=[_FROM_THE_START],
+            )
+        self._unseen_at[place] -= 1
+        self._hashed_again.append(digest)
+        self._new_fields.update(record)
+        return True
 
     def _hash(self, record: Mapping[str, Any]) -> str:
-        """Give the hash of the record's key, if it has one, and then that of its fields."""
-        fields = sorted(pair for pair in record.items() if pair[0] not in _OF_THE_READING)
-        parts = [[record.get(name) for name in self._key], fields] if self._key else [fields]
+        """Give the hash of the record's key and replication key, and then that of its values."""
+        values = {name: value for name, value in record.items() if value is not None}
+        fields = sorted(pair for pair in values.items() if pair[0] not in _OF_THE_READING)
+        parts = [[record.get(name) for name in (*self._key, self._field)], fields]
         return "".join(xxhash.xxh3_64_hexdigest(json.dumps(part).encode()) for part in parts)
 
 

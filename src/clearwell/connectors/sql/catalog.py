@@ -40,10 +40,12 @@ class SqlCatalog(LoggedCatalog):
     Attributes:
         snapshot: Once it is open, the transaction that its tables are read in.
         exported: The name by which other connections join that snapshot, if they can.
+        keys: The primary key of each table that has been described.
     """
 
     snapshot: Snapshot
     exported: str | None
+    keys: dict[TableName, list[str]]
     _columns: dict[TableName, list[DatabaseColumn]]
 
     def __init__(self, url: str) -> None:
@@ -68,6 +70,7 @@ class SqlCatalog(LoggedCatalog):
         opened = copy.copy(self)
         opened.snapshot, opened.default_schema = snapshot, snapshot.database.default_schema()
         opened.exported, opened._columns = snapshot.database.export_snapshot(), {}
+        opened.keys = {}
         return opened
 
     @contextmanager
@@ -106,7 +109,7 @@ class SqlCatalog(LoggedCatalog):
         name = Name.of(table, self.default_schema)
         with _isolated(self.snapshot, f"{self.label}:{table}") as snapshot:
             self._columns[table] = snapshot.database.columns_to_read(name)
-            key = snapshot.database.enforced_key(name)
+            key = self.keys[table] = snapshot.database.enforced_key(name)
         holds = {column.name: column.holds for column in self._columns[table]}
         numbers = [name for name, c in holds.items() if c.is_number or c.dtype == pl.Decimal]
         return TableInfo(list(holds), key, numbers)
@@ -173,7 +176,9 @@ class SnapshotTable(SqlSource):
             yield Snapshot(database, None)
 
     def select(self, database: Database, partition: str | None, context: ReadContext) -> Result:
-        rows = self._rows(database, partition)
+        rows, key = self._rows(database, partition), self._catalog.keys[self._table]
+        if set(key) <= {column.name for column in self._columns}:
+            context.report.primary_key = key
         where, bindings = self.cursor_filter(database, self._columns, context)
         picked = ", ".join(database.quote(column.name) for column in self._columns)
         return database.read(f"SELECT {picked} FROM {rows}{where}", bindings, self._columns)

@@ -16,6 +16,7 @@ import polars as pl
 from clearwell.common.errors import DataError
 from clearwell.connectors import LoadResult
 from clearwell.engine.attempt import Attempt
+from clearwell.engine.loading.keys import rows_for
 from clearwell.engine.phases.columns import DeclaredColumns
 from clearwell.engine.phases.steps import Rows, run_step
 from clearwell.engine.phases.touched import written_columns
@@ -53,9 +54,20 @@ def protected_keys(attempt: Attempt, node: TargetNode) -> ProtectedKeys:
     if not found:
         return ProtectedKeys()
     every = pl.concat(rejects.keys() for rejects in found).unique(maintain_order=True)
+    # Where one of two rows with a key is rejected, the other still replaces the target's.
+    for batch in rows_for(attempt, node):
+        loaded = _as_texts(batch, every.columns)
+        every = every.filter(~_as_texts(every, every.columns).is_in(loaded.implode()))
+    if every.is_empty():
+        return ProtectedKeys()
     return ProtectedKeys(
         every, next(filter(None, (rejects.error_for_steps() for rejects in found)), None)
     )
+
+
+def _as_texts(rows: pl.DataFrame, key: list[str]) -> pl.Series:
+    """Give each row's key as a struct of texts, as a step may have typed only the kept rows."""
+    return pl.DataFrame([to_text(rows[name]).alias(name) for name in key]).to_struct()
 
 
 class _Unrecorded(StepScope):

@@ -133,8 +133,13 @@ def _table_names(parent: TargetNode, paths: list[str], known: Mapping[str, str])
     assert options is not None
     names: dict[str, str] = {}
     for path in paths:
-        keys = map(parent.target.naming.table, path.split(SEPARATOR))
-        name = SEPARATOR.join([own, *(table_name(key) or "_" for key in keys)])
+        named = (above for above in options.names if path.startswith(above + SEPARATOR))
+        above = max(named, key=len, default=PARENT)
+        below = path.removeprefix(above + SEPARATOR) if above else path
+        keys = map(parent.target.naming.table, below.split(SEPARATOR))
+        name = SEPARATOR.join(
+            [options.names.get(above, own), *(table_name(key) or "_" for key in keys)]
+        )
         if len(name.encode()) > _LONGEST_NAME_BYTES:
             start = name.encode()[: _LONGEST_NAME_BYTES - 9].decode(errors="ignore")
             name = f"{start}_{xxhash.xxh32_hexdigest(name.encode())}"

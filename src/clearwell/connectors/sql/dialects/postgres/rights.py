@@ -58,9 +58,7 @@ class PostgresRights(Rights):
             # An identity draws its own values. Given ones need only be compared, unless they are
             # past the sequence.
             fails_if_given, fails_if_not = not may_read, column not in identities
-            fails = {True: fails_if_given, False: fails_if_not}.get(
-                is_given, fails_if_given and fails_if_not
-            )
+            fails = (fails_if_given or is_given is False) and (fails_if_not or is_given)
             yield Finding(
                 "problem" if fails else "warning",
                 f"The role {self._role} may not use the sequence of {column!r}, which a load draws "
