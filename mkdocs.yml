@@ -58,6 +58,7 @@ nav:
           - guides/testing.md
       - Go live:
           - guides/dev-and-prod.md
+          - guides/doctor.md
           - guides/scheduling.md
           - guides/monitoring.md
           - guides/production.md

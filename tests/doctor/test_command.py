@@ -151,6 +151,14 @@ def test_a_sound_pipeline_passes_before_and_after_a_run_and_nothing_changes(doct
         find_pipeline(file).run()
 
 
+def test_a_header_of_plain_words_is_judged_as_a_run_judges_it(doctor):
+    project(target='Table("sqlite:///a.db", "t", mode="append")')
+    write("in.csv", "apple,pear\nplum,lime\nkiwi,date\n")
+    assert "header" in said(doctor())[0]
+    sqlite3.connect("a.db").execute("CREATE TABLE t (apple TEXT, pear TEXT)").connection.close()
+    assert not said(doctor())
+
+
 def test_an_iceberg_catalog_in_a_database_is_not_made(doctor, postgres):
     project(target=f'Iceberg("{postgres.url}", "t", warehouse="lake")')
     assert not said(doctor())

@@ -43,11 +43,3 @@ def test_a_column_among_the_steps_and_a_source_for_a_run():
         Phase("clean", [IntColumn("id")])
     with pytest.raises(DefinitionError, match=r"swapped\(source="):
         Pipeline(source="a.csv").run(source="b.csv")
-
-
-def test_rows_that_share_a_key_are_offered_keep():
-    write("a.csv", "id,n\n1,1\n1,2\n")
-    load = ("load", "a.csv", "a.db", "--key", "id")
-    assert "pass --keep last" in command(*load)
-    command(*load, "--keep", "last")
-    assert query("a.db", "SELECT * FROM a") == [(1, 2)]

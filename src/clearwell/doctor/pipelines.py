@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -24,10 +24,11 @@ from clearwell.connectors import Finding, ReadContext, Source, Target
 from clearwell.doctor import surroundings
 from clearwell.doctor.probing import Entry, about, has_problem, problem_of, within
 from clearwell.doctor.replications import check_replication
-from clearwell.doctor.targets import check_target
+from clearwell.doctor.targets import check_target, has_any_column
 from clearwell.engine.loading.effective_mode import partial_input_error, reading_in_part
+from clearwell.engine.reading.column_names import names_in_definition
 from clearwell.model import headers
-from clearwell.model.plan import PhaseNode, Plan
+from clearwell.model.plan import PhaseNode, Plan, SourceNode
 from clearwell.model.replication import ReplicationPlan
 from clearwell.model.schedule import time_variables
 from clearwell.model.scheduling import SchedulingOptions
@@ -138,7 +139,7 @@ class _PipelineCheck:
         entries: list[Entry] = []
         tables: dict[str, Columns] = {}
         for node in plan.sources:
-            found = self._source(node.source)
+            found = self._source(node.source, partial(self._knows_a_column, plan, node))
             known = [entry.finding.columns for entry in found if entry.finding.columns]
             tables[node.name] = list(known[0]) if known else None
             entries += found
@@ -161,7 +162,9 @@ class _PipelineCheck:
                 refusal = partial_input_error(target, reading_in_part(root.source))
                 entries.append(Entry(subject, problem_of(refusal)))
             # Child tables take some of the columns away, and flatten others.
-            entries += self._target(target, None if target.child_tables else columns)
+            found = self._target(target, None if target.child_tables else columns)
+            is_refused = has_problem(entry for entry in entries if entry.subject == subject)
+            entries += [each for each in found if not (is_refused and each.finding.status == "ok")]
         return entries
 
     def _without_plan(self) -> list[Entry]:
@@ -170,7 +173,7 @@ class _PipelineCheck:
         for name, source in self._definition.sources.items():
             try:
                 for each in [table.source for table in source.tables(variables)] or [source]:
-                    entries += self._source(each.resolved(variables))
+                    entries += self._source(each.resolved(variables), lambda names: True)
             except Exception as error:
                 entries.append(Entry(f"source {name}", problem_of(error)))
         default_name = None
@@ -188,9 +191,18 @@ class _PipelineCheck:
                 entries.append(Entry(f"target {number}", problem_of(error)))
         return entries
 
-    def _source(self, source: Source) -> list[Entry]:
+    def _knows_a_column(self, plan: Plan, node: SourceNode, names: list[str]) -> bool:
+        """Answer as a run would, when a file asks whether its first row is a header."""
+        if not names_in_definition(plan, node).isdisjoint(map(fold, names)):
+            return True
+        targets = (load.target for load in plan.targets if plan.root_of(load.table) == node.name)
+        with suppress(ClearwellError):  # which the check of that target reports
+            return any(has_any_column(t, names, self._context, self._scratch) for t in targets)
+        return True
+
+    def _source(self, source: Source, knows_a_column: Callable[[list[str]], bool]) -> list[Entry]:
         subject = f"source {source.label}"
-        context = ReadContext(self._context, self._scratch)
+        context = ReadContext(self._context, self._scratch, knows_a_column=knows_a_column)
         return within(self._seconds, subject, about(subject, partial(_reading, source, context)))
 
     def _target(self, target: Target, columns: Columns) -> list[Entry]:

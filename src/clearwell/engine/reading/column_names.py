@@ -7,7 +7,7 @@ from functools import cached_property
 
 from clearwell.engine.attempt import Attempt
 from clearwell.engine.sessions import target_types
-from clearwell.model.plan import SourceNode
+from clearwell.model.plan import Plan, SourceNode
 from clearwell.tables.names import fold
 from clearwell.user_code.fingerprint import texts_in
 
@@ -28,13 +28,18 @@ class KnownColumnNames:
 
     @cached_property
     def _in_definition(self) -> set[str]:
-        plan, cursor = self._attempt.plan, self._node.source.incremental
-        texts = {str(cursor.column or ""), *cursor.key}
-        for node in plan.targets:
-            texts.update(node.target.key, node.target.replace_by)
-        for phase in plan.phases:
-            texts.update(name for column in phase.columns for name in (column.name, *column.rename))
-            texts.update(texts_in(phase.steps))
-        # A query or a serialized expression has its names inside a longer text.
-        parts = {part for text in texts for part in _QUOTED_OR_WORD.findall(text)}
-        return set(map(fold, texts | parts)) - {""}
+        return names_in_definition(self._attempt.plan, self._node)
+
+
+def names_in_definition(plan: Plan, source: SourceNode) -> set[str]:
+    """Collect the folded names in a pipeline's phases and keys, and in a source's cursor."""
+    cursor = source.source.incremental
+    texts = {str(cursor.column or ""), *cursor.key}
+    for node in plan.targets:
+        texts.update(node.target.key, node.target.replace_by)
+    for phase in plan.phases:
+        texts.update(name for column in phase.columns for name in (column.name, *column.rename))
+        texts.update(texts_in(phase.steps))
+    # A query or a serialized expression has its names inside a longer text.
+    parts = {part for text in texts for part in _QUOTED_OR_WORD.findall(text)}
+    return set(map(fold, texts | parts)) - {""}

@@ -19,6 +19,7 @@ from clearwell.connectors import Batch, ReadContext, Source, StaleBookmark
 from clearwell.engine.attempt import Attempt, NothingToDo
 from clearwell.engine.feeds import idle
 from clearwell.engine.feeds.table_feeds import feeds_into, state_of, stored_state
+from clearwell.engine.loading.effective_mode import reading_in_part
 from clearwell.engine.reading.checksums import RowChecksum
 from clearwell.engine.reading.column_names import KnownColumnNames
 from clearwell.engine.reading.outages import is_outage
@@ -168,9 +169,7 @@ def _new_batches(
             yield from (node.source.complete(batch, context) for batch in chain(first, batches))
             return
         if not attempt.request.full_refresh:
-            column = node.source.incremental.column
-            how = f"the cursor {column!r}" if column else "its own state"
-            report.partial = report.partial or f"it is read by {how}"
+            report.partial = report.partial or reading_in_part(node.source)
         yield from reading.new_rows(chain(first, batches), context)
     reading.save(report)
 

@@ -253,9 +253,9 @@ def _parents_first(
             circles.append(circle.args[1][1:])
 
 
-def _advice_for(table: TableName, failure: Failure) -> Iterator[Advice]:
+def advice_for(table: TableName, advice: Iterable[Advice]) -> Iterator[Advice]:
     """Put a load's advice in a replication's terms, and leave out what that has no option for."""
-    for way in failure.advice:
+    for way in advice:
         if way.command or way.options.keys() <= {"table_options", "error_policy"}:
             yield way
         elif way.options.keys() <= {"allow_text", "cursor", "lookback"}:
@@ -272,7 +272,7 @@ def refuse_failures(attempt: Attempt, failures: dict[TableName, Failure], tables
         f"{', '.join(map(str, failures))}.",
         *(f"{name}: {f.message}" for name, f in list(failures.items())[:_FAILURES_QUOTED]),
     ]
-    advice = [way for name, failure in failures.items() for way in _advice_for(name, failure)]
+    advice = [way for name, failure in failures.items() for way in advice_for(name, failure.advice)]
     advice = [way for at, way in enumerate(advice) if way not in advice[:at]][:_FAILURES_QUOTED]
     stages, message = {failure.stage for failure in failures.values()}, "\n".join(lines)
     if stages == {"data"}:
