@@ -114,7 +114,7 @@ def test_each_right_on_an_existing_table(database, mode):
     assert succeeds(loading(role.url, **MODES[mode]))
 
 
-@on("postgres", "mysql")
+@on("postgres", "mysql", "mysql8")
 @pytest.mark.parametrize("mode", ["sync", "history"])
 def test_each_right_for_a_new_table(database, mode):
     role = Role(database)
@@ -131,7 +131,7 @@ def test_each_right_for_a_new_table(database, mode):
         follow_advice(database, problems + warnings) if problems + warnings else role.grant(right)
 
 
-@on("postgres", "mysql")
+@on("postgres", "mysql", "mysql8")
 def test_all_missing_rights_are_reported_at_once(database):
     loading(database.url, **MODES["sync"]).run()
     role = Role(database)
@@ -250,7 +250,7 @@ def test_a_server_without_a_change_log(database):
     assert re.search("wal_level = logical|Set log_bin", problem.message)
 
 
-@pytest.mark.parametrize("kind", ["postgres", "mariadb"])
+@pytest.mark.parametrize("kind", ["postgres", "mariadb", "mysql8"])
 def test_the_rights_of_a_change_log(kind, tmp_path):
     with ExitStack() as stack:
         source = new_database(kind, stack.enter_context(run_logging(kind)))
@@ -270,6 +270,6 @@ def test_the_rights_of_a_change_log(kind, tmp_path):
         if kind == "postgres":
             source.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
         else:
-            source.sql("FLUSH BINARY LOGS", "RESET MASTER TO 7")
+            source.sql(f"RESET {'MASTER' if kind == 'mariadb' else 'BINARY LOGS AND GTIDS'} TO 7")
         assert [each.code for each in examine(copy)[0]] == ["log_lost"]
         assert not succeeds(copy)

@@ -4,7 +4,7 @@ import sqlite3
 
 import pytest
 from click.testing import CliRunner
-from support.running import query, write
+from support.running import write
 
 from clearwell import DefinitionError, IntColumn, Phase, Pipeline, Replication, RunFailed, Table
 from clearwell.cli.main import main

@@ -34,7 +34,7 @@ def command(
     if (place is not None) + bool(where) + (row is not None) != 1:
         raise click.UsageError("Name the record in one way: LINE, --where or --row.")
     if place and "=" in place and not place.rpartition(":")[2].isdecimal():
-        place, where = None, (place,)  # as a summary names a database's row
+        where, place = (place,), None  # as a summary names a database's row
     source, _, line = (place or "").rpartition(":")
     if place is not None and not line.isdecimal():
         raise click.UsageError(
