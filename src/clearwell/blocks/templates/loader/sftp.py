@@ -1,12 +1,13 @@
 """File on an SFTP server."""
 
 from clearwell.blocks import ConfigFileLoader, FileIO, data_loader, test
+from clearwell.types import AccessOptions
 
 
 @data_loader
 def load_from_sftp(**kwargs):
     config = ConfigFileLoader(profile="default")
-    access = {"auth": (config["SFTP_USER"], config["SFTP_PASSWORD"])}
+    access: AccessOptions = {"auth": (config.require("SFTP_USER"), config.require("SFTP_PASSWORD"))}
     return FileIO().load("sftp://example.com/input.csv", access=access)
 
 

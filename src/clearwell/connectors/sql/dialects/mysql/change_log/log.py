@@ -119,7 +119,7 @@ class MySQLLog(SqlChangeLog):
             except pymysql.Error as error:
                 if error.args[0] not in _DENIED:
                     raise
-                self.demand([self._grant("RELOAD")])
+                self.require_setup([self._grant("RELOAD")])
         return ()
 
     def no_rows(self, table: TableName) -> pl.DataFrame:
