@@ -56,7 +56,7 @@ def _with_local_imports(path: Path) -> dict[Path, ast.Module]:
             relative = Path(*name.split("."))
             candidates = (
                 Path(folder, module)
-                for folder in (file.parent, *sys.path)
+                for folder in (str(file.parent), *sys.path)
                 for module in (f"{relative}.py", relative / "__init__.py")
             )
             found = next(filter(Path.is_file, candidates), None)

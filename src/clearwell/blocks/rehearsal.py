@@ -9,7 +9,10 @@ from clearwell import blocks
 
 _MODULES = ("clearwell", "os", "datetime")
 _BUILTINS = ("print", "len", "str", "int", "float", "list", "dict", "sorted", "range")
-_METHODS = ("export", "execute", "with_config", "load", "get", "getenv", "strftime", "format")
+_METHODS = (
+    *("export", "execute", "with_config", "load"),
+    *("get", "require", "getenv", "strftime", "format"),
+)
 
 
 def writes_only_by_export(path: Path) -> bool:

@@ -158,7 +158,8 @@ class PageReader:
         if not isinstance(paging, ByOffset) or paging.total is False or not page.records:
             return 0
         stated = page.stated_total()
-        if (count := paging.total_in(page, self._label) or (stated and stated.value)) is None:
+        count = paging.total_in(page, self._label) or (stated.value if stated else None)
+        if count is None:
             return 0
         self._first_count = first = self._first_count or count
         if count < first:

@@ -37,13 +37,14 @@ class ChildTables:
         depth: How many levels of arrays become tables.
         names: The table for the array at each path.
         keep_json: The paths whose arrays and objects stay in one JSON column.
+        fetched: The paths that the source fills by calls of their own, as for an API's child
+            endpoints.
     """
 
     depth: int = 0
     names: Mapping[str, str] = field(default_factory=dict)
     keep_json: Sequence[str] = ()
     fetched: Sequence[str] = ()
-    """The paths that the source fills by calls of their own, as for an API's child endpoints."""
 
     @classmethod
     def of(cls, option: bool | int | ChildTableOptions) -> ChildTables:
