@@ -44,6 +44,17 @@ def test_an_async_filter_that_forgets_is_refused():
         run(NUMBERS, Forgets())
 
 
+def test_a_filter_that_forgets_in_one_branch_is_refused():
+    def forgets(row):  # noqa: RET503
+        if row["n"] > 2:
+            return 3 < row["n"] < 9
+        row["n"] > 0  # noqa: B015
+
+    with pytest.raises(cw.DefinitionError, match="Put `return` before it"):
+        cw.filter_rows(forgets)
+    assert run(NUMBERS, cw.filter_rows(lambda row: 1 < row["n"] < 3)).table().height == 1
+
+
 def test_a_filter_may_give_none_for_some_rows_or_for_all():
     def only_keeps(row):  # noqa: RET503
         if row["n"] > 2:

@@ -24,6 +24,19 @@ def require_verdict(function: Callable[..., Any], who: str) -> None:
             f"{who} never returns True, so it would filter out every row. "
             "End it with `return True`, or return the test that a row must pass."
         )
+    if line := _unused_comparison(function):
+        raise DefinitionError(
+            f"{who} makes a comparison on line {line} and does not use it, so it would filter out "
+            "the rows that get there. Put `return` before it."
+        )
+
+
+def _unused_comparison(function: Callable[..., Any]) -> int | None:
+    code = getattr(function, "__code__", None)
+    for test, following in pairwise(dis.get_instructions(code) if code else ()):
+        if test.opname in ("COMPARE_OP", "CONTAINS_OP", "IS_OP") and following.opname == "POP_TOP":
+            return test.positions.lineno if test.positions else None
+    return None
 
 
 def require_value(function: Callable[..., Any], who: str) -> None:
