@@ -157,3 +157,13 @@ def test_a_variable_may_name_a_subfolder_or_start_the_path():
     Pipeline(source=[{"a": 1}], target="out/{x}.csv").run({"x": "eu/a..b"})
     Pipeline(source=[{"a": 1}], target="{x}/b.csv").run({"x": "out/eu/.."})
     assert {path.name for path in Path("out").rglob("*.csv")} == {"a..b.csv", "b.csv"}
+
+
+def test_an_alert_or_a_report_has_no_digest_from_which_to_guess_a_pin():
+    heard = []
+    run = Pipeline(source=[{"id": 1}], on_success=heard.append).run({"pin": "4711"})
+    digest = run.manifest.variables["pin"].removeprefix("***")
+    assert len(digest) == 12
+    assert heard[0].variables == {"pin": "***"}
+    assert "pin = ***" in run.report()
+    assert digest not in run.report() + heard[0].text

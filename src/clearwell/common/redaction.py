@@ -27,6 +27,7 @@ _QUERY_VALUE = re.compile(r"=[^&]*")
 _PLACEHOLDER = re.compile(r"[.*<\u2026]\W*|\.\.\.\S*|<\S*>\W*")
 _PLAIN_VALUE = re.compile(r"[\d\W_T]*|[a-z_]*|[/~.].*")
 """A number, date, lower-case name or path: under a doubtful name, it is taken for no secret."""
+_WITH_DIGEST = re.compile(r"\*\*\*[0-9a-f]{12}")
 _SHELL_FOLDERS = ("PWD", "OLDPWD")
 
 SHORTEST_SECRET = 8
@@ -146,6 +147,15 @@ def redact_values(variables: Mapping[str, Any], declared: Collection[str] = ()) 
         declared: The names that the pipeline declares as secrets.
     """
     return {name: _redacted(name, value, declared) for name, value in variables.items()}
+
+
+def without_digests(shown: Any) -> Any:
+    """Take the digests out of what `redact_values` gave, as a short value can be found from one."""
+    if isinstance(shown, Mapping):
+        return {name: without_digests(value) for name, value in shown.items()}
+    if isinstance(shown, list):
+        return list(map(without_digests, shown))
+    return HIDDEN if isinstance(shown, str) and _WITH_DIGEST.fullmatch(shown) else shown
 
 
 def _redacted(name: str | None, value: Any, declared: Collection[str]) -> Any:

@@ -13,7 +13,7 @@ import msgspec
 
 from clearwell.common.errors import DefinitionError
 from clearwell.common.options import listed
-from clearwell.common.redaction import conceal, redact, redact_values
+from clearwell.common.redaction import conceal, redact, redact_values, without_digests
 from clearwell.common.wording import plural
 from clearwell.connectors.interface.profiles import env_var
 from clearwell.connectors.remote.retrying import RemoteError, with_retries
@@ -80,7 +80,7 @@ class Alert(msgspec.Struct, kw_only=True):
             run_id=run_id,
             status=status,
             error=error,
-            variables=redact_values(variables, secrets),
+            variables=without_digests(redact_values(variables, secrets)),
             # A cell's text can be in the error, and chat services read <...> as a link or mention.
             text="\n".join(lines).replace("<", "\N{FULLWIDTH LESS-THAN SIGN}"),
             run=run,

@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from clearwell.common.redaction import without_digests
 from clearwell.common.wording import plural, printable, shortened
 from clearwell.runs.diff.compare import CellDiff, ColumnDiff, Diff
 from clearwell.runs.diff.edits import op_codes
@@ -40,6 +41,7 @@ def templates_of(package: str) -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters |= {"number": "{:,}".format, "plural": plural, "seconds": _seconds}
+    environment.filters["without_digests"] = without_digests
     return environment
 
 
