@@ -37,7 +37,7 @@ def bench_phaser(bench: Bench) -> None:
 
 
 def bench_pure_calls(bench: Bench) -> None:
-    tried, untried = _on_and_off(bench, "repeating", bench.size(1_000_000), "columns")
+    tried, untried = _on_and_off(bench, "repeating", bench.size(1_000_000), None)
     bench.faster("Pure calls on values that repeat, against translation off", tried, untried, 1.3)
 
 
