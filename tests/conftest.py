@@ -3,6 +3,7 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support import forking
 
 import clearwell.common.settings
 
@@ -72,6 +73,10 @@ SLOW_SERVERS = ("airflow", "ckan", "dask", "snowflake")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "extra_server: uses a slow server, so `dev servers` runs it")
+
+
+def pytest_unconfigure():
+    forking.stop()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -116,5 +116,5 @@ def test_the_flag_sets_the_cap():
     numbers(3).write_csv("in.csv")
     done = clearwell("load", "in.csv", "out.csv", "--max-memory", "1MB", status=2)
     assert "a run needs at least 200 MB" in done.stderr
-    clearwell("load", "in.csv", "out.csv", "--max-memory", "250MB")
+    clearwell("load", "in.csv", "out.csv", "--max-memory", "250MB", new_python=True)
     assert Path("out.csv").read_text() == Path("in.csv").read_text()

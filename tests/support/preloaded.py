@@ -10,9 +10,9 @@ import pkgutil
 import clearwell
 
 _PACKAGES = ["engine", "steps", "columns", "connectors", "project", "runs", "translator"]
+_PACKAGES += ["cli", "inference", "jobs"]
 _MODULES = [
-    *(f"clearwell.{name}" for name in ("pipeline", "replication", "discovery", "cli.main")),
-    *(f"clearwell.cli.commands.{name}" for name in ("run", "runs", "resume")),
+    *(f"clearwell.{name}" for name in ("pipeline", "replication", "discovery")),
     *("deltalake", "duckdb", "httpcore", "lxml.html", "pyarrow.dataset", "pyarrow.parquet"),
     *("pyiceberg.catalog.sql", "pyiceberg.io.pyarrow", "tenacity", "pytest"),
     *(f"sqlalchemy.dialects.{name}" for name in ("mysql", "postgresql", "sqlite")),

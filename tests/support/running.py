@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from clearwell import Phase, Pipeline, RunFailed
+from support import forking
 
 _SHARED = Path(__file__).parents[3] / "shared" / "samples"
 SAMPLES = Path(os.environ.get("CLEARWELL_SAMPLES", _SHARED))
@@ -53,10 +54,19 @@ def query(path, statement):
         return connection.execute(statement).fetchall()
 
 
-def clearwell(*arguments, status=0, **options):
-    """Run the command as a process of its own, and check its exit status."""
-    command = [sys.executable, "-m", "clearwell", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+def clearwell(*arguments, status=0, cwd=".", env=None, new_python=False, **options):
+    """Run the command as a process of its own, and check its exit status.
+
+    The process is forked with the libraries imported, which is much quicker. Ask for a `new_python`
+    if the test is about starting up or about memory. Any other option gives one too.
+    """
+    words = list(map(str, arguments))
+    if new_python or options or sys.platform != "linux":
+        command = [sys.executable, "-m", "clearwell", *words]
+        options |= {"capture_output": True, "text": True, "timeout": 300}
+        done = subprocess.run(command, cwd=cwd, env=env, **options)
+    else:
+        done = forking.run_command(words, cwd, env)
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done

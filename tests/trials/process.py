@@ -1,6 +1,7 @@
 """Runs a `clearwell` command in a process of its own, which halts at a chosen point."""
 
 import faulthandler
+import multiprocessing
 import os
 import resource
 import signal
@@ -39,8 +40,8 @@ class Command:
     """A command that is under way. With a `fault`, `halted` waits for it to reach that point."""
 
     def __init__(self, folder, arguments, fault=None):
-        self._line, theirs = forking.Pipe()
-        output, their_output = forking.Pipe(duplex=False)
+        self._line, theirs = multiprocessing.Pipe()
+        output, their_output = multiprocessing.Pipe(duplex=False)
         self._process = forking.start(_work, folder, arguments, fault, theirs, their_output)
         theirs.close()
         their_output.close()
