@@ -240,6 +240,7 @@ def test_two_accounts_of_one_tap_keep_their_own_records_and_states(tap, sqlite):
 
 def test_a_token_in_the_state_is_stored_encrypted(tap, sqlite, monkeypatch):
     state = {"session": {"access_token": "own-marker"}, "next": "https://x.test/?sig=url-marker"}
+    state["resume"] = "ya29Qx7-marker"
     for name in "ab":
         tap.stream(name, people(1), **BY_ID)
     tap.then(f"send(type='STATE', value=state | {state})")

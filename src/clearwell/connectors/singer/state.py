@@ -15,7 +15,7 @@ import msgspec
 import xxhash
 
 from clearwell.common.errors import StoreError
-from clearwell.common.redaction import conceal_named, redact_by_form
+from clearwell.common.redaction import SHORTEST_SECRET, conceal_named, redact_by_form
 from clearwell.common.secret_names import names_secret
 from clearwell.connectors import Advice, Secrets, SourceError
 from clearwell.connectors.singer.catalog import Stream
@@ -30,6 +30,10 @@ _HASH_LENGTH = 16
 _FROM_THE_START = Advice("To load every stream from its start", {"full_refresh": True}, "run")
 _ENCRYPTED = "$encrypted"
 _MARK = re.compile(r"\$\{config:[^}]*\}")
+_POSITION_OR_NAME = re.compile(
+    r"[\d\W_TZ]*|(?:[A-Z]?[a-z]{2,14}+(?![a-z])|[A-Z]{2,14}+(?![a-z])|[_.-])+"
+)
+"""A number, a date or time, or words such as `updated_at` and `LastModifiedDate`."""
 _SHORTEST_SECRET = 6
 """A shorter one could be a part of any bookmark."""
 
@@ -60,13 +64,14 @@ def stored(state: StreamState, secrets: Secrets | None) -> msgspec.Raw:
     """Give the JSON to store, in which the tokens that the tap has got for itself are encrypted."""
 
     def encrypted(value: Any, name: str) -> Any:
-        if secrets and _is_credential(name, value):
+        if secrets and value != state.last and _may_be_credential(name, value):
             return {_ENCRYPTED: secrets.encrypt(json.dumps(value))}
         if isinstance(value, dict):
             return {key: encrypted(member, key) for key, member in value.items()}
         return [encrypted(member, "") for member in value] if isinstance(value, list) else value
 
-    return msgspec.Raw(json.dumps(encrypted(msgspec.structs.asdict(state), "")))
+    of_the_tap = {"bookmark": encrypted(state.bookmark, ""), "shared": encrypted(state.shared, "")}
+    return msgspec.Raw(json.dumps(msgspec.structs.asdict(state) | of_the_tap))
 
 
 def restored(document: Any, secrets: Secrets | None) -> StreamState | None:
@@ -92,13 +97,15 @@ def restored(document: Any, secrets: Secrets | None) -> StreamState | None:
         ) from None
 
 
-def _is_credential(name: str, value: Any) -> bool:
-    """Tell by its name, or by its form, as for a URL with a query. A mark reveals nothing."""
+def _may_be_credential(name: str, value: Any) -> bool:
+    """Take any text for one that is not plainly a position or a name. A mark reveals nothing."""
     if not isinstance(value, str):
         return names_secret(name) and isinstance(value, dict | list) and bool(value)
     if not value or _MARK.fullmatch(value):
         return False
-    return names_secret(name) or redact_by_form(value) != value
+    if names_secret(name) or redact_by_form(value) != value:
+        return True
+    return len(value) >= SHORTEST_SECRET and not _POSITION_OR_NAME.fullmatch(_MARK.sub("", value))
 
 
 def tap_state(tap: Tap, states: Mapping[str, StreamState | None]) -> Any:
