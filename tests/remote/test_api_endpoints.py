@@ -312,3 +312,31 @@ def test_a_parents_value_that_the_server_quotes_is_not_shown(web, status):
     with pytest.raises(RunFailed, match=r"Cannot GET /posts/\{users.email\}") as caught:
         Pipeline(source=Api(web.url, endpoints=endpoints), phases=[phase], target=DB).run()
     assert "marker" not in str(caught.value) + caught.value.run.summary()
+
+
+def orders_with(web, *children):
+    endpoints = {"orders": Endpoint("orders", key="id", cursor="day")}
+    endpoints |= dict.fromkeys(children, "orders/{orders.id}/items")
+    return Pipeline(source=Api(web.url + "/v1", endpoints=endpoints), target=DB)
+
+
+@pytest.mark.parametrize("others", [[], ["lines"]])
+def test_a_child_that_is_taken_out_keeps_its_table(web, others):
+    shop = Shop(web, 2)
+    orders_with(web, "items", *others).run()
+    for items in (["new"], ["newer"]):
+        shop.put(1, items)
+        orders_with(web, *others).run()
+    assert len(query("shop.db", "SELECT * FROM items")) == 4
+
+
+def test_a_child_that_is_added_behind_a_cursor_needs_a_full_refresh(web):
+    shop = Shop(web, 2)
+    orders_with(web).run()
+    shop.put(3, ["3a"])
+    with pytest.raises(RunFailed, match="no rows in its new child table 'items'") as failed:
+        orders_with(web, "items").run()
+    orders_with(web, "items").run(**failed.value.advice[0].options)
+    shop.put(4, ["4a"])
+    orders_with(web, "items").run()
+    assert len(query("shop.db", "SELECT * FROM items")) == 6

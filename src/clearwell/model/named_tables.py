@@ -62,7 +62,9 @@ def _target_for(place: Target, table: SourceTable, input: str) -> Target:
     children = place.child_tables
     if table.children and place.transaction_scope:
         asked = ChildTables() if children is None else children
-        children = replace(asked, names={**table.children, **asked.names})
+        children = replace(
+            asked, names={**table.children, **asked.names}, fetched=tuple(table.children)
+        )
     declared = next((mode for mode in place.modes if mode.name == table.mode), None)
     mode = place.chosen_mode or declared
     # Appended versions of a row share their key.

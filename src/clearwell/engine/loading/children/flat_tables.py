@@ -51,7 +51,7 @@ def child_loads(attempt: Attempt, parent: TargetNode) -> list[TargetNode]:
     has_landed = record.status == "done" and record.result and record.result.fingerprint
     if target.child_tables is None or not target.key or not (record.is_open or has_landed):
         return []
-    known = stored_state(attempt, parent).children
+    known = stored_state(attempt, parent).children_kept_by(target.child_tables)
     if not (target.child_tables or known):
         return []
     made = attempt.child_loads.get(parent.position)
