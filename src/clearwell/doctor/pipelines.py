@@ -25,7 +25,7 @@ from clearwell.doctor import surroundings
 from clearwell.doctor.probing import Entry, about, has_problem, problem_of, within
 from clearwell.doctor.replications import check_replication
 from clearwell.doctor.targets import check_target, has_any_column
-from clearwell.engine.loading.effective_mode import partial_input_error, reading_in_part
+from clearwell.engine.loading.effective_mode import partial_input_error
 from clearwell.engine.reading.column_names import names_in_definition
 from clearwell.model import headers
 from clearwell.model.plan import PhaseNode, Plan, SourceNode
@@ -159,7 +159,7 @@ class _PipelineCheck:
             root, mode = sources.get(plan.root_of(load.table)), target.mode
             empties = mode.removes_rows and not (mode.keeps_versions or target.replace_by)
             if root and root.is_incremental and empties:
-                refusal = partial_input_error(target, reading_in_part(root.source))
+                refusal = partial_input_error(target, root.why_partial)
                 entries.append(Entry(subject, problem_of(refusal)))
             # Child tables take some of the columns away, and flatten others.
             found = self._target(target, None if target.child_tables else columns)

@@ -69,6 +69,12 @@ class SourceNode:
         """Whether it gives only what is new, by a cursor or by a state of its own."""
         return self.source.incremental.cursor is not None or self.source.stateful
 
+    @property
+    def why_partial(self) -> str:
+        """The reason why it gives only a part of its data, if it `is_incremental`."""
+        column = self.source.incremental.column
+        return f"it is read by the cursor {column!r}" if column else "it is read by its own state"
+
 
 def source_for_run(
     name: str, source: Source, variables: Mapping[str, Any], *, fill: bool = True
