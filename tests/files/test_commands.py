@@ -202,3 +202,15 @@ def test_init_declares_amounts_with_their_symbols():
         (1200.5, 5, "$1", "(555) 12"),
         (-3, None, "€2", "(555) 13"),
     ]
+
+
+def test_what_a_pipelines_file_prints_stays_out_of_the_states_json():
+    write(
+        "p.py",
+        """
+        from clearwell import Pipeline, Table
+        print("connecting")
+        p = Pipeline("p", source="a.csv", target=Table("sqlite:///out.db", "t"))
+        """,
+    )
+    assert json.loads(clearwell("state", "p.py", "--json").stdout) == []

@@ -14,6 +14,7 @@ import clearwell
 from clearwell.cli import connector_flags
 from clearwell.cli.options import json_option, pairs, working_dir_option
 from clearwell.cli.output import print_json
+from clearwell.cli.running import keep_stdout_for
 from clearwell.common.errors import suggest
 from clearwell.common.wording import plural, printable
 from clearwell.connectors import Target
@@ -89,7 +90,8 @@ def _subject(
         if table is None:
             raise click.UsageError("Say which table of that database, with --table.")
         return _Subject(Store(working_dir), [clearwell.Table(url, table).resolved(variables)], [])
-    pipeline = find_pipeline(*split_reference(reference))
+    with keep_stdout_for(as_json=True):
+        pipeline = find_pipeline(*split_reference(reference))
     plan = pipeline.definition().plan_of_feeds(variables)
     feeds = [feed for node in plan.targets for feed in feeds_of(plan, node)]
     store = Store(working_dir or pipeline.working_dir)

@@ -52,6 +52,8 @@ def command(
         print_json(stories[:limit])
         return
     for story in stories[:limit]:
-        print_lines([*[""] * (story is not stories[0]), *story_lines(story)])
+        if story is not stories[0]:
+            click.echo()
+        print_lines(story_lines(story))
     if stories[limit:]:
         print_lines(["", "More records match: --limit N shows N."])
