@@ -16,6 +16,8 @@ from clearwell.connectors.files.layout.suspects import LARGEST_GROUP, suspects_a
 
 _FIRST_TRIED = 50
 """If that many rows with a gap in a column are no totals, gaps are ordinary there."""
+_ROWS_AROUND = 5000
+"""How far from the first gap a trial looks. Adding up is slow, so a column gets few such trials."""
 
 
 class UnlabelledTotals:
@@ -43,11 +45,14 @@ class UnlabelledTotals:
             gaps = self._gaps(joined, column)
             start = max([*gaps[-1:], len(joined[0]) - LARGEST_GROUP, 0])
             self._open_groups[column] = {at: values[start:] for at, values in joined.items()}
-            if totals := self._totals(joined, column, gaps):
+            has_new_gap = not gaps.is_empty() and gaps[-1] >= carried
+            if has_new_gap and (totals := self._totals(joined, column, gaps)):
                 self._with_totals.add(column)
                 found |= {row - carried for row in totals if row >= carried}
-            else:
-                self._misses[column] += int((gaps >= carried).sum())
+            elif has_new_gap:
+                new = int((gaps >= carried).sum())
+                is_long = len(joined[0]) > _ROWS_AROUND
+                self._misses[column] += max(new, _FIRST_TRIED // 2 if is_long else 0)
         self._watched = [
             column
             for column in self._watched
@@ -70,9 +75,10 @@ class UnlabelledTotals:
         if gaps.is_empty():
             return []
         if column not in self._with_totals:
-            end = gaps[_FIRST_TRIED] if len(gaps) > _FIRST_TRIED else len(cells[0])
-            first = {at: values[:end] for at, values in cells.items()}
-            tried = gaps[:_FIRST_TRIED]
+            start = max(gaps[0] - _ROWS_AROUND, 0)
+            end = min([gaps[0] + _ROWS_AROUND, *gaps[_FIRST_TRIED : _FIRST_TRIED + 1]])
+            first = {at: values[start:end] for at, values in cells.items()}
+            tried = gaps.filter(gaps < end) - start
             sums = self._sums(first, column, tried)
             if len(sums) * 2 <= len(tried) or max(sums.values()) < 2:
                 return []
