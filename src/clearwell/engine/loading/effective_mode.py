@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from clearwell.common.advice import Advice
 from clearwell.common.errors import TargetError
-from clearwell.connectors import APPEND, REPLACE, SYNC, UPSERT, Mode, Source, Target
+from clearwell.connectors import APPEND, REPLACE, SYNC, UPSERT, Mode, Target
 from clearwell.engine.attempt import Attempt
 from clearwell.engine.feeds import legacy
 from clearwell.engine.feeds.table_feeds import feeds_into, state_of, stored_state
@@ -46,12 +46,6 @@ def partial_input_error(target: Target, why: str, advice: Sequence[Advice] = ())
         code="partial_input",
         advice=advice,
     )
-
-
-def reading_in_part(source: Source) -> str:
-    """Say why an incremental source gives only a part of its data."""
-    column = source.incremental.column
-    return f"it is read by the cursor {column!r}" if column else "it is read by its own state"
 
 
 def why_partial(attempt: Attempt, node: TargetNode) -> str | None:

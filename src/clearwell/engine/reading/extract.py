@@ -19,7 +19,6 @@ from clearwell.connectors import Batch, ReadContext, Source, StaleBookmark
 from clearwell.engine.attempt import Attempt, NothingToDo
 from clearwell.engine.feeds import idle
 from clearwell.engine.feeds.table_feeds import feeds_into, state_of, stored_state
-from clearwell.engine.loading.effective_mode import reading_in_part
 from clearwell.engine.reading.checksums import RowChecksum
 from clearwell.engine.reading.column_names import KnownColumnNames
 from clearwell.engine.reading.outages import is_outage
@@ -169,9 +168,15 @@ def _new_batches(
             yield from (node.source.complete(batch, context) for batch in chain(first, batches))
             return
         if not attempt.request.full_refresh:
-            report.partial = report.partial or reading_in_part(node.source)
+            report.partial = report.partial or _why_partial(node.source)
         yield from reading.new_rows(chain(first, batches), context)
     reading.save(report)
+
+
+def _why_partial(source: Source) -> str:
+    """Say why an incremental source gives only a part of its data."""
+    column = source.incremental.column
+    return f"it is read by the cursor {column!r}" if column else "it is read by its own state"
 
 
 def _stop_if_unchanged(attempt: Attempt, node: SourceNode, checksum: str | None) -> None:
