@@ -73,6 +73,7 @@ from .steps.transformer import Transformer as Transformer
 from .tables.identity import PHASER_ROW_NUM as PHASER_ROW_NUM
 from .user_code.context import Context as Context
 from .user_code.purity import pure as pure
+from .user_code.purity import stateless as stateless
 
 __version__: str
 
@@ -149,5 +150,6 @@ __all__ = [
     "row_step",
     "sort_by",
     "sql",
+    "stateless",
     "write_dbt_sources",
 ]

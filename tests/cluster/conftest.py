@@ -1,5 +1,6 @@
 import pytest
 from support.cluster import dask, scheduler  # noqa: F401
+from support.databases import postgres, postgres_server  # noqa: F401
 from support.remote import s3, s3_server  # noqa: F401
 
 import clearwell.common.settings

@@ -22,12 +22,13 @@ _JOB = """
     import time
 
     import clearwell.common.settings
-    from clearwell import IntColumn, Phase, Pipeline, Table, row_step
+    from clearwell import IntColumn, Phase, Pipeline, Table, row_step, stateless
 
     clearwell.common.settings.PYTHON_CELLS = 24
     HERE = os.path.dirname(os.path.abspath(__file__))
 
     @row_step
+    @stateless
     def square(row):
         n = row["n"]
         with open(f"{HERE}/seen", "a") as log:
@@ -46,7 +47,6 @@ _JOB = """
     target = Table("sqlite:///out.db", "out", mode="append")
     job = Pipeline("job", source="in.csv", phases=[clean], target=target)
 """
-_TRUSTED = ("os", "open")
 _SQUARES = [(n, n * n) for n in range(12)]
 
 
@@ -62,7 +62,7 @@ def seen():
 
 def test_a_worker_killed_in_mid_task_costs_only_that_task(dask, job):
     write("dies-7", "")
-    run = job.run(cluster=dask.cluster(*_TRUSTED))
+    run = job.run(cluster=dask.cluster())
     assert query("out.db", "SELECT * FROM out") == _SQUARES
     assert places(run)["square"] == "workers"
     assert [n for n, times in sorted(seen().items()) if times > 1] == [6, 7]
@@ -72,11 +72,11 @@ def test_a_worker_killed_in_mid_task_costs_only_that_task(dask, job):
 def test_a_task_that_kills_worker_after_worker_fails_the_run_and_a_resume_keeps_the_rest(dask, job):
     write("dies-10", "always")
     dask.scale(3)
-    failed = attempt(job, cluster=dask.cluster(*_TRUSTED), run_id="once")
+    failed = attempt(job, cluster=dask.cluster(), run_id="once")
     assert "2 workers died on one task" in failed.manifest.failure.message
     assert failed.manifest.failure.retryable
     os.remove("dies-10")
-    run = job.run(cluster=dask.cluster(*_TRUSTED), run_id="once")
+    run = job.run(cluster=dask.cluster(), run_id="once")
     assert query("out.db", "SELECT * FROM out") == _SQUARES
     assert "of them in an earlier attempt" in run.summary()
 
@@ -84,10 +84,9 @@ def test_a_task_that_kills_worker_after_worker_fails_the_run_and_a_resume_keeps_
 @pytest.mark.parametrize("goes_on", ["on the cluster", "locally"])
 def test_a_killed_driver_is_resumed(dask, job, goes_on):
     write("waits-9", "")
-    options = ["--cluster", dask.address, "--trust", "os", "--trust", "open"]
+    options = ["--cluster", dask.address]
     with subprocess.Popen([sys.executable, "-m", "clearwell", "run", "job.py", *options]) as driver:
-        # One receipt for the columns, and three for the step.
-        until(lambda: len(list(Path(".clearwell").glob("runs/*/*/shared/*/*.done"))) == 4)
+        until(lambda: len(list(Path(".clearwell").glob("runs/*/*/shared/*/*.done"))) == 3)
         driver.kill()
     os.remove("waits-9")
     if goes_on == "locally":
@@ -106,20 +105,21 @@ def test_a_task_that_runs_twice_changes_nothing(dask, job, monkeypatch):
 
     submit, job.target = Cluster.submit, None
     monkeypatch.setattr(Cluster, "submit", twice)
-    both(dask.cluster(*_TRUSTED), lambda: job)
+    both(dask.cluster(), lambda: job)
     assert set(seen().values()) == {3}
 
 
 def test_a_damaged_shared_file_fails_one_attempt_only(dask, job, monkeypatch):
-    def damaged(self, name):
-        return get(self, name)[:-1] if name.endswith(".parquet") else get(self, name)
+    def damaged(self, run, keys):
+        adopt(self, run, keys)
+        next(iter(keys)).write_bytes(b"damaged")
 
-    get = shared_storage._SharedFolder.get
+    adopt = shared_storage._SharedFolder.adopt
     with monkeypatch.context() as patch:
-        patch.setattr(shared_storage._SharedFolder, "get", damaged)
-        failed = attempt(job, cluster=dask.cluster(*_TRUSTED), run_id="once")
-    assert "is damaged. Resume the run." in failed.manifest.failure.message
-    job.run(cluster=dask.cluster(*_TRUSTED), run_id="once")
+        patch.setattr(shared_storage._SharedFolder, "adopt", damaged)
+        failed = attempt(job, cluster=dask.cluster(), run_id="once")
+    assert "is damaged. Resume the run" in failed.manifest.failure.message
+    job.run(cluster=dask.cluster(), run_id="once")
     assert query("out.db", "SELECT * FROM out") == _SQUARES
 
 
@@ -135,10 +135,11 @@ def test_workers_share_s3_and_no_folder(dask, job, s3, monkeypatch):
     ):
         job.run(cluster=dask.cluster())
     with dask.only(1):
-        run = job.run(cluster=dask.cluster(*_TRUSTED))
+        run = job.run(cluster=dask.cluster())
         assert set(places(run).values()) == {"workers"}
         assert contents(run) == contents(local)
-        assert not [key for key in s3.keys() if run.id in key and "/shared/" in key]  # noqa: SIM118
+        left = [key for key in s3.keys() if run.id in key and "/shared/" in key]  # noqa: SIM118
+        assert len(left) == len(run.manifest.tables["clean"].parts)
         job.context.add_variable("part", "")
         outcomes = dask.cluster().backfill(job, {"part": "a"})
     assert [outcome.error for _, outcome in outcomes] == [None]
@@ -153,7 +154,6 @@ def test_a_folder_that_workers_cannot_see_is_explained_before_any_work(dask, job
     job.context.add_variable("part", "")
     with pytest.raises(DefinitionError, match=told):
         job.run(cluster=dask.cluster())
-    assert not Run.open().manifest.rows_read
     with pytest.raises(DefinitionError, match=told):
         dask.cluster().backfill(job, {"part": "a"})
 
@@ -175,7 +175,7 @@ def test_a_cluster_that_cannot_do_the_work_says_why(tmp_path, job, monkeypatch):
         write("dies-0", "")
         monkeypatch.setattr(connection, "_SECONDS_OF_SILENCE", 0.2)
         monkeypatch.setattr(connection, "_MINUTES_WITHOUT_WORKERS", 0)
-        with Cluster(other.address, trust=_TRUSTED, timeout=3) as cluster:
+        with Cluster(other.address, timeout=3) as cluster:
             assert "has had no workers" in attempt(job, cluster=cluster).manifest.failure.message
             other.client.close()
             other.scheduler.kill()

@@ -4,6 +4,7 @@ import decimal
 import functools
 import hashlib
 import io
+import os
 import random
 import re
 import shutil
@@ -13,7 +14,7 @@ import marshmallow
 import polars as pl
 import pytest
 from polars import col
-from support.cluster import attempt, both, places
+from support.cluster import attempt, both, places, read_by
 from support.running import clearwell, events, write
 
 import clearwell as cw
@@ -52,12 +53,14 @@ def digest(value):
     return int(hashlib.file_digest(io.BytesIO(str(value).encode()), "sha256").hexdigest(), 16)
 
 
+@cw.stateless
 @row_step
 def hashed(row):
     row["hash"] = digest(row["n"]) % 100
     return row
 
 
+@cw.stateless
 @row_step
 def judged(row):
     match digest(row["n"]) % 7:
@@ -68,6 +71,7 @@ def judged(row):
     return row
 
 
+@cw.stateless
 @row_step
 def widened(row):
     """Its columns' types, and which there are, depend on which rows are typed together."""
@@ -79,6 +83,7 @@ def widened(row):
     return row
 
 
+@cw.stateless
 class Copies(cw.Transformer):
     def transform_record(self, record):
         for copy in range(digest(record["n"]) % 3):
@@ -97,10 +102,11 @@ def test_row_local_steps_run_on_the_workers_and_whole_table_steps_after_a_gather
     run = both(dask.cluster(), job(numbered(7, 1, 8), *steps, columns=[cw.IntColumn("n")]))
     assert run.status == "succeeded"
     assert run.manifest.total("added")
+    assert read_by(run) == "workers"
     on_workers = ["columns", "hashed", "Copies", "judged", "translated", "derive(twice)", "widened"]
     assert places(run) == dict.fromkeys(on_workers, "workers") | {
         "sort_by(hash)": "it needs the whole table",
-        "derive(late)": "its rows were there, and it is quicker than sending them",
+        "derive(late)": "its rows were already there",
     }
     assert "hashed ran on the workers in 7 parts" in run.summary()
     ran_as = {step.name: step.ran_as for step in run.manifest.tables["clean"].steps}
@@ -150,6 +156,7 @@ def test_a_missing_column_is_reported_once(dask):
 
 @pytest.mark.parametrize("stops", [lambda n: n in ("10", "13"), lambda n: digest(n) and len(n) > 1])
 def test_a_step_that_stops_does_so_at_the_same_row(dask, stops):
+    @cw.stateless
     @row_step
     def fussy(row):
         if stops(row["n"]):
@@ -163,6 +170,7 @@ def test_a_step_that_stops_does_so_at_the_same_row(dask, stops):
 
 
 def test_an_event_quotes_the_line_of_code_that_failed(dask):
+    @cw.stateless
     @row_step
     def faulty(row):
         def inner():
@@ -189,11 +197,13 @@ def test_a_drop_limit_counts_all_the_parts(dask):
 
 
 def test_sensitive_values_are_masked_where_a_step_copies_them(dask):
+    @cw.stateless
     @row_step
     def copied(row):
         row["copy"] = hashlib.md5(b"").name and row["word"]
         return row
 
+    @cw.stateless
     @row_step
     def quoted(row):
         raise cw.WarningException(f"{digest(1) and row['copy']} is suspect", column="copy")
@@ -205,6 +215,7 @@ def test_sensitive_values_are_masked_where_a_step_copies_them(dask):
 
 
 def test_credentials_and_a_looked_up_sensitive_column_are_hidden(dask):
+    @cw.stateless
     @row_step
     def leaky(row):
         raise cw.WarningException(f"{digest(1) and row['copy']} refused wide-open-sesame")
@@ -227,6 +238,7 @@ def test_lookups_extra_sources_and_variables_reach_the_workers(dask):
     def settle(context):
         context.add_variable("rate", 3)
 
+    @cw.stateless
     @row_step(extra_sources=["names"])
     def named(row, context, names):
         row["name"] = names.get(row["n"], digest(0) % 9) * context.get("rate")
@@ -252,7 +264,29 @@ def test_a_cursor_and_lineage_work_as_they_do_locally(dask):
     pipeline = Pipeline(source=source, phases=[Phase("clean", [hashed])], target=target)
     assert pipeline.run(cluster=dask.cluster()).table().height == 6
     numbered(3, 3, 2)
-    assert pipeline.run(cluster=dask.cluster()).table()["n"].to_list() == ["6", "7"]
+    run = pipeline.run(cluster=dask.cluster())
+    assert run.table()["n"].to_list() == ["6", "7"]
+    assert read_by(run) == "the run compares its input with what earlier runs have loaded"
+
+
+def test_a_convention_that_every_file_shows_keeps_the_columns_on_the_workers(dask):
+    source = files(*['n,v\n1,"1,250"\n2,"1,250.75"\n'] * 25)
+    run = both(dask.cluster(), job(source, columns=[cw.FloatColumn("v")]))
+    assert places(run) == {"columns": "workers"}
+
+
+@pytest.mark.parametrize(("rows", "status"), [(2, "succeeded"), (101, "failed")])
+def test_an_expression_may_fail_on_as_many_rows_in_all_as_it_may_locally(dask, rows, status):
+    steps = cw.derive(a=1), cw.derive(bad=col("word").cast(pl.Int64)), cw.derive(b=2)
+    source = files(*["word\n1\n" + "x\n" * rows] * 2)
+    assert both(dask.cluster(), job(source, *steps, error_policy="drop_row")).status == status
+
+
+def test_fix_functions_that_translate_go_to_the_workers(dask):
+    columns = [cw.Column("word", fix_value_fn=["upper", lambda value: value + "!"])]
+    assert places(both(dask.cluster(), job(numbered(2, 2), columns=columns))) == {
+        "columns": "workers"
+    }
 
 
 def test_classes_caches_schemas_and_the_decimal_context_come_along(dask):
@@ -264,15 +298,18 @@ def test_classes_caches_schemas_and_the_decimal_context_come_along(dask):
     def third(text):
         return decimal.Decimal(text) / Rate(3).value
 
+    @cw.stateless
     @row_step
     def divided(row):
         row["third"] = third(row["n"])
         return row
 
+    @cw.stateless
     class Loaded(marshmallow.Schema):
         n = marshmallow.fields.Integer(validate=marshmallow.validate.Range(max=4))
         word = marshmallow.fields.String()
 
+    @cw.stateless
     class Short(cw.Column):
         def cast(self, value):
             return value[: digest(value) % 5]
@@ -288,22 +325,6 @@ def test_classes_caches_schemas_and_the_decimal_context_come_along(dask):
 def _closure():
     seen = []
     return {"steps": [cw.filter_rows(lambda row: seen.append(1) or len(seen) % 4)]}
-
-
-def _late_start():
-    """Only a late row leaves anything behind, and on a class."""
-
-    class Marks:
-        pass
-
-    @row_step
-    def step(row):
-        if row["n"] == "6":
-            Marks.passed = True
-        row["passed"] = hasattr(Marks, "passed")
-        return row
-
-    return {"steps": [step]}
 
 
 def _variable():
@@ -345,71 +366,51 @@ def _seeded():
     return {"steps": [row_step(lambda row: row | {"draw": random.random()})]}
 
 
-def _file():
-    def step(row):
-        with open("lines.txt", "a") as file:
-            file.write("line\n")
-            return row | {"at": file.tell()}
-
-    write("lines.txt", "")
-    return {"steps": [row_step(step)]}
-
-
-def _hooks():
-    class Started(cw.Transformer):
-        def start(self, variables):
-            self.value = 1
-
-        def transform_record(self, record):
-            return record | {"value": self.value}
-
-    return {"steps": [Started()]}
-
-
-def _dispatch():
-    @functools.singledispatch
-    def kind(value):
-        return "other"
-
-    kind.register(str, lambda value: "text")
-    return {"steps": [row_step(lambda row: row | {"kind": kind(len(row))})]}
-
-
-def _cached_property():
-    class Rated(cw.Transformer):
-        @functools.cached_property
-        def rate(self):
-            return 2
-
-        def transform_record(self, record):
-            return record | {"rate": self.rate}
-
-    return {"steps": [Rated()]}
-
-
 def _generator():
-    counter = (each for each in range(100))
-    return {"steps": [row_step(lambda row: row | {"at": next(counter)})]}
+    digits = (each for each in range(100))
+    return {
+        "steps": [
+            cw.stateless(row_step(lambda row: row | {"has": digits is not None and digest(1) % 2}))
+        ]
+    }
+
+
+def _subclass():
+    class Counting(Copies):
+        total = 0
+
+        def transform_record(self, record):
+            self.total += 1
+            return record | {"total": self.total}
+
+    return {"steps": [Counting()]}
+
+
+def _environment():
+    os.environ["ONLY_ON_THE_DRIVER"] = "salt"
+
+    def salted(row):
+        row["word"] = row["word"] + os.getenv("ONLY_ON_THE_DRIVER", "")
+        return row
+
+    return {"steps": [row_step(salted)]}
 
 
 @pytest.mark.parametrize(
     ("phase", "reason"),
     [
-        (_closure, "it keeps something from one row to the next"),
-        (_late_start, "it keeps something from one row to the next"),
-        (_variable, "it keeps something from one row to the next"),
-        (_attribute, "it keeps something from one row to the next"),
-        (_fix_function, "it keeps something from one row to the next"),
+        (_closure, "it runs in Python; if it keeps nothing between rows, mark it @stateless"),
+        (_variable, "it runs in Python;"),
+        (_attribute, "it runs in Python;"),
+        (_subclass, "it runs in Python;"),
+        (_seeded, "it runs in Python;"),
+        (_fix_function, "<lambda> runs in Python;"),
         (_extra_output, "it fills an extra output"),
-        (_seeded, "it uses random; if each row stands alone on any machine, add --trust random"),
-        (_file, "it uses open;"),
-        (_hooks, "it has its own start()"),
-        (_dispatch, "it uses functools.singledispatch, for kind,"),
-        (_cached_property, "it keeps something from one row to the next"),
         (_generator, "it holds what cannot be sent: TypeError: cannot pickle 'generator'"),
+        (_environment, "it reads this process's environment"),
     ],
 )
-def test_a_step_that_is_not_row_local_runs_on_the_driver(dask, phase, reason):
+def test_a_step_that_nobody_has_vouched_for_runs_on_the_driver(dask, phase, reason):
     source = numbered(5, 5)
     run = both(dask.cluster(), lambda: Pipeline(source=source, phases=[Phase("clean", **phase())]))
     assert run.status == "succeeded"
@@ -427,6 +428,7 @@ def test_a_step_sees_what_an_earlier_one_left_on_the_driver(dask):
             return row
 
         @row_step
+        @cw.pure
         def share(row):
             return row | {"share": digest(row["n"]) % totals["rows"]}
 
@@ -437,7 +439,7 @@ def test_a_step_sees_what_an_earlier_one_left_on_the_driver(dask):
 
 _STEPS = [
     *(hashed, judged, widened, translated, Copies(), cw.sort_by("word")),
-    cw.filter_rows(lambda row: digest(row["n"]) % 5),
+    cw.stateless(cw.filter_rows(lambda row: digest(row["n"]) % 5)),
     cw.filter_rows(col("word") != "b"),
     cw.derive(length=col("word").str.len_chars()),
     cw.derive(first=col("word").first()),

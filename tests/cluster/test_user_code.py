@@ -22,8 +22,9 @@ _HELPERS = """
 """
 _STEPS = """
     import tools.helpers
-    from clearwell import row_step
+    from clearwell import row_step, stateless
 
+    @stateless
     @row_step
     def tagged(row):
         row["tag"] = tools.helpers.tag(row["n"])
@@ -68,31 +69,13 @@ def test_edited_modules_reach_a_long_lived_cluster(dask, file):
 
 
 @pytest.mark.parametrize(
-    ("line", "reason"),
-    [
-        ("tools.helpers.unrelated()", "it uses os;"),
-        ("getattr(tools.helpers, 'tag')('1')", "it uses os;"),
-        ("import tools.helpers as late", "it imports tools while it runs"),
-        ("import polars; polars.read_csv('in.csv')", "it uses polars;"),
-        ("import os; os.getpid(), os.getcwd()", "it uses os;"),
-        ("import os; os.getpid()", "workers"),
-        ("tools.LABEL += '!'", "it keeps something from one row to the next"),
-        ("global calls; calls = 1", "it keeps something from one row to the next"),
-    ],
+    ("line", "error"),
+    [("open('in.csv').close()", "FileNotFoundError"), ("import own_steps", "ModuleNotFoundError")],
 )
-def test_what_a_step_does_through_a_module_is_seen(dask, line, reason):
+def test_what_only_the_driver_has_sets_no_row_aside(dask, line, error):
     write("project/own_steps.py", _STEPS.replace("return row", f"{line}; return row"))
-    pipeline = find_pipeline(write("project/job.py", _JOBS["job.py"]))
-    assert places(pipeline.run(cluster=dask.cluster()))["tagged"].startswith(reason)
-
-
-def test_a_file_that_only_the_driver_has_sets_no_row_aside(dask):
-    write(
-        "project/own_steps.py", _STEPS.replace("return row", "open('in.csv').close(); return row")
-    )
-    pipeline = find_pipeline(write("project/job.py", _JOBS["job.py"]))
-    run = pipeline.run(cluster=dask.cluster("open"))
-    assert places(run) == {"tagged": "it met FileNotFoundError on a worker"}
+    run = find_pipeline(write("project/job.py", _JOBS["job.py"])).run(cluster=dask.cluster())
+    assert places(run) == {"tagged": f"it met {error} on a worker"}
     assert run.table().height == 1
 
 
@@ -102,4 +85,6 @@ def test_local_time_stays_on_the_driver_if_a_worker_is_in_another_zone(dask):
     pipeline, cluster = find_pipeline(write("project/job.py", _JOBS["job.py"])), dask.cluster()
     assert places(pipeline.run(cluster=cluster)) == {"tagged": "workers"}
     with dask.only(1, env={"TZ": "XYZ-5:17"}):  # it joins after the connection was made
-        assert places(pipeline.run(cluster=cluster)) == {"tagged": "a worker has another time zone"}
+        assert places(pipeline.run(cluster=cluster)) == {
+            "tagged": "a worker is in another time zone or locale"
+        }

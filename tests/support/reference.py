@@ -82,7 +82,7 @@ LIMITS = [
     ("Empty pages that lead on to another", "connectors.api.pages:_MOST_EMPTY_PAGES", ""),
     ("A `Retry-After` that is waited for", "connectors.remote.retrying:LONGEST_WAIT", "s"),
     ("A decimal", "tables.values:DECIMAL_DIGITS", "digits"),
-    ("Rows on which one `derive` fails", "steps.expressions:_MOST_FAILURES", ""),
+    ("Rows on which one `derive` fails", "steps.expressions:MOST_FAILURES", ""),
     ("Rows that a cursor remembers", "engine.feeds.watermark:MOST_REMEMBERED", ""),
     ("A wait for a table in MySQL, SQLite or DuckDB", "connectors.sql.database:WAIT_SECONDS", "s"),
     (

@@ -272,9 +272,9 @@ def s3_server():
 
 
 @contextmanager
-def _run_minio():
+def run_minio(host="127.0.0.1"):
     MINIO.require()
-    address = f"127.0.0.1:{free_port()}"
+    address = f"{host}:{free_port()}"
     settings = {"MINIO_ROOT_USER": _S3_USER, "MINIO_ROOT_PASSWORD": _S3_SECRET}
     settings |= {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
 
@@ -290,20 +290,20 @@ def _run_minio():
 
 @pytest.fixture(scope="session")
 def minio_server(request):
-    return _once(request, "minio", _run_minio)
+    return _once(request, "minio", run_minio)
 
 
 @pytest.fixture
 def s3(s3_server, monkeypatch, tmp_path):
-    return _new_bucket(s3_server, monkeypatch, tmp_path)
+    return new_bucket(s3_server, monkeypatch, tmp_path)
 
 
 @pytest.fixture
 def minio(minio_server, monkeypatch, tmp_path):
-    return _new_bucket(minio_server, monkeypatch, tmp_path)
+    return new_bucket(minio_server, monkeypatch, tmp_path)
 
 
-def _new_bucket(endpoint, monkeypatch, tmp_path):
+def new_bucket(endpoint, monkeypatch, tmp_path):
     for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3"):
         monkeypatch.delenv(name, raising=False)
     for name, value in {

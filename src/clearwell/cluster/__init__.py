@@ -1,4 +1,4 @@
-"""Runs on a Dask cluster: one run's row-local steps, or a backfill's whole runs."""
+"""Runs on a Dask cluster: the row-local work of one run, or the whole runs of a backfill."""
 
 from clearwell.cluster.cluster import Cluster
 

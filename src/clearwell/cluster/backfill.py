@@ -97,7 +97,7 @@ class ClusterPool(LocalPool):
         storage = shared_storage_in(store, store.root / ".shared" / os.urandom(8).hex())
         storage.open()
         try:
-            cluster.require_storage(storage, token := storage.leave_token())
+            cluster.require_storage(storage, token := storage.add(b""))
             url = settings.bucket_url(pipeline.working_dir)
             cluster.on_each_worker(_require_key, store.seal, store.seal.dumps(token), _has_key())
             on_workers = msgspec.structs.replace(pipeline, working_dir=url or str(store.home))

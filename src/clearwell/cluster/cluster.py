@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 from clearwell.cluster.connection import DaskConnection
 
 if TYPE_CHECKING:
+    from clearwell.connectors import LoadSession
     from clearwell.engine.attempt import Attempt
     from clearwell.engine.phases.placement import Placement
     from clearwell.jobs.run_request import AttemptOutcome, RunRequest
+    from clearwell.model.plan import SourceNode, TargetNode
     from clearwell.pipeline import Pipeline
     from clearwell.runs.storage.manifest import TableRecord
 
@@ -21,7 +23,6 @@ class Cluster(DaskConnection):
 
     Args:
         scheduler: An address, a Dask cluster object, or a `Client`, which is then left open.
-        trust: The modules that steps may use on any worker, as no row depends on another.
         timeout: How many seconds to wait for the scheduler, and for a first worker.
 
     Raises:
@@ -42,8 +43,22 @@ class Cluster(DaskConnection):
 
         return backfill(self, pipeline, values or {}, **options)
 
-    def placement(self, state: Attempt, table: TableRecord) -> AbstractContextManager[Placement]:
-        """Decide where each step of a phase runs. The engine calls this."""
-        from clearwell.cluster.executor import cluster_placement
+    def read_source(self, attempt: Attempt, node: SourceNode) -> None:
+        """Finish the checkpoint of a source. The engine calls this."""
+        from clearwell.cluster.reading import read_source
 
-        return cluster_placement(self, state, table)
+        read_source(self, attempt, node)
+
+    def placement(self, attempt: Attempt, record: TableRecord) -> AbstractContextManager[Placement]:
+        """Decide where each step of a phase runs. The engine calls this."""
+        from clearwell.cluster.placement import cluster_placement
+
+        return cluster_placement(self, attempt, record)
+
+    def stage_rows(
+        self, attempt: Attempt, node: TargetNode, session: LoadSession, mixed: list[str]
+    ) -> tuple[int | None, str]:
+        """Write a target's rows to its staging. The engine calls this."""
+        from clearwell.cluster.loading import stage_rows
+
+        return stage_rows(self, attempt, node, session, mixed)

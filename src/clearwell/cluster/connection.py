@@ -6,7 +6,7 @@ import logging
 import queue
 import secrets
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from clearwell.cluster import builds
 from clearwell.cluster.shared_storage import SharedStorage
 from clearwell.common.errors import ClusterError, DefinitionError, missing_extra
-from clearwell.common.options import listed
 from clearwell.common.redaction import redact
 
 if TYPE_CHECKING:
@@ -32,7 +31,7 @@ _LARGEST_INLINE = 256 << 10
 class DaskConnection:
     """Submits tasks to a Dask scheduler, and explains its failures. See `Cluster`."""
 
-    def __init__(self, scheduler: Any, *, trust: Iterable[str] = (), timeout: float = 30) -> None:
+    def __init__(self, scheduler: Any, *, timeout: float = 30) -> None:
         try:
             import distributed
         except ImportError:
@@ -41,7 +40,6 @@ class DaskConnection:
             raise DefinitionError(
                 "A cluster needs its scheduler's address, as in tcp://10.0.0.5:8786."
             )
-        self.trust = frozenset(listed(trust))
         self._looked_at = self._workers_seen_at = time.monotonic()
         self._owned = not isinstance(scheduler, distributed.Client)
         self.client: Client = _connect(scheduler, timeout) if self._owned else scheduler
@@ -61,6 +59,11 @@ class DaskConnection:
         """Close the connection to the scheduler. The cluster goes on running."""
         if self._owned:
             self.client.close()
+
+    def threads(self) -> int:
+        """Count the tasks that the workers can run at once."""
+        with self._explained():
+            return max(1, sum(self.client.nthreads().values()))
 
     def require_storage(self, storage: SharedStorage, token: str) -> None:
         """Raise `DefinitionError` unless every worker can use `storage`."""

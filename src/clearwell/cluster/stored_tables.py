@@ -1,97 +1,112 @@
-"""A table in shared storage, split into the same batches as in a local run."""
+"""A table in shared storage, of which the driver holds only the keys, the counts and the types."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from clearwell.cluster.shared_storage import SharedStorage
 from clearwell.common.errors import StoreError
-from clearwell.runs.storage.checkpoint import Checkpoint, decode_part, encode_part, part_paths
+from clearwell.runs.storage.checkpoint import Checkpoint, decode_part, encode_part
+from clearwell.runs.storage.folder import RunFolder
 from clearwell.runs.storage.manifest import Part
 from clearwell.tables.identity import ID
-from clearwell.tables.schema import SchemaUnion, concat, conform
+from clearwell.tables.schema import SchemaUnion, concat, conform, witness
+from clearwell.tables.verbatim import Verbatim
 from clearwell.tables.whole import WholeTable
-
-_TRANSFERS = 8
 
 
 @dataclass(frozen=True)
 class StoredPart:
-    """A checkpoint's part, named by its checksum, so that a repeated task does no harm."""
+    """Some rows, in the files of a checkpoint's part.
+
+    A task numbers its new rows as if no other task had any. So the ids from `shift_from` up are
+    too low by `shift`, which is the number of new rows in the tasks before it.
+    """
 
     part: Part
-    first_added: int = 0
-    added_before: int = 0
-    """Each task numbers the rows that it adds from `first_added`. Earlier tasks added so many."""
+    keys: Sequence[str]
+    shift_from: int = 0
+    shift: int = 0
 
     @classmethod
-    def written(cls, storage: SharedStorage, batch: pl.DataFrame) -> StoredPart:
-        """Write `batch` to shared storage."""
-        part, contents = encode_part(batch)
-        return cls(part).stored(storage, contents)
+    def written(
+        cls, storage: SharedStorage, batch: pl.DataFrame, verbatim: Verbatim | None = None
+    ) -> StoredPart:
+        """Write `batch` to shared storage, unless it has no rows."""
+        if batch.is_empty():
+            return cls(Part(0, ""), ())
+        part, contents = encode_part(batch, verbatim)
+        return cls(part, list(map(storage.add, contents)))
 
-    def stored(self, storage: SharedStorage, contents: Sequence[bytes]) -> StoredPart:
-        """Write the part's files to shared storage."""
-        for name, content in zip(self.names, contents, strict=True):
-            storage.put(name, content)
-        return self
-
-    @property
-    def names(self) -> list[str]:
-        """The names of its files in shared storage."""
-        return [self.part.checksum + path.suffix for path in part_paths(Path(), 0, self.part)]
-
-    def contents(self, storage: SharedStorage) -> list[bytes]:
-        """Read its files."""
-        return [storage.get(name) or b"" for name in self.names]
-
-    def rows(self, contents: Sequence[bytes]) -> pl.DataFrame:
-        """Decode its rows, and give added ones the ids that they would have in a local run."""
-        rows = decode_part(self.part, contents)
+    def read(self, storage: SharedStorage) -> pl.DataFrame:
+        """Read its rows, with the ids that they would have in a local run."""
+        rows = decode_part(self.part, list(map(storage.read, self.keys)))
         if rows is None:
-            raise StoreError(f"The shared file {self.names[0]} is damaged. Resume the run.")
-        if not self.added_before:
+            raise StoreError(f"The run store's file {self.keys[0]} is damaged. Resume the run.")
+        if not self.shift:
             return rows
-        return rows.with_columns(pl.col(ID) + (pl.col(ID) >= self.first_added) * self.added_before)
+        return rows.with_columns(pl.col(ID) + (pl.col(ID) >= self.shift_from) * self.shift)
 
 
 @dataclass(frozen=True)
-class BatchSlice:
-    """One batch, or consecutive rows of one: the input of a task."""
+class Output:
+    """A batch that a task has made, with a sample that shows its types."""
 
-    pieces: Sequence[StoredPart]
+    stored: StoredPart
+    witness: pl.DataFrame
+    filled: Counter[str]
+    """How many values that are not null each column has."""
+
+    @classmethod
+    def written(
+        cls, storage: SharedStorage, batch: pl.DataFrame, verbatim: Verbatim | None = None
+    ) -> Output:
+        """Write `batch` to shared storage."""
+        filled = Counter({values.name: len(values) - values.null_count() for values in batch})
+        return cls(StoredPart.written(storage, batch, verbatim), witness(batch), filled)
+
+    def shifted(self, shift_from: int, shift: int) -> Output:
+        """Give the same batch, with its ids from `shift_from` up raised by `shift`."""
+        return replace(self, stored=replace(self.stored, shift_from=shift_from, shift=shift))
+
+
+@dataclass(frozen=True)
+class StoredBatch:
+    """One batch of a table, or consecutive rows of one.
+
+    Attributes:
+        parts: The parts that have the rows.
+        widenings: The schemas that the rows go through: the batch's, and then the table's.
+        height: The number of rows.
+        start: How many rows of the first part come before them.
+    """
+
+    parts: Sequence[StoredPart]
     widenings: Sequence[pl.Schema]
-    """The schemas that its rows go through: the batch's, and then the table's."""
     height: int
     start: int = 0
 
-    @property
-    def is_finished(self) -> bool:
-        """Whether the batch is one file that can go into a checkpoint as it is."""
-        return len(self.pieces) == 1 and not (self.widenings or self.pieces[0].added_before)
-
     def read(self, storage: SharedStorage) -> pl.DataFrame:
         """Read its rows."""
-        frames = [piece.rows(piece.contents(storage)) for piece in self.pieces]
+        frames = [stored.read(storage) for stored in self.parts]
         for schema in self.widenings:
             frames = [conform(frame, schema) for frame in frames]
         return pl.concat(frames).slice(self.start, self.height)
 
-    def slices(self, size: int) -> Iterator[BatchSlice]:
+    def slices(self, size: int) -> Iterator[StoredBatch]:
         """Split a whole batch into slices of `size` rows, each with only the parts it needs."""
-        pieces, passed = list(self.pieces), 0
+        parts, passed = list(self.parts), 0
         for start in range(0, self.height, size):
-            while passed + pieces[0].part.rows <= start:
-                passed += pieces.pop(0).part.rows
+            while passed + parts[0].part.rows <= start:
+                passed += parts.pop(0).part.rows
             height, needed = min(size, self.height - start), 1
-            while passed + sum(piece.part.rows for piece in pieces[:needed]) < start + height:
+            while passed + sum(stored.part.rows for stored in parts[:needed]) < start + height:
                 needed += 1
-            yield replace(self, pieces=pieces[:needed], height=height, start=start - passed)
+            yield replace(self, parts=parts[:needed], height=height, start=start - passed)
 
 
 @dataclass(frozen=True)
@@ -99,45 +114,41 @@ class StoredTable:
     """A stream of batches that are in shared storage."""
 
     storage: SharedStorage
-    batches: Sequence[BatchSlice]
+    batches: Sequence[StoredBatch]
     schema: pl.Schema
+    filled: Counter[str] = field(default_factory=Counter)
+    """As in `Output`, for a table that tasks have made."""
 
     @classmethod
-    def of(cls, storage: SharedStorage, table: WholeTable, existing: set[str]) -> StoredTable:
-        """Write `table` to shared storage, apart from the files that are `existing` there."""
-
-        def copied(numbered: tuple[int, Part]) -> StoredPart:
-            assert isinstance(table, Checkpoint)
-            piece = StoredPart(numbered[1])
-            if not existing.issuperset(piece.names):
-                piece.stored(storage, table.contents(numbered[0]))
-            return piece
-
+    def of(cls, storage: SharedStorage, run: RunFolder, table: WholeTable) -> StoredTable:
+        """Put `table` within the workers' reach. One of the run's checkpoints is there already."""
         if isinstance(table, Checkpoint):
-            with ThreadPoolExecutor(_TRANSFERS) as threads:
-                pieces = list(threads.map(copied, enumerate(table.record.parts)))
+            keys = iter(storage.share(run.path, table.paths))
+            parts = [
+                StoredPart(part, [next(keys) for _ in range(1 + part.verbatim)])
+                for part in table.record.parts
+            ]
         else:
-            pieces = [StoredPart.written(storage, batch) for batch in table]
-        batches = [BatchSlice([piece], (), piece.part.rows) for piece in pieces if piece.part.rows]
+            parts = [StoredPart.written(storage, batch) for batch in table]
+        batches = [StoredBatch([one], (), one.part.rows) for one in parts if one.part.rows]
         return cls(storage, batches, table.schema)
 
     @classmethod
-    def joined(
-        cls, storage: SharedStorage, made: Sequence[Sequence[tuple[StoredPart, pl.DataFrame]]]
-    ) -> StoredTable:
-        """Assemble a step's output from each batch's parts, each with a sample of its types."""
+    def joined(cls, storage: SharedStorage, made: Sequence[Sequence[Output]]) -> StoredTable:
+        """Assemble a table from the outputs that make up each batch, and widen its types."""
         union, found = SchemaUnion(), []
-        for pairs in made:
-            union.add(batch := concat([witness for _, witness in pairs]))
-            if filled := [(piece, witness.schema) for piece, witness in pairs if piece.part.rows]:
-                found.append((filled, batch.schema))
+        for outputs in made:
+            union.add(sample := concat([output.witness for output in outputs]))
+            if filled := [output for output in outputs if output.stored.part.rows]:
+                found.append((filled, sample.schema))
         schema, batches = union.schema, []
         for filled, own in found:
-            pieces = [piece for piece, _ in filled]
-            as_written = all(written == own == schema for _, written in filled)
-            height = sum(piece.part.rows for piece in pieces)
-            batches.append(BatchSlice(pieces, () if as_written else (own, schema), height))
-        return cls(storage, batches, schema)
+            parts = [output.stored for output in filled]
+            as_written = all(output.witness.schema == own == schema for output in filled)
+            height = sum(stored.part.rows for stored in parts)
+            batches.append(StoredBatch(parts, () if as_written else (own, schema), height))
+        counts = sum((output.filled for outputs in made for output in outputs), Counter[str]())
+        return cls(storage, batches, schema, counts)
 
     @property
     def height(self) -> int:

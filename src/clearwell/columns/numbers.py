@@ -28,6 +28,7 @@ class NumberColumn(TypedColumn):
     """Declare a column of numbers. Each kind explains these options itself."""
 
     not_a_number = "is not a number"
+    FORGETTABLE = ("_file", "_file_shows_mark", "_file_doubt")
 
     @named_options
     def __init__(

@@ -21,17 +21,32 @@ def read_sources(attempt: Attempt) -> None:
     with closing(attempt.shared):
         for node in attempt.plan.sources:
             if not attempt.is_complete(node.name):
-                read_source(attempt, node)
+                _finish_source(attempt, node)
+
+
+def make_tables(attempt: Attempt) -> None:
+    """Make every table that is missing. Raises if the run must not load anything."""
+    if not attempt.request.cluster:
+        drain(flow(attempt))
+        return
+    _learn_saved_columns(attempt)
+    for node in attempt.plan.nodes:  # one after another, as their rows do not come through here
+        if attempt.is_complete(node.name):
+            continue
+        if isinstance(node, SourceNode):
+            _finish_source(attempt, node)
+        else:
+            drain(run_phase(attempt, node, attempt.folder.checkpoint(str(node.input))))
+    failure_checks.judge_run(attempt)
 
 
 def flow(attempt: Attempt) -> Iterator[pl.DataFrame]:
     """Make every table that is missing, and yield the batches of the plan's last node.
 
-    It raises, at the latest after the last batch, if the run must not load anything.
+    It raises, at the latest after the last batch, if the run must not load anything. A run on a
+    cluster uses `make_tables` instead.
     """
-    for record in attempt.manifest.of_kind("source", "phase", "output"):
-        if record.complete:
-            attempt.learn_columns(record.name, list(record.columns))
+    _learn_saved_columns(attempt)
     *earlier, last = _chains(attempt, attempt.plan.nodes)
     for chain in earlier:
         if attempt.is_complete(chain[-1].name):
@@ -48,6 +63,19 @@ def drain(batches: Rows) -> None:
     """Run a stream to its end."""
     for _ in batches:
         pass
+
+
+def _learn_saved_columns(attempt: Attempt) -> None:
+    for record in attempt.manifest.of_kind("source", "phase", "output"):
+        if record.complete:
+            attempt.learn_columns(record.name, list(record.columns))
+
+
+def _finish_source(attempt: Attempt, node: SourceNode) -> None:
+    if cluster := attempt.request.cluster:
+        cluster.read_source(attempt, node)
+    else:
+        read_source(attempt, node)
 
 
 def _chains(attempt: Attempt, nodes: Sequence[Node]) -> list[list[Node]]:

@@ -12,10 +12,22 @@ from clearwell.common.options import whole_number
 
 
 class Workers(Protocol):
-    """A cluster, as the engine knows it. It is used only through `engine.phases.placement`."""
+    """A cluster, as the engine knows it. Each method gives the result that the engine would."""
+
+    def read_source(self, attempt: Any, node: Any, /) -> None:
+        """Finish the checkpoint of a source."""
 
     def placement(self, attempt: Any, record: Any, /) -> AbstractContextManager[Any]:
         """Give the `Placement` for the steps of the phase that has this record."""
+
+    def stage_rows(
+        self, attempt: Any, node: Any, session: Any, mixed: list[str], /
+    ) -> tuple[int | None, str]:
+        """Stage a target's saved rows for its `LoadSession`, with the `mixed` columns as text.
+
+        Returns:
+            The number of rows, or None if the engine must write them, and a note for the summary.
+        """
 
 
 class LoadsLeft(BaseException):
@@ -102,7 +114,7 @@ class RunOptions:
     """Paths or URLs to read in place of the sources with these names."""
     watcher: Watcher = field(default_factory=Watcher)
     cluster: Workers | None = None
-    """A `clearwell.cluster.Cluster`, whose workers run the row-local steps."""
+    """A `clearwell.cluster.Cluster`, whose workers read, clean and stage the rows."""
     leave_loads: bool = False
     """Stop with `LoadsLeft` once the tables are made. The run's next attempt loads them."""
     sensitive: frozenset[str] = frozenset()

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import polars as pl
@@ -27,6 +27,7 @@ from clearwell.connectors import (
     Receipt,
     RowRefused,
     SharedTransaction,
+    Stager,
     Target,
 )
 from clearwell.engine.attempt import Attempt, TargetFacts, log
@@ -222,6 +223,12 @@ class _WithStoredReceipts(LoadSession):
 
     def write_encoded(self, rows: EncodedRows) -> None:
         self._session.write_encoded(rows)
+
+    def stager(self) -> Stager:
+        return self._session.stager()
+
+    def adopt(self, staged: Sequence[Any], inbox: Path) -> None:
+        self._session.adopt(staged, inbox)
 
     def finish_writing(self, options: ApplyOptions) -> None:
         self._session.finish_writing(options)

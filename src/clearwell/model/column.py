@@ -132,8 +132,9 @@ class Column:
     python_type: type = str
     source_stores_types = False
     """Whether the cells come from a format with types of its own. A run sets it on its copy."""
-    CACHES: ClassVar[tuple[str, ...]] = ()
-    """The attributes that change as cells are read, and never change a result."""
+    FORGETTABLE: ClassVar[tuple[str, ...]] = ()
+    """The attributes that a cluster need not hand from one batch to the next while no cell is in
+    doubt. Without them a column may be slower or stop sooner, but reads no cell differently."""
 
     @named_options
     def __init__(

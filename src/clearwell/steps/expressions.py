@@ -27,7 +27,7 @@ from clearwell.tables.names import column
 from clearwell.tables.values import joined_text
 from clearwell.tables.whole import WholeTable
 
-_MOST_FAILURES = 200
+MOST_FAILURES = 200
 """Finding a row on which an expression fails takes many evaluations, hence a limit."""
 
 _OVERFLOW = (
@@ -88,7 +88,7 @@ class _ByBatch(LocalStep):
         self.runs_python = any(map(calls_python, step.expressions))
         self._rewritten = rewritten
         self._values_schema = values_schema
-        self._failures = 0
+        self.failures = 0
 
     @contextmanager
     def open(self, scope: Scope) -> Iterator[Transform]:
@@ -115,10 +115,10 @@ class _ByBatch(LocalStep):
         return _OVERFLOW
 
     def _fail(self, row: pl.DataFrame, message: str, scope: Scope) -> pl.DataFrame:
-        self._failures += 1
-        if self._failures > _MOST_FAILURES:
+        self.failures += 1
+        if self.failures > MOST_FAILURES:
             raise DataError(
-                f"Step {self.name} failed on more than {_MOST_FAILURES} rows: "
+                f"Step {self.name} failed on more than {MOST_FAILURES} rows: "
                 f"{scope.quote(message)} "
                 "Declare a typed column to set such rows aside, or cast with strict=False."
             )

@@ -1,4 +1,4 @@
-"""The mark by which a user says that a function has no effects."""
+"""The marks by which a user says that code has no effects, or keeps nothing between rows."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from clearwell.common.errors import DefinitionError
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+Marked = TypeVar("Marked")
 
 PURE_MARK = "__clearwell_pure__"
+STATELESS_MARK = "__clearwell_stateless__"
 
 
 def pure(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -42,3 +44,34 @@ def pure(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]
 def is_declared_pure(function: Any) -> bool:
     """Tell whether `function` is one that `pure` gave."""
     return callable(function) and inspect.getattr_static(function, PURE_MARK, None) is function
+
+
+def stateless(step: Marked) -> Marked:
+    """Declare that a step keeps nothing from one row to the next, so a cluster may spread it.
+
+    Each worker runs its own copy on some of the rows, and may run it twice on a row. Whatever a
+    copy changes outside its row is lost. Clearwell does not check the promise, and a local run
+    takes no notice of it.
+
+    Args:
+        step: A step, the function of one, a fix function, or a class of transformer, filter, column
+            or marshmallow schema. A subclass needs a mark of its own.
+
+    Returns:
+        The same object.
+    """
+    try:
+        setattr(step, STATELESS_MARK, step)
+    except (AttributeError, TypeError):
+        raise DefinitionError(
+            f"stateless() cannot mark {step!r}. Wrap it in a function of your own, and mark that."
+        ) from None
+    return step
+
+
+def is_declared_stateless(code: Any) -> bool:
+    """Tell whether `code` is what `stateless` or `pure` gave."""
+    if inspect.isfunction(code) or inspect.isclass(code):  # a wrapper or a subclass is not marked
+        return vars(code).get(STATELESS_MARK) is code or is_declared_pure(code)
+    # A run works on a copy of each step, which has the original's attributes.
+    return not {STATELESS_MARK, PURE_MARK}.isdisjoint(getattr(code, "__dict__", ()))

@@ -7,7 +7,7 @@ import os
 
 import click
 
-from clearwell.cli.cluster import cluster_option, connected, trust_option
+from clearwell.cli.cluster import cluster_option, connected
 from clearwell.cli.options import (
     json_option,
     load_options,
@@ -29,7 +29,6 @@ from clearwell.runs.storage.store import Store
 @load_options
 @retry_options
 @cluster_option
-@trust_option
 @pipeline_option
 @max_memory_option
 @working_dir_option
@@ -37,7 +36,6 @@ from clearwell.runs.storage.store import Store
 def command(
     run_id: str | None,
     scheduler: str | None,
-    trust: tuple[str, ...],
     pipeline: str | None,
     working_dir: str | None,
     as_json: bool,
@@ -64,7 +62,7 @@ def command(
         found.working_dir = store.home
         options = stored_request(store, folder) | {"run_id": manifest.run_id}
         options |= {name: True for name, is_given in flags.items() if is_given}
-        with connected(scheduler, trust) as cluster:
+        with connected(scheduler) as cluster:
             run_and_report(found, as_json, cluster=cluster, **options)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from clearwell.cli.cluster import cluster_option, connected, trust_option
+from clearwell.cli.cluster import cluster_option, connected
 from clearwell.cli.options import (
     feed_options,
     json_option,
@@ -52,7 +52,6 @@ from clearwell.pipeline import Pipeline
 @load_options
 @retry_options
 @cluster_option
-@trust_option
 @max_memory_option
 @working_dir_option
 @json_option
@@ -62,7 +61,6 @@ def command(
     sources: tuple[str, ...],
     request: Path | None,
     scheduler: str | None,
-    trust: tuple[str, ...],
     working_dir: str | None,
     as_json: bool,
     **options: Any,
@@ -92,5 +90,5 @@ def command(
     )
     pipeline = find()
     options |= {"variables": pairs("--var", variables), "overrides": pairs("--source", named)}
-    with connected(scheduler, trust) as cluster:
+    with connected(scheduler) as cluster:
         run_and_report(pipeline, as_json, definition=definition, cluster=cluster, **options)

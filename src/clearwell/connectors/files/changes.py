@@ -84,6 +84,14 @@ def check_unchanged(files: Sequence[Found], first_checksum: str | None) -> None:
         ) from None
 
 
+def first_unlike_its_stamp(files: Sequence[Found]) -> Found | None:
+    """Find a file that this machine lacks, or has with another size or time than was stamped."""
+    for found in files:
+        if found.stamp and not (found.path.exists() and _stamp(found)[1:] == found.stamp[1:]):
+            return found
+    return None
+
+
 def _stamp(found: Found) -> Stamp:
     try:
         status = found.path.stat()

@@ -33,7 +33,7 @@ from clearwell.connectors import (
     remote,
     url_origin,
 )
-from clearwell.connectors.files import arguments, changes, finding, formats, writers
+from clearwell.connectors.files import arguments, changes, finding, formats, groups, writers
 from clearwell.connectors.files.found import Found, Listing
 from clearwell.connectors.files.reading import Reader
 from clearwell.connectors.files.session import (
@@ -255,7 +255,25 @@ class File(Source, Target):
             return []
         return list(map(Path, finding.local_paths(self.path) or [self.path]))
 
-    def read(self, partition: Any, context: ReadContext) -> Iterator[Batch]:
+    def worker_partitions(self, context: ReadContext) -> list[groups.FileGroup]:
+        listing = self._listing(None)
+        files = self._stamped(listing, context.report)
+        return groups.groups_of(Listing(files, listing.passed_over), context.readers)
+
+    def combine(
+        self, partitions: Sequence[Any], reports: Sequence[ReadReport], context: ReadContext
+    ) -> Sequence[Any]:
+        revised = groups.revised(partitions, reports)
+        if all(new is old for new, old in zip(revised, partitions, strict=True)):
+            super().combine(partitions, reports, context)
+            groups.sum_up(partitions, reports, context.report)
+        return revised
+
+    def read(self, partition: groups.FileGroup | None, context: ReadContext) -> Iterator[Batch]:
+        if partition is not None:
+            reader = partition.reader(context, self.file_encodings)
+            yield from (self._with_lineage(batch, context, reader.addresses) for batch in reader)
+            return
         listing = self._listing(context)
         files = self._stamped(listing, context.report)
         reader = Reader(Listing(files, listing.passed_over), context, self.file_encodings)
@@ -298,14 +316,19 @@ class File(Source, Target):
         return changes.stamped(listing.files, report, has_cursor=has_cursor)
 
     def _listing(self, context: ReadContext | None) -> Listing:
-        """List the files. One that two entries match is read once, as the narrower entry says."""
+        """List the files. One that two entries match is read once, as the narrower entry says.
+
+        With a context, remote files are downloaded into its scratch folder.
+        """
         chosen: dict[tuple[Any, ...], tuple[int, Found]] = {}
         passed_over = []
         for entry in self.files or [self]:
-            if context and remote.is_remote(entry.path):
+            if not remote.is_remote(entry.path):
+                listing = finding.find_local(entry.path)
+            elif context:
                 listing = finding.find_remote(entry.path, entry.access, context)
             else:
-                listing = finding.find_local(entry.path)
+                listing = finding.list_in_bucket(entry.path, entry.access)
             passed_over += listing.passed_over
             options, breadth = entry.options, len(listing.files)
             for found in listing.files:

@@ -9,10 +9,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from clearwell.common.errors import suggest
-from clearwell.connectors import ReadContext, SourceError, remote
+from clearwell.connectors import DriverOnly, ReadContext, SourceError, remote
 from clearwell.connectors.files import partitioning, selection
 from clearwell.connectors.files.found import Found, Listing, unreadable
 from clearwell.connectors.remote import urls
@@ -44,6 +45,47 @@ def find_remote(url: str, access: remote.Access, context: ReadContext) -> Listin
     """Download the files that a URL names."""
     pass_over = partial(selection.is_not_data, pattern=url)
     fetched, passed_over = remote.fetch(url, context.scratch, access, context.progress, pass_over)
+    return _remote_listing(url, fetched, passed_over)
+
+
+def list_in_bucket(url: str, access: remote.Access) -> Listing:
+    """List the files that a URL of cloud storage names, for `downloaded` to fetch elsewhere."""
+    if not remote.can_upload(url):
+        raise DriverOnly("workers download only from S3, Azure and Google storage")
+    found, passed_over = remote.list_files(url, access, partial(selection.is_not_data, pattern=url))
+    named = [
+        remote.RemoteFile(Path(remote.file_name(u)), remote.shown(u), None, None) for u in found
+    ]
+    files, passed_over = _remote_listing(url, named, list(map(remote.shown, passed_over)))
+    pairs = zip(files, found, strict=True)
+    return Listing([replace(file, to_download=(u, access)) for file, u in pairs], passed_over)
+
+
+def downloaded(files: Sequence[Found], folder: Path) -> list[Found]:
+    """Download those of the files that have only been listed, on one connection for each bucket."""
+
+    def bucket_of(found: Found) -> tuple[str, remote.Access] | None:
+        return found.to_download and (urls.split(found.to_download[0])[0], found.to_download[1])
+
+    ready: list[Found] = []
+    for bucket, alike in groupby(files, bucket_of):
+        listed = list(alike)
+        if bucket is None:
+            ready += listed
+            continue
+        wanted = [found.to_download[0] for found in listed if found.to_download]
+        ready += (
+            replace(found, path=file.path, name=file.path.name, declared_encoding=file.encoding)
+            for found, file in zip(
+                listed, remote.fetch_listed(wanted, folder, bucket[1]), strict=True
+            )
+        )
+    return ready
+
+
+def _remote_listing(
+    url: str, fetched: Sequence[remote.RemoteFile], passed_over: Sequence[str]
+) -> Listing:
     start = urls.fixed_start(remote.shown(url)).rfind("/") + 1
     selection.refuse_versioned_table(remote.shown(url), [*passed_over, *(f.url for f in fetched)])
     files = [

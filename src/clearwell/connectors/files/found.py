@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from clearwell.connectors import SourceError
 from clearwell.connectors.files.options import Options
+from clearwell.connectors.remote import Access
 from clearwell.connectors.remote.paging_signs import Clue
 
 
@@ -37,6 +38,7 @@ class Found:
         paging_clues: What its HTTP headers say about further pages.
         stamp: For a local file, its stamp before the reading began.
         length: For a file that may grow, how many of its bytes to read.
+        to_download: For a file that has only been listed so far, its URL and how to sign in.
     """
 
     path: Path
@@ -51,6 +53,7 @@ class Found:
     paging_clues: tuple[Clue, ...] | None = None
     stamp: Stamp | None = None
     length: int | None = None
+    to_download: tuple[str, Access] | None = field(default=None, repr=False)
 
     @property
     def is_local(self) -> bool:

@@ -17,6 +17,7 @@ import polars as pl
 from clearwell.connectors import Batch
 from clearwell.connectors.files import formats
 from clearwell.connectors.files.found import Found
+from clearwell.connectors.files.tally import Tally
 from clearwell.tables.values import to_text
 
 
@@ -28,15 +29,17 @@ def may_mix_types(files: Sequence[Found]) -> bool:
     return len(names) > 1 or bool(names & {"excel", "excel-xml", "xml"})
 
 
-def with_mixed_as_text(batches: Iterable[Batch], scratch: Path) -> Iterator[Batch]:
+def with_mixed_as_text(batches: Iterable[Batch], scratch: Path, tally: Tally) -> Iterator[Batch]:
     """Yield the batches, which wait on disk from the first that has a column other than text."""
-    texts: set[str] = set()
+    texts = tally.text_columns
     waiting = 0
     with tempfile.TemporaryFile(dir=scratch) as file:
         for batch in batches:
             filled = [values for values in batch.rows.get_columns() if values.count()]
             texts.update(values.name for values in filled if values.dtype == pl.String)
-            if waiting or any(map(_is_spelt_one_way, filled)):
+            integers = [values.name for values in filled if _is_spelt_one_way(values)]
+            tally.integer_columns.update(integers)
+            if waiting or integers:
                 pickle.dump(replace(batch, parsed_from=None), file)
                 waiting += 1
             else:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Mapping, Sequence
 from urllib.parse import unquote
 
 import polars as pl
@@ -46,6 +47,13 @@ class PartitionColumns:
 
     def __bool__(self) -> bool:
         return bool(self._columns)
+
+    def only(self, origins: Sequence[str]) -> PartitionColumns:
+        """Make a copy for some of the files, whose columns keep the types that all have given."""
+        some = copy.copy(self)
+        some._index = {origin: index for index, origin in enumerate(origins)}
+        some._columns = [values[[self._index[o] for o in origins]] for values in self._columns]
+        return some
 
     def also_call(self, origin: str, member: str) -> None:
         """Let a member of an archive have the archive's columns."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
@@ -20,21 +21,28 @@ from clearwell.connectors import (
     SourceError,
     records_batch,
 )
-from clearwell.connectors.files import formats, limits, mixed_types, rejects, selection, unpacking
+from clearwell.connectors.files import formats, mixed_types, rejects, selection, unpacking
 from clearwell.connectors.files.builtin_formats import BuiltInFormat, Csv
 from clearwell.connectors.files.found import Found, Listing
 from clearwell.connectors.files.layout.fixes import merged
 from clearwell.connectors.files.options import REJECTS_OPTIONS, Options
 from clearwell.connectors.files.partitioning import PartitionColumns
 from clearwell.connectors.files.pooling import Pool, joined
+from clearwell.connectors.files.tally import Tally
 from clearwell.connectors.files.unpacking import Part
 from clearwell.connectors.remote import paging_signs
 from clearwell.tables.identity import numbers
 from clearwell.tables.names import fold
 from clearwell.tables.rejects import is_rejects
 
-_MOST_NOTES = 12
 _MOST_NAMED = 5
+
+
+class WholeSource(NamedTuple):
+    """What a reader of only some of a source's files must know of them all."""
+
+    partition_columns: PartitionColumns
+    may_mix_types: bool
 
 
 class Reader:
@@ -44,20 +52,31 @@ class Reader:
         listing: The files, each with its options.
         context: The reading, whose report gets the notes of all the files.
         file_encodings: The encodings of single files, by a glob for each.
+        whole: The source, if these are only some of its files. The notes then stay in the tally.
+        tally: Takes what spans the files, and may begin with what others have shown.
 
     Attributes:
         addresses: The full address for each origin so far.
     """
 
     def __init__(
-        self, listing: Listing, context: ReadContext, file_encodings: Mapping[str, str]
+        self,
+        listing: Listing,
+        context: ReadContext,
+        file_encodings: Mapping[str, str],
+        whole: WholeSource | None = None,
+        tally: Tally | None = None,
     ) -> None:
         self._files = listing.files
-        self._passed_over = list(listing.passed_over)
+        self._whole, self._tally = whole, tally or Tally()
+        self._tally.passed_over += listing.passed_over
         self._context = context
         self._file_encodings = file_encodings
-        self._several = len(self._files) > 1 or self._files[0].options.member is not None
-        self._partitions = PartitionColumns({file.origin: file.partition for file in self._files})
+        self._several = bool(whole or self._files[1:]) or self._files[0].options.member is not None
+        self._partitions, self._may_mix_types = whole or (
+            PartitionColumns({file.origin: file.partition for file in self._files}),
+            mixed_types.may_mix_types(self._files),
+        )
         distinct = {id(file.options): file.options for file in self._files}
         self._options = {
             key: replace(own, one_of_many=self._several, knows_a_column=context.knows_a_column)
@@ -65,19 +84,15 @@ class Reader:
         }
         self._pool: Pool | None = None
         self._pooled_as: tuple[type[FileFormat], Options] | None = None
-        self._spellings: dict[str, str] = {}
         self._usual_names: set[str] = set()
-        self._notes: dict[str, list[str]] = {}
-        self._rows = self._cells = 0
-        self._columns: set[str] = set()
         self.addresses: dict[str, str] = {}
 
     def __iter__(self) -> Iterator[Batch]:
         if not self._several:
             return self._in_turn()
         batches = joined(self._in_turn())
-        if mixed_types.may_mix_types(self._files):
-            return mixed_types.with_mixed_as_text(batches, self._context.scratch)
+        if self._may_mix_types:
+            return mixed_types.with_mixed_as_text(batches, self._context.scratch, self._tally)
         return batches
 
     def _in_turn(self) -> Iterator[Batch]:
@@ -90,7 +105,9 @@ class Reader:
             if not is_pooled:
                 yield from self._table(part)
         yield from self._drained()
-        self._report()
+        self._tally.files = len(self.addresses)
+        if self._whole is None:
+            self._context.report.notes += self._tally.summary()
 
     def _parts(self) -> Iterator[Part]:
         sizes = [
@@ -110,7 +127,9 @@ class Reader:
         self, found: Found, names: Sequence[str], read_head: Callable[[str], bytes]
     ) -> list[str]:
         chosen = selection.chosen_members(found.origin, names, found.options.member, read_head)
-        self._passed_over += [f"{found.origin}/{name}" for name in sorted({*names} - {*chosen})]
+        self._tally.passed_over += [
+            f"{found.origin}/{name}" for name in sorted({*names} - {*chosen})
+        ]
         return chosen
 
     def _how_to_read(self, part: Part) -> tuple[type[FileFormat], Options]:
@@ -183,7 +202,7 @@ class Reader:
         report.skipped += own.report.skipped
         report.partial = report.partial or own.report.partial
         for note in own.report.notes:
-            self._notes.setdefault(note, []).append(part.origin)
+            self._tally.notes.setdefault(note, []).append(part.origin)
 
     def _pass_on_advice(self, own: ReadReport) -> None:
         if own.advice:
@@ -225,12 +244,10 @@ class Reader:
         return replace(batch, rows=rows)
 
     def _check_size(self, rows: pl.DataFrame) -> None:
-        """Apply the limits to the whole table, which has the columns of all its batches."""
-        self._columns.update(rows.columns)
-        self._rows, self._cells = self._rows + rows.height, self._cells + rows.height * rows.width
-        origin = self._files[0].origin + ", with the other files," * self._several
-        limits.check_columns(origin, len(self._columns))
-        limits.check_sparseness(origin, self._rows, len(self._columns), self._cells)
+        tally = self._tally
+        tally.columns.update(rows.columns)
+        tally.rows, tally.cells = tally.rows + rows.height, tally.cells + rows.height * rows.width
+        tally.check_size(self._files[0].origin + ", with the other files," * self._several)
 
     def _spelt_as_before(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Rename columns so that `Order Date` in one file is the `order_date` of an earlier one."""
@@ -239,23 +256,10 @@ class Reader:
         folded = list(map(fold, rows.columns))
         if len(set(folded)) < len(folded):
             return rows
-        names = list(map(self._spellings.setdefault, folded, rows.columns))
+        names = list(map(self._tally.spellings.setdefault, folded, rows.columns))
         self._usual_names.update(names)
         renames = {old: new for old, new in zip(rows.columns, names, strict=True) if old != new}
         return rows.rename(renames) if renames else rows
-
-    def _report(self) -> None:
-        notes = []
-        if len(self.addresses) > 1:
-            notes.append(f"{len(self.addresses):,} files")
-        if self._passed_over:
-            notes.append(selection.passed_over_note(self._passed_over))
-        for note, (first, *others) in self._notes.items():
-            which = f"{first} and {len(others):,} more" if others else first
-            notes.append(f"{which}: {note}" if len(self.addresses) > 1 else note)
-        if more := notes[_MOST_NOTES:]:
-            notes[_MOST_NOTES:] = [f"and {len(more):,} more such notes"]
-        self._context.report.notes += notes
 
 
 def _is_ascii(part: Part) -> bool | None:

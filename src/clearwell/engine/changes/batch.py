@@ -134,7 +134,7 @@ class ChangeBatch:
         run = self._run
         manifest = msgspec.structs.replace(self._manifest, tables={}, loads=[])
         folder = _UnsavedFolder(self._path / purpose, manifest, run.folder.scratch)
-        request = replace(run.request, full_refresh=False)
+        request = replace(run.request, full_refresh=False, cluster=None)
         return Attempt(plan, request, run.store, folder, run.context)
 
     def _keep_tables(self, attempt: Attempt) -> None:

@@ -68,15 +68,24 @@ def took_rows_out(attempt: Attempt, node: TargetNode) -> bool:
 
 def rows_for(attempt: Attempt, node: TargetNode) -> Iterator[pl.DataFrame]:
     """The target's table, without the rows that `check_keys` took out."""
-    batches = attempt.folder.checkpoint(node.table)
+    ids = taken_out_ids(attempt, node)
+    return (without_ids(batch, ids) for batch in attempt.folder.checkpoint(node.table))
+
+
+def taken_out_ids(attempt: Attempt, node: TargetNode) -> pl.Series:
+    """List in order the ids of the rows that `check_keys` took out."""
     if not node.target.screens_rows:
-        return iter(batches)
-    taken_out = attempt.folder.events(keys_table(node.position)).select("row").collect()["row"]
-    if taken_out.is_empty():
-        return iter(batches)
-    taken_out = taken_out.sort()  # a search, as `is_in` would hash them all again for each batch
-    nearest = pl.lit(taken_out).search_sorted(pl.col(ID)).clip(0, len(taken_out) - 1)
-    return (batch.filter(pl.lit(taken_out).gather(nearest) != pl.col(ID)) for batch in batches)
+        return pl.Series(dtype=pl.Int64)
+    events = attempt.folder.events(keys_table(node.position))
+    return events.select("row").collect()["row"].drop_nulls().unique().sort()
+
+
+def without_ids(batch: pl.DataFrame, ids: pl.Series) -> pl.DataFrame:
+    """Leave out the rows with these sorted ids. `is_in` would hash them all for each batch."""
+    if ids.is_empty():
+        return batch
+    nearest = pl.lit(ids).search_sorted(pl.col(ID)).clip(0, len(ids) - 1)
+    return batch.filter(pl.lit(ids).gather(nearest) != pl.col(ID))
 
 
 def _judge_keys(

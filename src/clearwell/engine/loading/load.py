@@ -11,7 +11,7 @@ from clearwell.common.errors import DataError, TargetError
 from clearwell.connectors import LoadResult
 from clearwell.engine.attempt import Attempt, NothingToDo, log
 from clearwell.engine.feeds import idle
-from clearwell.engine.flow import drain, flow, read_sources
+from clearwell.engine.flow import drain, flow, make_tables, read_sources
 from clearwell.engine.loading import keys, records, target_rows
 from clearwell.engine.loading.acknowledging import acknowledge
 from clearwell.engine.loading.effective_mode import effective_mode
@@ -29,7 +29,7 @@ def run_and_load(attempt: Attempt) -> None:
     """Make the tables, and load the targets that are still to do."""
     if attempt.request.leave_loads:
         read_sources(attempt)
-        drain(flow(attempt))
+        make_tables(attempt)
         raise LoadsLeft
     for nodes in attempt.plan.transactions:
         if pending := [node for node in nodes if attempt.record_of(node).is_open]:
@@ -40,11 +40,14 @@ def run_and_load(attempt: Attempt) -> None:
     if idle.may_be_idle(attempt):
         _skip_idle_targets(attempt)
     checks = PrecommitChecks(attempt, attempt.plan.targets)
-    with closing(prefetch(flow(attempt))) as batches:
-        first = next(iter(attempt.pending_targets), None)
-        if first and not checks.earlier_appends and _can_stream(attempt, first):
-            _load_while_running(attempt, first, batches, checks)
-        drain(batches)
+    if attempt.request.cluster:
+        make_tables(attempt)
+    else:
+        with closing(prefetch(flow(attempt))) as batches:
+            first = next(iter(attempt.pending_targets), None)
+            if first and not checks.earlier_appends and _can_stream(attempt, first):
+                _load_while_running(attempt, first, batches, checks)
+            drain(batches)
     checks.require()
     for nodes in attempt.plan.transactions:
         load_saved(attempt, nodes, checks)

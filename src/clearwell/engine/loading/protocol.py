@@ -131,6 +131,7 @@ class Load:
         self._feeds = FeedCommit(attempt, node)
         self._rows = 0
         self._mixed: list[str] = []
+        self._notes: list[str] = []
         self._admitted: guards.Admitted | None = None
 
     @contextmanager
@@ -165,9 +166,10 @@ class Load:
                 session = self.session = transaction.open(node.target, self._request)
                 if superseding.settle_by_receipts(attempt, node, list(session.receipts())):
                     return False
-                if session.locks_first and not self._lock_first(transaction):
+                is_staged = self._stage_on_workers()
+                if not is_staged and session.locks_first and not self._lock_first(transaction):
                     return False
-            for batch in chain([first], self._batches):
+            for batch in () if is_staged else chain([first], self._batches):
                 with self._calling_target():
                     if isinstance(batch, EncodedRows):
                         session.write_encoded(batch)
@@ -217,6 +219,15 @@ class Load:
             self._options, protected_keys=protected_keys, groups=groups_of(attempt, node)
         )
 
+    def _stage_on_workers(self) -> bool:
+        """Let a cluster's workers stage the rows, if there is a cluster. Tell whether they have."""
+        attempt, cluster = self._attempt, self._attempt.request.cluster
+        if not (cluster and self._is_saved):
+            return False
+        rows, note = cluster.stage_rows(attempt, self.node, self.session, self._mixed)
+        self._rows, self._notes = rows or 0, [note]
+        return rows is not None
+
     def _lock_first(self, transaction: SharedTransaction) -> bool:
         if not self._request.dry_run:
             transaction.lock([self.session])
@@ -250,7 +261,7 @@ class Load:
         result = self.session.apply(mode, replace(self._options, dropped_columns=emptied))
         guards.after_apply(attempt, node, request, admitted, result)
         self._checks.protected(node, mode).refuse_unsafe_delete(result)
-        result.notes = [*result.notes, *_no_longer_fed(dropped), *self._feeds.notes]
+        result.notes = [*result.notes, *_no_longer_fed(dropped), *self._feeds.notes, *self._notes]
         result.notes += [
             f"{name!r} has values of several types, and was loaded as text" for name in self._mixed
         ]

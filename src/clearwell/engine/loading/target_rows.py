@@ -8,12 +8,14 @@ import polars as pl
 
 from clearwell.common.advice import Advice
 from clearwell.common.errors import TargetError
+from clearwell.connectors import DriverOnly
 from clearwell.engine.attempt import Attempt
 from clearwell.engine.feeds.commit import FeedCommit
 from clearwell.engine.loading import keys
 from clearwell.model.plan import REJECTS, TargetNode, flat_table
 from clearwell.runs.rejected_rows import rejected_batches
 from clearwell.runs.row_names import row_names
+from clearwell.runs.storage.checkpoint import Checkpoint
 from clearwell.tables.identity import LINE, SOURCE, place_of
 
 
@@ -35,6 +37,17 @@ def saved_rows(attempt: Attempt, node: TargetNode) -> Iterator[pl.DataFrame]:
     return (
         batch.join(unwanted, [SOURCE, LINE], "anti", maintain_order="left") for batch in batches
     )
+
+
+def saved_table(attempt: Attempt, node: TargetNode) -> tuple[Checkpoint, pl.Series]:
+    """Give `saved_rows` as a checkpoint and the ids to leave out, or raise `DriverOnly`."""
+    if node.parent or attempt.is_complete(flat_table(node.position)):
+        raise DriverOnly("its rows are split into child tables there")
+    if node.table == REJECTS or node not in attempt.plan.targets:
+        raise DriverOnly("its rows are made there")
+    if FeedCommit(attempt, node).unwanted_rows() is not None:
+        raise DriverOnly("it has had some of the rows that were read for another target")
+    return attempt.folder.checkpoint(node.table), keys.taken_out_ids(attempt, node)
 
 
 def place_of_row(attempt: Attempt, node: TargetNode, index: int) -> str:

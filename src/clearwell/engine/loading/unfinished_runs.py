@@ -110,7 +110,8 @@ def settle_earlier_append(attempt: Attempt, node: TargetNode, earlier: EarlierAp
     others = [record for record in run.all_loads if record is not earlier.record]
     has_finished = bool(landed) and all(record.status == "done" for record in others)
     # That run has nothing left to do. But a run with no id may be meant as its retry.
-    if has_finished and (manifest.named or not _would_repeat_a_row(attempt, node, earlier)):
+    is_new_input = manifest.named and _has_comparable_checksums(run, manifest)
+    if has_finished and (is_new_input or not _would_repeat_a_row(attempt, node, earlier)):
         return
     advice = [
         *ways_to_finish(run.run_id),
@@ -123,6 +124,15 @@ def settle_earlier_append(attempt: Attempt, node: TargetNode, earlier: EarlierAp
         code="unfinished_append",
         advice=advice,
     )
+
+
+def _has_comparable_checksums(one: Manifest, other: Manifest) -> bool:
+    """Tell whether both runs summed their inputs one way. A cluster marks its way with a prefix."""
+    ours, theirs = (
+        {name: (checksum or "").rpartition(":")[0] for name, checksum in run.inputs.items()}
+        for run in (one, other)
+    )
+    return all(theirs.get(name, way) == way for name, way in ours.items())
 
 
 def ways_to_finish(run_id: str) -> list[Advice]:

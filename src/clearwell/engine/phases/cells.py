@@ -80,17 +80,24 @@ def _as_expressions(column: Column, values: pl.Series, record: StepRecord) -> Va
     program = programs.get(values.dtype)
     # Code that has run in Python since, for another column, may have changed what this one reads.
     if program is None or (record.ran_as == "python" and not isinstance(program, str)):
-        fixes = [
-            given if isinstance(given, str) and getattr(builtins, given, None) is not fix else fix
-            for given, fix in zip(column.fix_value_fn, column.fix_functions, strict=True)
-        ]
-        program = programs[values.dtype] = translate(
-            lambda translator: translator.ValueProgram(fixes, column.default, values.dtype)
-        )
+        program = programs[values.dtype] = _translated(column, values.dtype)
     try:
         return program if isinstance(program, str) else program.run(values)
     except POLARS_FAULTS as error:
         return fault(error)
+
+
+def fixes_translate(column: Column) -> bool:
+    """Tell whether the column's fix functions can run as expressions, and so have no effects."""
+    return not isinstance(_translated(column, getattr(column, "dtype", pl.String())), str)
+
+
+def _translated(column: Column, dtype: pl.DataType) -> ValueProgram | str:
+    fixes = [
+        given if isinstance(given, str) and getattr(builtins, given, None) is not fix else fix
+        for given, fix in zip(column.fix_value_fn, column.fix_functions, strict=True)
+    ]
+    return translate(lambda translator: translator.ValueProgram(fixes, column.default, dtype))
 
 
 def check_cells(

@@ -59,12 +59,20 @@ class _Cells:
 
 
 class DeclaredColumns(LocalStep):
-    """The first step of a phase that declares columns."""
+    """The first step of a phase that declares columns.
+
+    Args:
+        columns: The run's own copies of the columns.
+        scope: Its scope.
+        sees_last_batch: False on a worker, if later batches may yet settle a cell in doubt.
+    """
 
     name = "columns"
 
-    def __init__(self, columns: Sequence[Column], scope: StepScope) -> None:
-        self.columns = columns
+    def __init__(
+        self, columns: Sequence[Column], scope: StepScope, *, sees_last_batch: bool = True
+    ) -> None:
+        self.columns, self._sees_last_batch = columns, sees_last_batch
         self._scope = scope
         self.runs_python = any(map(uses_python, columns))
         self._renames: dict[str, str] | None = None
@@ -79,10 +87,15 @@ class DeclaredColumns(LocalStep):
     def learnt(self) -> Any:
         """What the batches so far have taught it, from which a copy on a worker can go on."""
         noted = [
-            {name: value for name, value in vars(column).items() if isinstance(value, _PLAIN)}
+            {
+                name: value
+                for name, value in vars(column).items()
+                if isinstance(value, _PLAIN) and (column.doubt or name not in column.FORGETTABLE)
+            }
             for column in self.columns
         ]
-        return self._renames, sorted(self._absent), dict(self._doubts), noted
+        doubts = {c.name: self._doubts[c.name] for c in self.columns if c.doubt}
+        return self._renames, sorted(self._absent), doubts, noted
 
     def take_up(self, learnt: Any) -> None:
         """Go on from where a copy that had `learnt` this left off."""
@@ -91,23 +104,12 @@ class DeclaredColumns(LocalStep):
         for column, values in zip(self.columns, noted, strict=True):
             vars(column).update(values)
 
-    @property
-    def unlearnt(self) -> list[Any]:
-        """What else the columns hold, such as the user's functions, apart from mere caches."""
-        held = [
-            value
-            for column in self.columns
-            for name, value in vars(column).items()
-            if not (isinstance(value, _PLAIN) or name in column.CACHES)
-        ]
-        return [*map(type, self.columns), *held]
-
     @contextmanager
     def open(self, scope: Scope) -> Iterator[Transform]:
         cells.note_own_methods(self.columns, self._scope.counts)
         yield self._apply
         for column in self.columns:
-            if column.doubt is not None:
+            if column.doubt is not None and self._sees_last_batch:
                 self._scope.stop(self._doubts[column.name])
 
     def _apply(self, batch: pl.DataFrame) -> pl.DataFrame:

@@ -19,7 +19,7 @@ from clearwell.model.plan import PhaseNode
 from clearwell.model.step import WholeStep
 from clearwell.runs.storage.checkpoint import CheckpointWriter
 from clearwell.runs.storage.manifest import TableRecord
-from clearwell.tables.identity import ID, data_columns, identify, numbers
+from clearwell.tables.identity import identify, numbers
 from clearwell.tables.values import to_frame
 from clearwell.tables.whole import Spool, slices
 
@@ -41,7 +41,7 @@ def run_phase(state: Attempt, phase: PhaseNode, rows: Rows) -> Iterator[pl.DataF
     record = state.new_record(phase, "phase")
     record.input = phase.input
     record.renumbered = phase.renumber
-    writer = CheckpointWriter(state.folder.begin(record), record)
+    state.folder.begin(record)
     scopes: list[StepScope] = []
 
     def scope_for(step: str) -> StepScope:
@@ -60,32 +60,14 @@ def run_phase(state: Attempt, phase: PhaseNode, rows: Rows) -> Iterator[pl.DataF
             for step in phase.steps:
                 saved_as = None if scopes else phase.input
                 rows = place.run_step(step, rows, scope_for(step.name), saved_as)
-            for batch in _as_saved(phase, place.gather(rows)):
-                state.learn_columns(phase.name, data_columns(batch.columns))
-                place.save(batch, writer)
-                yield batch
+            yield from place.save(state, phase, record, rows)
     finally:
         for scope in scopes:
             scope.close()
     if isinstance(rows, Spool):
         rows.discard()
-    writer.finish()
     _commit(state, phase, record)
     failure_checks.judge_phase(state, phase)
-
-
-def _as_saved(phase: PhaseNode, rows: Rows) -> Iterator[pl.DataFrame]:
-    unsaved = {column.name for column in phase.columns if not column.save}
-    count = 0
-    for batch in rows:
-        if unsaved:
-            batch = pl.DataFrame(
-                [values for values in batch.get_columns() if values.name not in unsaved]
-            )
-        if phase.renumber:
-            batch = batch.with_columns(numbers(count + 1, batch.height).alias(ID))
-        count += batch.height
-        yield batch
 
 
 def _commit(state: Attempt, phase: PhaseNode, record: TableRecord) -> None:

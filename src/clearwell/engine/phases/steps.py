@@ -62,15 +62,15 @@ def run_step(step: Step, rows: Rows, scope: StepScope, saved_as: str | None = No
 def run_runner(step: Step, rows: Rows, scope: StepScope, *, foreseen: bool = True) -> Rows:
     """The output of what `runner_for` gave. A cluster's workers come in here."""
     if isinstance(step, WholeStep):
-        rows = _hold(rows, scope)
+        rows = hold(rows, scope)
         output = _run_whole(step, rows, scope)
     else:
         assert isinstance(step, LocalStep)
-        rows = _hold(rows, scope) if step.runs_python else rows
+        rows = hold(rows, scope) if step.runs_python else rows
         output = _run_local(step, rows, scope)
     output = _counted(_traced(output, scope), scope, rows, foreseen=foreseen)
     too_deep = len(scope.table_record.steps) % MOST_AT_ONCE == 0
-    return _hold(output, scope) if step.runs_python or too_deep else output
+    return hold(output, scope) if step.runs_python or too_deep else output
 
 
 def runner_for(step: Step, schema: pl.Schema, scope: StepScope) -> Step:
@@ -106,11 +106,12 @@ def _peek(rows: Rows, scope: StepScope) -> tuple[pl.Schema, Rows]:
     if first.is_empty():  # learn whether there are any rows at all
         first = next((batch for batch in batches if batch.height), first)
     if first.is_empty():
-        return first.schema, _hold([first], scope)
+        return first.schema, hold([first], scope)
     return first.schema, chain([first], batches)
 
 
-def _hold(rows: Rows, scope: StepScope) -> WholeTable:
+def hold(rows: Rows, scope: StepScope) -> WholeTable:
+    """Collect all of `rows`, unless they are a whole table already."""
     if isinstance(rows, WholeTable):
         return rows
     spool = Spool(scope.scratch)

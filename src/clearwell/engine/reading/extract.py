@@ -97,7 +97,7 @@ def _read(
         for batch in _batches(attempt, node, _new_batches(attempt, node, context, scope), scope):
             _require_children(node, batch)
             checksum.add(batch.rows, report)
-            rows = _identified(batch, scope)
+            rows = identified(batch, scope)
             if report.fixed_schema:
                 attempt.learn_columns(node.name, data_columns(rows.columns))
             saving.do(writer.add, rows.clone(), batch.verbatim)
@@ -117,7 +117,7 @@ def _read(
     writer.add(pl.DataFrame(schema=IDENTITY_SCHEMA))
     writer.finish()
     scope.check_balance()
-    _commit(attempt, record, context, checksum)
+    commit_source(attempt, record, context, checksum)
     attempt.learn_columns(node.name, list(record.columns))
     if waiting is not None:
         yield from waiting
@@ -231,7 +231,8 @@ def _batches(
         yield batch
 
 
-def _identified(batch: Batch, scope: StepScope) -> pl.DataFrame:
+def identified(batch: Batch, scope: StepScope) -> pl.DataFrame:
+    """Give a batch's rows their ids, and judge its faulty records."""
     counts, height = scope.counts, batch.rows.height
     lines = numbers(counts.rows_in + 1, height) if batch.lines is None else batch.lines
     rows = identify(batch.rows, numbers(counts.rows_out + 1, height), batch.origin, lines)
@@ -258,9 +259,10 @@ def note_findings(record: TableRecord, context: ReadContext) -> None:
     record.load_time_columns, record.advice = sorted(report.load_time_columns), report.advice
 
 
-def _commit(
+def commit_source(
     attempt: Attempt, record: TableRecord, context: ReadContext, checksum: RowChecksum
 ) -> None:
+    """Record that a source's checkpoint is finished, with what its reading has reported."""
     report = context.report
     of_parts = xxhash.xxh3_128_hexdigest(" ".join(part.checksum for part in record.parts).encode())
     record.checksum = report.checksum or checksum.result() or of_parts

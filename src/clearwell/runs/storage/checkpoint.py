@@ -20,7 +20,8 @@ import xxhash
 
 from clearwell.common.errors import StoreError
 from clearwell.runs.storage.manifest import Part, TableRecord
-from clearwell.tables.identity import IDENTITY, IDENTITY_SCHEMA, LINE, SOURCE, data_columns
+from clearwell.runs.storage.mirror import fill_placeholders
+from clearwell.tables.identity import ID, IDENTITY, IDENTITY_SCHEMA, LINE, SOURCE, data_columns
 from clearwell.tables.schema import SchemaUnion, conform, type_name
 from clearwell.tables.verbatim import CsvText, Notation, Verbatim
 from clearwell.tables.whole import WholeTable
@@ -56,19 +57,20 @@ class Checkpoint(WholeTable):
 
     @property
     def schema(self) -> pl.Schema:
-        return _scan(self._parts[:1]).collect_schema()
+        return _scan(_at_hand(self._parts[:1])).collect_schema()
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         return map(_Stored.read, self._parts)
 
     def select(self, *columns: pl.Expr | str) -> Iterator[pl.DataFrame]:
-        return (_scan([stored]).select(columns).collect() for stored in self._parts)
+        return (_scan([stored]).select(columns).collect() for stored in _at_hand(self._parts))
 
     def lazy(self, where: pl.Expr | None = None, texts: Sequence[str] = ()) -> pl.LazyFrame:
         """The rows, or those whose identity meets `where`, which reads only the parts with any.
 
         A part is also passed over if it plainly lacks one of `texts`.
         """
+        _at_hand(self._parts)
         parts = self._parts if where is None else self._having(where)
         parts = [stored for stored in parts if all(map(stored.may_hold, texts))] or parts[:1]
         if self.record.complete:
@@ -98,6 +100,7 @@ class Checkpoint(WholeTable):
     def rows_from(self, places: pl.LazyFrame) -> Iterator[pl.DataFrame]:
         """Yield the rows from these files and lines. Only the parts that have any are read."""
         for stored in self._parts:
+            fill_placeholders(stored.paths[:1])
             with stored.paths[0].open("rb") as file:
                 here = pl.read_parquet(file, columns=[SOURCE, LINE])
             nearby = places.filter(
@@ -107,10 +110,6 @@ class Checkpoint(WholeTable):
             if nearby.height:
                 rows = stored.read()
                 yield rows.join(nearby, on=[SOURCE, LINE], how="semi", maintain_order="left")
-
-    def contents(self, index: int) -> list[bytes]:
-        """The files of one part, for `decode_part`."""
-        return self._parts[index].contents()
 
     def intact(self) -> bool:
         """Whether each part is there, and is what was written."""
@@ -139,6 +138,7 @@ class _Stored:
         return bool(content.bin.contains(text.encode(errors="replace")).item())
 
     def contents(self) -> list[bytes]:
+        fill_placeholders(self.paths)
         return [path.read_bytes() if path.exists() else b"" for path in self.paths]
 
     def read(self) -> pl.DataFrame:
@@ -148,6 +148,12 @@ class _Stored:
                 f"The checkpoint {self.paths[0]} is damaged. Resume the run to rebuild it."
             )
         return rows
+
+
+def _at_hand(parts: list[_Stored]) -> list[_Stored]:
+    """Download any of these parts that a cluster's workers have left in the run store's bucket."""
+    fill_placeholders([path for stored in parts for path in stored.paths])
+    return parts
 
 
 def encode_part(batch: pl.DataFrame, verbatim: Verbatim | None = None) -> tuple[Part, list[bytes]]:
@@ -169,6 +175,16 @@ def decode_part(part: Part, contents: Sequence[bytes]) -> pl.DataFrame | None:
         return rows
     cells = _notation(io.BytesIO(contents[0])).scan(contents[1]).collect()
     return pl.DataFrame([*cells.get_columns(), *rows.get_columns()])
+
+
+def with_ids_shifted(part: Part, contents: Sequence[bytes], shift: int) -> tuple[Part, bytes]:
+    """Raise the ids of a part that keeps its text. Give the new part, and its new Parquet file."""
+    if _checksum(contents) != part.checksum:
+        raise StoreError("A part of a checkpoint is damaged. Resume the run to rebuild it.")
+    identity = pl.read_parquet(contents[0]).with_columns(pl.col(ID) + shift)
+    text = Verbatim(identity, contents[1], _notation(io.BytesIO(contents[0])))
+    shifted, (content, _) = encode_part(identity, text)
+    return shifted, content
 
 
 def _notation(file: BinaryIO) -> Notation:
