@@ -4,8 +4,10 @@ import inspect
 import logging
 import math
 import random
+import sqlite3
+from contextlib import closing
 from datetime import UTC, date, datetime
-from decimal import Decimal
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 
 import polars as pl
 import pytest
@@ -23,12 +25,14 @@ from clearwell.user_code.purity import is_declared_pure
 PRELUDE = """
 import collections, dataclasses, enum, functools, hashlib, json, logging, math, random, re, uuid
 from datetime import UTC, date, datetime, timedelta
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from clearwell import DropRowException, pure
 
 log = logging.getLogger("steps")
 SEEN = []
+CHECKSUM = hashlib.blake2b()
 GROUPS = {"a": [], "b": []}
 RATES = {"a": {1: 0.5}, "b": {2: 1}}
 Point = collections.namedtuple("Point", "x y")
@@ -128,6 +132,11 @@ def step_of(body):
         "row['r'] = Size(row['word']) is Size.SMALL",
         "row['r'] = Point(row['n'], 2).x + factorial(row['id']) + len(letters(row['word']))",
         "row['r'] = Path(row['price']).suffix",
+        "path = Path(row['price'])\nrow['r'], row['s'] = path.stem, path.suffix",
+        "row['r'] = len(row.pop('word').split('a') or ())",
+        "row['r'] = str(row.pop('mixed') or [])",
+        "row = {re.sub('(?<=o)r', '_', key).upper(): value for key, value in row.items()}",
+        "row = {key.encode().hex(): row[key] for key in row if key != 'mixed'}",
         "row['r'] = hashlib.md5(json.dumps(row, default=str).encode()).hexdigest()",
         "def twice(text):\n    return text * 2\nrow['r'] = twice(row['word'])",
         "import base64\nrow['r'] = base64.b64encode(row['word'].encode())",
@@ -155,6 +164,8 @@ def test_no_row_needs_the_whole_function(body, typed_from_the_second_batch):
         "    row['s'] = 2\n    row['r'] = 3",
         "row['r'] = json.loads(row['doc']) if row['n'] else {1, 2}",
         "row['r'] = 2 ** (row['id'] * 6)",
+        "with suppress(ZeroDivisionError):\n    row['q'] = 1\n    row['r'] = 1 / row['n']",
+        "with suppress(KeyError):\n    row['r'] = 1 / row['n']",
     ],
 )
 def test_rows_for_which_a_piece_cannot_answer(body, typed_from_the_second_batch):
@@ -178,6 +189,8 @@ def test_rows_for_which_a_piece_cannot_answer(body, typed_from_the_second_batch)
         ("row['r'] = str(Stamped().id)", "calls Stamped()"),
         ("row['r'] = str(uuid.uuid4())", "calls uuid4()"),
         ("row['r'] = Path(row['word']).exists()", "calls Path()"),
+        ("path = Path(row['word'])\nrow['r'] = path.stem, path.exists()", "calls Path()"),
+        ("CHECKSUM.update(bytes(row['n']))", "calls update()"),
         ("now = datetime.now()\nrow['r'], row['s'] = now.year, now", "for the time of day"),
     ],
 )
@@ -207,6 +220,30 @@ def test_a_declared_function_gets_each_distinct_value_once(
     assert records(run(orders, convert))[0].ran_as == "columns"
     assert calls == ["EUR", "GBP"]
     both_ways(orders, convert)
+
+
+def test_pieces_run_in_the_thread_that_called_run(monkeypatch, tmp_path):
+    monkeypatch.setattr(cw.common.settings, "BATCH_CELLS", 80)
+
+    @pure
+    def is_odd(number):
+        return database.execute("select ? % 2", [number]).fetchone()[0]
+
+    @row_step
+    def describe(row):
+        row["odd"] = bool(is_odd(row["id"]))
+        row["price"] = f"{round(Decimal(row['id']) / 2, 0)}"
+        return row
+
+    pipeline = cw.Pipeline(
+        source=pl.DataFrame({"id": range(38)}),
+        phases=[cw.Phase("clean", steps=[describe])],
+        target=tmp_path / "described.csv",
+    )
+    with closing(sqlite3.connect(":memory:")) as database, localcontext(rounding=ROUND_HALF_UP):
+        result = pipeline.run()
+    assert records(result)[0].ran_as == "columns"
+    assert result.table().row(-1) == (37, True, "19")
 
 
 def test_a_result_of_a_type_that_the_sample_did_not_show(typed_from_the_second_batch):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from clearwell.translator.scopes import Code, called_name, position
+from clearwell.translator.scopes import Code, call_in, called_name
 
 _OF_THE_DAY = {"date", "year", "month", "day", "weekday", "isoweekday", "isocalendar", "toordinal"}
 _OF_A_SPAN = {"years", "months", "days"}
@@ -17,13 +17,8 @@ def keeps_no_time_of_day(method: ast.Attribute, function: ast.AST) -> bool:
 
     One reading of the clock then serves a batch. A time that is stored must be each row's own.
     """
-    code = Code(list(ast.iter_child_nodes(function)))
-    calls = [
-        node
-        for node in code.parents
-        if isinstance(node, ast.Call) and position(node.func) == position(method)
-    ]
-    return bool(calls) and _is_coarse(calls[0], code, frozenset())
+    code, call = call_in(function, method)
+    return call is not None and _is_coarse(call, code, frozenset())
 
 
 def _is_coarse(moment: ast.AST, code: Code, followed: frozenset[str]) -> bool:

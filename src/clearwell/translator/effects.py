@@ -33,7 +33,14 @@ from typing import Any
 from clearwell.translator import library, names
 from clearwell.translator.clock import keeps_no_time_of_day
 from clearwell.translator.expressions import not_covered
-from clearwell.translator.scopes import Code, assigned_name, called_name, edits_an_argument, is_lazy
+from clearwell.translator.scopes import (
+    Code,
+    assigned_name,
+    call_in,
+    called_name,
+    edits_an_argument,
+    is_lazy,
+)
 from clearwell.translator.values import Impure, Untranslatable
 from clearwell.user_code.inspection import is_users
 from clearwell.user_code.purity import is_declared_pure
@@ -91,7 +98,7 @@ class Effects:
         """Check that to use `value`, or to call it, runs nothing but pure code."""
         if type(value) in _SCALARS:
             return
-        self.reaches_shared |= type(value) in _CHANGEABLE
+        self.reaches_shared |= type(value) in _CHANGEABLE or _has_changing_methods(type(value))
         if id(value) not in self._seen and value not in self.library:
             self._seen[id(value)] = value
             for part in self._parts(value):
@@ -229,11 +236,10 @@ class _Check:
             else:
                 self._follow(parent, found)
         elif value is Path and self._code.is_called(node):
-            if not self._is_only_taken_apart(node):  # not Impure, as the code around it may pass
-                raise Untranslatable("calls Path()")
-        elif isinstance(parent, ast.Compare) and not callable(
-            value
-        ):  # which neither changes it nor hands it on
+            if not self._is_only_taken_apart(node):
+                raise Impure("calls Path()")
+        elif isinstance(parent, ast.Compare) and not callable(value):
+            # A comparison neither changes it nor hands it on.
             Effects(effects.library).constant(value)
         else:
             effects.constant(value)
@@ -247,9 +253,11 @@ class _Check:
 
     def _is_only_taken_apart(self, path_class: ast.AST) -> bool:
         """A `Path` can change files, but not in `Path(text).suffix`."""
-        call = self._code.parents[path_class]
-        reader = call and self._code.parents[call]
-        return isinstance(reader, ast.Attribute) and reader.attr in _PARTS_OF_A_PATH
+        code, call = call_in(self._function, path_class)
+        return call is not None and all(
+            isinstance(user, ast.Attribute) and user.attr in _PARTS_OF_A_PATH
+            for user in code.users_of(call)
+        )
 
     def _node(self, node: ast.AST) -> None:
         match node:
@@ -326,6 +334,10 @@ class _Check:
                 return (is_method or is_library) and called_name(node) in library.GIVE_SOMETHING_NEW
         displays = ast.List | ast.Dict | ast.Set | ast.ListComp | ast.DictComp | ast.SetComp
         return isinstance(node, displays | ast.Constant | ast.BinOp | ast.JoinedStr)
+
+
+def _has_changing_methods(kind: type) -> bool:
+    return any(hasattr(kind, name) for name in library.CHANGING_METHODS)
 
 
 def _is_a_record(value: Any) -> bool:

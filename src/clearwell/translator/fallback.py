@@ -42,6 +42,7 @@ from clearwell.translator.values import (
 )
 
 _MOST_CALLS = 60
+_LONGEST_NAME = 1000
 _FUNCTION, _VALUE = f"{PREFIX}function", f"{PREFIX}value"
 _NO_EXPRESSION = "has no form as expressions that fits these rows"
 
@@ -178,7 +179,22 @@ class Fallback(Statements):
             self._is_rereading = before
         # With a field as text, the rest of its f-string stays in columns.
         kind = str if isinstance(node, ast.FormattedValue) else None
-        return self._run(self._fragment_of(rest, given), kind)[0]
+        fragment = self._fragment_of(rest, given)
+        return self._as_column_name(fragment, node) or self._run(fragment, kind)[0]
+
+    def _as_column_name(self, fragment: Fragment, node: ast.expr) -> Known | None:
+        """Work out such as `snake_case(key)` now, in a loop over the row, since keys are constant.
+
+        No other fragment runs while the step is read, as it may be in a branch that no row takes.
+        """
+        if not self.loops_over_keys or fragment.arguments or fragment.effects.reads_clock:
+            return None
+        values = (self.frame.local(use.id, self.state) for use in Code([node]).variables)
+        if {type(value.value) for value in values if isinstance(value, Known)} == {str}:
+            with suppress(Exception):  # the rows that get here will raise it
+                if type(name := fragment.compile()()) is str and len(name) <= _LONGEST_NAME:
+                    return Known(name)
+        return None
 
     def _fragment_of(
         self, node: ast.expr, given: dict[str, Value], *, is_last_use: bool = False
@@ -288,6 +304,8 @@ def _operands(node: ast.expr) -> list[ast.expr]:
             return [left, right]
         case ast.UnaryOp(_, operand) | ast.Attribute(operand) | ast.FormattedValue(operand):
             return [operand]
+        case ast.BoolOp(_, [first, *_]):
+            return [first]
     return []
 
 

@@ -24,6 +24,9 @@ _MOST_ITEMS = 2000
 class Loops(Expressions):
     """A loop is covered only if the most that it can meet is known beforehand."""
 
+    loops_over_keys = 0
+    """How many loops over the row, or over another dict of the step's own, are open."""
+
     @abstractmethod
     def iterable(self, node: ast.expr) -> Value:
         """The value of `node`, where it is only to be looped over."""
@@ -83,6 +86,7 @@ class Loops(Expressions):
         if len(entries) > _MOST_ITEMS:
             raise Untranslatable(TOO_LONG)
         start = self.state.heap[holder.address] if isinstance(holder, Ref) else None
+        is_own_dict = is_dict and isinstance(holder, Ref)
 
         def member(entry: Member) -> Value | None:
             value = entry.value
@@ -90,7 +94,11 @@ class Loops(Expressions):
                 value = self.state.heap[holder.address].values[entry.key]
             key = Known(entry.key)
             views = {"keys": key, "values": value, "items": Items((key, value))}
-            return body(views[view] if is_dict else value)
+            self.loops_over_keys += is_own_dict
+            try:
+                return body(views[view] if is_dict else value)
+            finally:
+                self.loops_over_keys -= is_own_dict
 
         for entry in entries:
             self.spend()

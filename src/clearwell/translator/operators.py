@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import math
 import operator
+import re
 from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
@@ -64,7 +65,8 @@ class Operators(Machine):
         """The operation `name`. On constants it is `real`, the operation itself, that runs."""
         real = real or getattr(operator, name, None) or getattr(builtins, name, None)
         constants = [argument.value for argument in arguments if isinstance(argument, Known)]
-        if real and len(constants) == len(arguments) and is_plain(constants):
+        data = [constant for constant in constants if type(constant) is not re.Pattern]
+        if real and len(constants) == len(arguments) and is_plain(data):
             refuse_large(name, constants)
             try:
                 result = real(*constants)

@@ -107,9 +107,12 @@ class RowProgram:
             )
         }
         """The columns that every row of output has, just as they came."""
-        self.types = None if reader.open_ended else self._types(reader.layers, schema)
+        # Output of a known type streams, and then later batches run in another thread. That one
+        # has neither the user's decimal context, nor the use of their SQLite connection.
+        streams = not (reader.open_ended or reader.calls or reader.logs)
+        self.types = self._types(reader.layers, schema) if streams else None
         """Every column that the step can give, with the widest type that it can have, whether
-        Polars or Python makes it. None if only the whole output can tell."""
+        Polars or Python makes it. None if the output must wait until it is whole."""
         self._plans = Planner(
             _RowPlan(reader, self.unchanged),
             hints,

@@ -63,6 +63,25 @@ class Code:
         """Tell whether `node` is the function in a call."""
         return isinstance(parent := self.parents[node], ast.Call) and parent.func is node
 
+    def users_of(self, node: ast.AST) -> list[ast.AST | None]:
+        """List what takes the value of `node`, at once or from the variable it is put in."""
+        match parent := self.parents[node]:
+            case ast.Assign([ast.Name(name)]):
+                return [
+                    user
+                    for use, user in self.parents.items()
+                    if isinstance(use, ast.Name) and use.id == name
+                    if isinstance(use.ctx, ast.Load) or isinstance(user, ast.AugAssign)
+                ]
+        return [parent]
+
+
+def call_in(function: ast.AST, callee: ast.AST) -> tuple[Code, ast.Call | None]:
+    """Give the whole of `function`, and its call of `callee`, which may be a copy of the node."""
+    code = Code(list(ast.iter_child_nodes(function)))
+    calls = (node for node in code.parents if isinstance(node, ast.Call))
+    return code, next((call for call in calls if position(call.func) == position(callee)), None)
+
 
 def assigned_name(node: ast.AST) -> str | None:
     """Give the variable that `node` binds, if it binds one."""

@@ -286,6 +286,17 @@ class Statements(Calls):
                 ends.append((self.state, NONE))
         self.rejoin(ends)
 
+    def _on_with(self, node: ast.With) -> None:
+        """`with suppress(...)` is a `try` whose handler does nothing."""
+        match node.items:
+            case [ast.withitem(ast.Call(manager, kinds, []), None)] if (
+                getattr(self.evaluate(manager), "value", None) is suppress
+            ):
+                handler = ast.ExceptHandler(Evaluated(self.evaluate(ast.Tuple(kinds))), None, [])
+                self._on_try(ast.Try(node.body, [handler], [], []))
+            case _:
+                raise not_covered(node)
+
     def _enter_handler(self, handler: ast.ExceptHandler, raising: list[State]) -> None:
         never = self.graph.add(pl.lit(False))
         self.rejoin([(state.fork(never), NONE) for state in raising])
