@@ -4,11 +4,21 @@ import json
 import re
 import subprocess
 from contextlib import closing
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from clearwell import Ckan, Table
 
 _END_OF_STATEMENT = ";\n"
+# A dump stands for the database that was loaded, and not for one whose tables were made again.
+_WITH_NEW_TABLE_IDS = """
+    UPDATE _clearwell_receipts SET result = replace(
+        result,
+        '"table_id":"' || (result::json ->> 'table_id'),
+        '"table_id":"' || (result::json ->> 'table')::regclass::oid
+    ) WHERE result::json ->> 'table_id' IS NOT NULL
+"""
+_STATE_TABLE, _STATE_TABLE_ID = "Clearwell state", "THE ID OF THE STATE TABLE"
 
 
 def for_fixture(kind, server):
@@ -32,6 +42,8 @@ class DatabaseDump:
 
     def restore(self, text):
         self.database.sql(*filter(str.strip, text.split(_END_OF_STATEMENT)))
+        if self.database.kind == "postgres":
+            self.database.sql(_WITH_NEW_TABLE_IDS)
 
     def dump(self):
         return getattr(self, f"_dump_{self.database.kind}")()
@@ -81,19 +93,34 @@ class PortalDump:
         self.portal.action("datastore_upsert", resource_id=resource_id, records=records)
 
     def restore(self, text):
+        if states := json.loads(text).get(_STATE_TABLE):
+            private = self.portal.with_new_package()
+            private.action("package_patch", id=private.package, private=True)
+            text = text.replace(_STATE_TABLE_ID, _created(private, _STATE_TABLE, states))
         for name, resource in json.loads(text).items():
-            key = {"primary_key": resource["key"]} if resource["key"] else {}
-            resource_id = self.portal.create(name, resource["fields"], resource["rows"], **key)
-            self.portal.action("resource_patch", id=resource_id, **resource["extras"])
+            if name != _STATE_TABLE:
+                resource_id = _created(self.portal, name, resource)
+                self.portal.action("resource_patch", id=resource_id, **resource["extras"])
 
     def dump(self):
+        """The data set, and the private table that its receipts point to."""
         resources = {}
         for resource in self.portal.resources():
-            keyed = resource["name"].endswith("_upsert")
-            resources[resource["name"]] = {
-                "fields": self.portal.fields(resource["name"]),
-                "key": ["id"] if keyed else [],
-                "rows": self.portal.rows(resource["name"]),
+            key = ["id"] if resource["name"].endswith("_upsert") else []
+            resources[resource["name"]] = _table(self.portal, resource["name"], key) | {
                 "extras": {k: v for k, v in resource.items() if k.startswith("clearwell")},
             }
-        return json.dumps(resources, indent=1) + "\n"
+        owner = self.portal.action("package_show", id=self.portal.package)["owner_org"]
+        private = replace(self.portal, package=f"clearwell-state-{owner}")
+        resources[_STATE_TABLE] = _table(private, _STATE_TABLE, ["version", "part"])
+        text = json.dumps(resources, indent=1) + "\n"
+        return text.replace(private.resource(_STATE_TABLE)["id"], _STATE_TABLE_ID)
+
+
+def _table(portal, name, key):
+    return {"fields": portal.fields(name), "key": key, "rows": portal.rows(name)}
+
+
+def _created(portal, name, table):
+    key = {"primary_key": table["key"]} if table["key"] else {}
+    return portal.create(name, table["fields"], table["rows"], **key)

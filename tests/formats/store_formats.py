@@ -140,7 +140,7 @@ def _forget_this_machine():
             load.paths = [os.path.relpath(path, os.path.realpath(".")) for path in load.paths]
         folder.save()
     for path in Path().rglob("_delta_log/*.json"):  # the history names the table's real path
-        path.write_text(path.read_text().replace(os.path.realpath("."), features.HERE))
+        path.write_text(path.read_text().replace(os.readlink(features.HERE), features.HERE))
     for path in Path().rglob("*.sqlite"):
         with contextlib.closing(sqlite3.connect(path)) as connection:
             connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")

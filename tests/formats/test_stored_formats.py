@@ -118,4 +118,5 @@ def test_no_set_holds_a_path_of_the_machine_that_made_it():
             content += pl.read_parquet(path).write_json().encode()
         elif path.suffix == ".gz":
             content = gzip.decompress(content)
-        assert not re.search(rb"(?<!\w)/(tmp|home|root|Users|var|private)/|:\\\\", content), path
+        found = re.search(rb"(?<!\w)(/(tmp|home|root|Users|var|private)/|[A-Z]:\\\\)", content)
+        assert not found, path

@@ -4,11 +4,11 @@ No run's folder is there, so each test goes by what the target itself remembers.
 """
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pytest
-from formats import dumps
+from formats import dumps, features
 from formats.receipts import MODES, Project
 from formats.store_formats import STORED, TARGETS, VERSIONS
 
@@ -74,7 +74,13 @@ def check_an_unchanged_input(project, server):
         assert server.rows("prices") == FIRST_ROWS
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.fixture(params=VERSIONS)
+def version(request):
+    """Since 0.2.0, a feed is known by its source's absolute path."""
+    with nullcontext() if request.param == "0.1.0" else features.in_the_same_place():
+        yield request.param
+
+
 @pytest.mark.parametrize("kind", TARGETS)
 def test_later_runs_go_on_from_the_stored_receipts(kind, version, request):
     server = dumps.for_fixture(kind, request.getfixturevalue(kind))
