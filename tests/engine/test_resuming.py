@@ -205,6 +205,24 @@ def test_the_ledger_is_rebuilt_from_the_folders(damage):
     assert [entry.run_id for entry in Store().entries()] == ids[::-1]
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[:-3000],
+        lambda content: content.replace(b"rows_read", b"rows_reae"),
+        lambda content: content.replace(b"succeeded", b"succeede\xff"),
+    ],
+    ids=["in an index", "in its schema", "in a text"],
+)
+def test_a_ledger_that_is_damaged_in_one_place_stops_no_run(damage):
+    write("in.csv", "n\n1\n")
+    ids, ledger = [appending().run().id], Path(".clearwell/runs/ledger.sqlite")
+    ledger.write_bytes(damage(ledger.read_bytes()))
+    Store().ledger.put(cw.Run.open(ids[0]).manifest)
+    ids.append(appending().run().id)
+    assert [entry.run_id for entry in Store().entries()] == ids[::-1]
+
+
 def test_pruning_keeps_events_and_the_raw_rows_that_they_concern():
     write("in.csv", "n,note\n1,a\nx,b\n")
     old, new = (appending(keep_runs=1, error_policy="drop_row").run().id for _ in range(2))

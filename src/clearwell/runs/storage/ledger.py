@@ -131,7 +131,7 @@ class Ledger:
                 with self._connect() as connection:
                     return connection.execute(statement, parameters).fetchall()
             except sqlite3.DatabaseError as error:
-                if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                if not _shows_damage(error):
                     raise OSError(f"cannot use {self._path}: {error}") from error
             log.warning("The ledger %s is damaged, and is being rebuilt.", self._path)
             self._path.unlink()
@@ -143,12 +143,22 @@ class Ledger:
         with closing(sqlite3.connect(self._path)) as connection, connection:
             connection.execute("PRAGMA synchronous = OFF")  # the folders are the truth
             (version,) = connection.execute("PRAGMA user_version").fetchone()
+            (page_size,) = connection.execute("PRAGMA page_size").fetchone()
+            if self._path.stat().st_size % page_size:  # SQLite would read zeros for what is missing
+                raise sqlite3.DatabaseError("the file has been cut short")
             if version != _VERSION:
                 anew = "" if version == 1 else f"DROP TABLE IF EXISTS runs; {_TABLE}"
                 connection.executescript(f"BEGIN; {anew} {_FROM_VERSION_1}")
                 connection.executemany(_PUT, map(_row, self._manifests()))
                 connection.execute(f"PRAGMA user_version = {_VERSION}")
             yield connection
+
+
+def _shows_damage(error: sqlite3.DatabaseError) -> bool:
+    """Tell a fault in the file's content, such as a misspelt column, from one of the disk."""
+    # An error that is not SQLite's own has no code. The higher bytes of a code only add detail.
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 
 def _row(manifest: Manifest) -> tuple[Any, ...]:
