@@ -18,7 +18,7 @@ _BATCH_BYTES = {"csv": 1024, "csv by cursor": 1024, "glob": 1024, "http": 1024, 
 _PIPELINE = """
 from polars import col
 from clearwell import Api, Ckan, Column, Delta, File, Iceberg, IntColumn, Phase, Pipeline, Singer
-from clearwell import Table, batch_step, derive, lookup, row_step
+from clearwell import Endpoint, Table, batch_step, derive, lookup, row_step
 
 @row_step
 def twice_by_row(row):
@@ -39,7 +39,7 @@ from polars import col
 from clearwell import ReplicatedTable, Replication, derive
 
 options = {{"stepped": ReplicatedTable(steps=[derive(twice=col("amount") * 2)]), {options}}}
-job = Replication("job", source={source!r}, target={target!r}, table_options=options)
+job = Replication("job", source={source!r}, target={target!r}, table_options=options, cdc={cdc})
 """
 
 
@@ -68,6 +68,14 @@ class _Job:
         if target.mode == "history" and self.editions[1:] and not self.has_cursor(target):
             results.append(self.loaded(target, results[0], *self.editions[1]))
         return results
+
+    def require_in_step(self):
+        """Check what holds between the targets."""
+
+
+def job_of(scenario, servers, preamble):
+    kinds = {"replication": ReplicationJob, "change capture": ChangeCaptureJob}
+    return kinds.get(scenario.source, PipelineJob)(scenario, servers, preamble)
 
 
 class PipelineJob(_Job):
@@ -103,7 +111,8 @@ class PipelineJob(_Job):
         # A sync can see that a row step leaves the key alone, but not that a batch step does.
         in_python = "twice_by_row" if scenario.mode in ("sync", "history") else "twice_by_batch"
         steps = [in_python if scenario.python_step else "twice"]
-        sources = [f"'{'tap' if scenario.source == 'singer' else 'orders'}': {self.source.code}"]
+        names_its_tables = scenario.source.startswith(("singer", "endpoints"))
+        sources = [f"'{'system' if names_its_tables else 'orders'}': {self.source.code}"]
         if not is_narrow:
             steps.insert(0, "lookup('names', on='code')")
             sources.append("'names': 'names.csv'")
@@ -132,7 +141,7 @@ class PipelineJob(_Job):
         return rows
 
     def has_cursor(self, target):
-        return self.scenario.grows
+        return self.scenario.grows and self.scenario.source != "singer"
 
     def old(self, target):
         if self.scenario.before == "nothing":
@@ -141,7 +150,9 @@ class PipelineJob(_Job):
 
     def loaded(self, target, old, source, lookup):
         records = self.records(source)
-        taken = len(self.records("old")) if old and self.scenario.grows else 0
+        # A tap's state waits for its rejected rows, unless reading again would double the others.
+        reads_again = self.scenario.source == "singer" and target.mode != "append"
+        taken = len(self.records("old")) if old and self.scenario.grows and not reads_again else 0
         rows = oracle.cleaned(records[taken:], oracle.names(lookup), self.fraction)
         return oracle.after_load(old, target.mode, rows, [record["id"] for record in records])
 
@@ -156,13 +167,13 @@ class ReplicationJob(_Job):
         "stepped": "sync",
         "versions": "history",
     }
-    catches_up = True
+    catches_up, follows_log = True, False
 
     def __init__(self, scenario, servers, preamble=""):
         super().__init__(scenario, preamble)
         (kind,), modes = scenario.targets, self.MODES
         self.database = servers.empty_database(scenario.server, Path.cwd(), "app")
-        self.options = "'log': ReplicatedTable(cursor='id'), "
+        self.options = "'log': ReplicatedTable(cursor='id'), " * ("log" in modes)
         self.options += "'versions': ReplicatedTable(mode='history')"
         if kind == "folder":
             self.url, self.options = "copy/", ""
@@ -184,6 +195,8 @@ class ReplicationJob(_Job):
         }
         for name, mode in self.MODES.items():
             places.create(self.database, name, types, "id" if mode in ("sync", "history") else None)
+            if self.follows_log and (self.scenario.server, mode) == ("postgres", "replace"):
+                self.database.sql(f"ALTER TABLE {name} REPLICA IDENTITY FULL")
         if self.scenario.before != "nothing":
             self.put("old", "old")
             run()
@@ -192,7 +205,9 @@ class ReplicationJob(_Job):
         self.put("first", "first")
 
     def write(self):
-        code = _REPLICATION.format(source=self.database.url, target=self.url, options=self.options)
+        code = _REPLICATION.format(
+            source=self.database.url, target=self.url, options=self.options, cdc=self.follows_log
+        )
         Path("job.py").write_text(self.preamble + code)
 
     def put(self, source, lookup):
@@ -219,6 +234,22 @@ class ReplicationJob(_Job):
         rows = self._rows(self.names[target], source)
         taken = len(old) if old and self.has_cursor(target) else 0
         return oracle.after_load(old, target.mode, rows[taken:])
+
+
+class ChangeCaptureJob(ReplicationJob):
+    """Four tables that follow the source's log."""
+
+    MODES = {name: mode for name, mode in ReplicationJob.MODES.items() if mode != "append"}
+    follows_log = True
+
+    def require_in_step(self):
+        """After the first copy, the tables move on together."""
+        last, found = None, [target.rows() for target in self.targets]
+        while found != last:  # a dead client's COMMIT may be under way
+            last, found = found, [target.rows() for target in self.targets]
+        are_old = {rows == self.old(each) for each, rows in zip(self.targets, found, strict=True)}
+        if self.scenario.before != "nothing" and len(are_old) > 1:
+            raise oracle.Wrong("Only some of the tables have had the changes")
 
 
 def _without(row, column):

@@ -18,12 +18,13 @@ class Servers(ExitStack):
 
     @cached_property
     def postgres(self):
-        return self.enter_context(databases.run_postgres("fsync=off"))
+        return self.enter_context(databases.run_postgres("fsync=off", "wal_level=logical"))
 
     @cached_property
     def mariadb(self):
         settings = ["innodb-flush-log-at-trx-commit=2", "innodb-log-file-size=16M", "debug-no-sync"]
-        return self.enter_context(databases.run_mysql(*settings, "innodb-buffer-pool-size=32M"))
+        settings += ["innodb-buffer-pool-size=32M", "log-bin=binlog", "binlog-format=ROW"]
+        return self.enter_context(databases.run_mysql(*settings, "server-id=1"))
 
     @cached_property
     def snowflake(self):
@@ -57,6 +58,9 @@ class Servers(ExitStack):
             if not database.sql(f"SELECT 1 FROM pg_database WHERE datname = '{name}'"):
                 database.sql(f"CREATE DATABASE {name}")
             database = databases.postgres_database(self.postgres, name)
+            database.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
+            for (publication,) in database.sql("SELECT pubname FROM pg_publication"):
+                database.sql(f"DROP PUBLICATION {publication}")
         database.sql("DROP SCHEMA public CASCADE", "CREATE SCHEMA public")
         return database
 

@@ -20,8 +20,9 @@ STAGES = ["starting", "reading", "cleaning", "loading", "committing", "finishing
 
 _RARE_TARGETS = {24: "snowflake", 49: "ckan"}
 """By the seed's remainder in 50, since their servers are slow."""
-_DOWNLOADS = ["http", "api", "api by cursor", "singer"]
-_NESTED_SOURCES = ["jsonl", "api", "api by cursor", "singer", "inbox"]
+_ENDPOINTS = ["endpoints", "endpoints by cursor"]
+_DOWNLOADS = ["http", "api", "api by cursor", "singer", *_ENDPOINTS]
+_NESTED_SOURCES = ["jsonl", "api", "api by cursor", "singer", "inbox", *_ENDPOINTS]
 _BY_HAND = ["rows", "a column less"]
 _BY_A_RUN = ["an earlier run", "a narrower run"]
 
@@ -40,7 +41,7 @@ class Fault:
 class Scenario:
     seed: int
     source: str
-    """A kind of source, or `replication`."""
+    """A kind of source, `replication` or `change capture`."""
     targets: tuple[str, ...]
     mode: str
     before: str
@@ -60,11 +61,11 @@ class Scenario:
 
     @property
     def grows(self):
-        return self.source in GROWING_SOURCES
+        return _grows(self.source)
 
     @property
     def reads_server(self):
-        return self.source.startswith(("database", "sqlalchemy", "replication"))
+        return self.source.startswith(("database", "sqlalchemy", "replication", "change capture"))
 
     @property
     def is_filled_by_hand(self):
@@ -77,6 +78,10 @@ class Scenario:
             f"{', '.join(filter(None, [self.mode, self.shape]))}; {faults}; "
             f"{f'{self.edit} edited; ' if self.edit else ''}{self.retry}"
         )
+
+
+def _grows(source):
+    return source in GROWING_SOURCES or source.endswith("by cursor")
 
 
 def needs_slow_server(seed):
@@ -93,14 +98,15 @@ def scenario_of(seed):
         # The emulator never ends a dead client's transaction, as the service does.
         harmless = ["ctrl-c", "damage", *["kill"] * (job.targets == ("ckan",))]
         kinds, stages = [chance.choice(harmless)], [chance.choice(STAGES[3:])]
-    elif "dropped download" not in kinds and chance.random() < 0.15:
-        job = _replication(seed, chance, kinds)
+    elif "dropped download" not in kinds and chance.random() < 0.25:
+        job = chance.choice([_replication, _change_capture])(seed, chance, kinds)
     else:
         job = _pipeline(seed, chance, kinds)
     retry = chance.choice(["rerun", "rerun", "resume", "same id"])
     if "rival" in kinds and job.mode in ("create", "append") and not job.grows:
         retry = "same id"  # without one, two runs are two loads
-    loads = 5 if job.source == "replication" else len(job.targets)
+    is_first_copy = (job.source, job.before) == ("change capture", "nothing")
+    loads = 5 if job.source == "replication" else 4 if is_first_copy else len(job.targets)
     faults = tuple(
         Fault(
             kind,
@@ -127,13 +133,19 @@ def _replication(seed, chance, faults):
     return Scenario(seed, "replication", (target,), "five modes", before, edit, server)
 
 
+def _change_capture(seed, chance, faults):
+    server, target = chance.choice(SERVERS), chance.choice(DATABASES)
+    before, edit = chance.choice(["nothing", *_BY_A_RUN * 2]), chance.choice([None, "source"])
+    return Scenario(seed, "change capture", (target,), "three modes", before, edit, server)
+
+
 def _pipeline(seed, chance, faults):
     shape = chance.choice(["child tables", "one transaction", *[""] * 8])
     sources = _NESTED_SOURCES if shape == "child tables" else WHOLE_SOURCES + GROWING_SOURCES
     if "dropped download" in faults:
         sources = [each for each in sources if each in _DOWNLOADS]
     source, server = chance.choice(sources), chance.choice(SERVERS)
-    grows = source in GROWING_SOURCES
+    grows = _grows(source)
     modes = ["append", "append", "upsert", "history"] if grows else [*MODES, "append"]
     mode = chance.choice([each for each in modes if not shape or each in MODES[:5]])
     if (shape, mode, grows) == ("child tables", "append", False):

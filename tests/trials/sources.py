@@ -35,6 +35,7 @@ def source_of(scenario, servers, database):
         "partitions": Partitions,
         "http": lambda: Download(servers.web),
         "api": lambda: Api(servers.web, options),
+        "endpoints": lambda: Endpoints(servers.web, options),
         "database": lambda: Database(database, database.url, options),
         "sqlalchemy": lambda: Database(database, _for_sqlalchemy(database.url), options),
         "delta": lambda: Lake(DeltaLake("incoming"), "Delta('lake/incoming'", options),
@@ -186,6 +187,21 @@ class Api(Download):
         body = json.dumps(records[start : start + _PAGE])
         is_reached = start + _PAGE > self.cut_at * len(records)
         return self._perhaps_cut(body, headers) if is_reached else Reply(body, headers=headers)
+
+
+class Endpoints(Api):
+    """As `Api`, but each order's items are fetched by a call of their own."""
+
+    def __init__(self, web, options):
+        super().__init__(web, options)
+        web.serve("/items", lambda request: self.items[int(request.query["order"])])
+        options += ", since_param='since'" * bool(options)
+        orders, items = f"Endpoint('orders', key='id'{options})", "'items?order={orders.id}'"
+        self.code = f"Api({web.url!r}, endpoints={{'orders': {orders}, 'items': {items}}})"
+
+    def put(self, records):
+        self.items = {record["id"]: record.pop("items") for record in records}
+        self.records = records
 
 
 # As real taps do, it sends the record on its bookmark again, and its state on the way.

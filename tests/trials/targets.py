@@ -21,8 +21,10 @@ LAKES = {"delta": DeltaLake, "iceberg": IcebergLake}
 def target_of(kind, scenario, servers, databases):
     mode = scenario.mode
     if kind in DATABASES:
-        shape = {"child tables": ChildTables, "one transaction": Twins}.get(scenario.shape, Table)
-        return shape(kind, mode, databases[kind])
+        if scenario.shape == "child tables":
+            child = "orders__items" + "_records" * scenario.source.startswith("endpoints")
+            return ChildTables(kind, mode, databases[kind], child)
+        return (Twins if scenario.shape else Table)(kind, mode, databases[kind])
     if kind in LAKES:
         return Lake(kind, mode, partitioned=not scenario.is_filled_by_hand and scenario.seed % 2)
     if kind == "ckan":
@@ -91,12 +93,13 @@ class _WithCompanion(Table):
 
 
 class ChildTables(_WithCompanion):
-    def __init__(self, kind, mode, database):
-        super().__init__(kind, mode, database, beside=["incoming", "orders__items"])
+    def __init__(self, kind, mode, database, child):
+        super().__init__(kind, mode, database, beside=["incoming", child])
+        self.child = child
         self.code = f"Table({database.url!r}, 'orders', mode={mode!r}, key='id', child_tables=True)"
 
     def read(self):
-        rows, children = self.read_both("orders__items")
+        rows, children = self.read_both(self.child)
         oracle.require_children(rows, children)
         return rows
 

@@ -11,7 +11,7 @@ from trials.trial import Trial
 
 import clearwell
 
-QUICK = [18, 21, 46, 51, 70, 71, 82, 128, 146, 200, 213]
+QUICK = [22, 114, 179, 206, 223, 278, 296, 309, 336]
 
 
 @pytest.fixture(scope="module")
@@ -99,3 +99,10 @@ def test_the_oracle_finds_a_broken_promise(sabotage, mode, shape, finding, serve
     scenario = Scenario(0, "jsonl", ("sqlite",), mode, before, None, "", shape, faults=faults)
     with pytest.raises(Wrong, match=finding):
         Trial(scenario, tmp_path, servers, preamble=PREAMBLE + sabotage).run()
+
+
+def test_the_oracle_finds_half_a_batch_of_changes(servers, tmp_path):
+    job = ("change capture", ("sqlite",), "", "an earlier run", None, "postgres")
+    scenario = Scenario(0, *job, faults=(Fault("kill", "finishing", 0.0),))
+    with pytest.raises(Wrong, match="Only some of the tables"):
+        Trial(scenario, tmp_path, servers, preamble=PREAMBLE + NO_SHARED_TRANSACTION).run()

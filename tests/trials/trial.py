@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from support.databases import SERVERS
 from trials import oracle
-from trials.jobs import PipelineJob, ReplicationJob
+from trials.jobs import job_of
 from trials.oracle import Wrong
 from trials.process import Command
 
@@ -59,8 +59,7 @@ class Trial:
         return self.result
 
     def _set_up(self):
-        kind = ReplicationJob if self.scenario.source == "replication" else PipelineJob
-        self.job = job = kind(self.scenario, self.servers, self.preamble)
+        self.job = job = job_of(self.scenario, self.servers, self.preamble)
         job.set_up(lambda: self._command(["run", "job.py", "--run-id", "old"]))
         for target in job.targets:
             oracle.require_one_of(target.rows(), [job.old(target)], "Before the trial")
@@ -215,6 +214,7 @@ class Trial:
             allowed = [old, *results, *target.halfway(old, results[0])]
             require = oracle.require_one_of if target.is_atomic else oracle.require_no_strange_row
             require(target.rows(), allowed, f"In {target.kind} ({target.mode}) {when}")
+        self.job.require_in_step()
 
     def _require_right(self):
         job = self.job
