@@ -12,6 +12,8 @@ from formats import dumps, features
 from formats.receipts import MODES, Project
 from formats.store_formats import STORED, TARGETS, VERSIONS
 
+from clearwell import File, Pipeline
+
 FIRST_ROWS = [(1, "a"), (2, "b"), (3, "c")]
 REGIONS = [(1, "north"), (2, "north"), (101, "south"), (102, "south")]
 
@@ -96,3 +98,19 @@ def test_later_runs_go_on_from_the_stored_receipts(kind, version, request):
         assert (
             "cursors" not in server.portal.anonymous("package_show", id=server.portal.package).text
         )
+
+
+def test_an_unchanged_input_in_partition_folders_is_not_appended_again(sqlite):
+    """0.1.0 knew files by their bytes alone. Now their partitions count as well."""
+    server = dumps.DatabaseDump(sqlite)
+    server.restore((STORED / "0.1.0" / "receipts" / server.file_name).read_text())
+    source = File("in/*/prices.csv", skip_unchanged=True)
+    prices = Pipeline("prices", source=source, target=server.target("prices", mode="append"))
+    Path("in/year=2024").mkdir(parents=True)
+    for text in ("id,note\n1,a\n2,b\n", "id,note\n3,c\n", "id,note\n3,c\n"):
+        Path("in/year=2024/prices.csv").write_text(text)
+        prices.run()
+    assert server.rows("prices") == FIRST_ROWS
+    Path("in/year=2024").rename("in/year=2025")
+    prices.run()
+    assert server.rows("prices") == [*FIRST_ROWS, (3, "c")]

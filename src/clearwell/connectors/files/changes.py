@@ -27,7 +27,7 @@ _PACKED = re.compile(rb"\x1f\x8b|\x28\xb5\x2f\xfd")
 
 
 def checksum(files: Sequence[Found]) -> str:
-    """Identify the files by the bytes that are read of them, and by their partitions."""
+    """Identify the files by the bytes that are read of them, and after a `+` by any partitions."""
     digest = xxhash.xxh3_128()
     for found in files:
         try:
@@ -38,9 +38,11 @@ def checksum(files: Sequence[Found]) -> str:
                     unread -= len(chunk)
         except OSError as error:
             raise unreadable(found.address, error) from None
-        digest.update(repr(found.partition).encode() if found.partition else b"")
         digest.update(b"\0" if len(files) > 1 else b"")
-    return digest.hexdigest()
+    partitions = [found.partition for found in files]
+    if not any(partitions):
+        return digest.hexdigest()
+    return f"{digest.hexdigest()}+{xxhash.xxh3_64_hexdigest(repr(partitions).encode())}"
 
 
 def stamped(files: Sequence[Found], report: ReadReport, *, has_cursor: bool) -> list[Found]:

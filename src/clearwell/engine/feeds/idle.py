@@ -59,6 +59,8 @@ def why_unchanged(
     if state is None or not checksum:
         return None
     label = feed.source.source.label
+    if not state.code:  # 0.1.0 stored no code, and its checksums left out the files' partitions
+        checksum = checksum.partition("+")[0]
     if state.checksum == checksum and state.code in ("", code_of(attempt, feed)):
         return f"{label} is unchanged since run {state.run_id}"
     if not feed.appends or state.checksums.get(variables_of(attempt)) != checksum:
