@@ -1,6 +1,6 @@
 """What the manual of the last release says to do must still work, or have its upgrade step.
 
-    pytest tests/formats/check_earlier_manual.py
+    python3 dev upgrade
 
 The manual and its examples come from git history, so this needs a full clone.
 """
