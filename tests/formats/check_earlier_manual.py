@@ -29,6 +29,9 @@ RELEASE = "c006089"
 ROOT = Path(__file__).parents[2]
 
 UPGRADE_STEPS = {
+    "clearwell resume --trust": "`--trust` and `Cluster(trust=...)` are gone",
+    "clearwell run --trust": "`--trust` and `Cluster(trust=...)` are gone",
+    "Cluster(trust)": "`--trust` and `Cluster(trust=...)` are gone",
     "Ckan(new_columns='refuse')": 'pass `new_columns="refuse"`',
     "File(encoding='utf-8')": 'pass `encoding="utf-8"`',
     "RunFailed(message)": "`RunFailed`'s first parameter",
