@@ -1,6 +1,5 @@
 """Follows a busy database through kills of Clearwell and crashes of either server."""
 
-import multiprocessing
 import random
 import tempfile
 import threading
@@ -9,18 +8,11 @@ from collections import Counter
 from contextlib import closing
 
 from log_trial.workload import HISTORY, Workload, digests
+from support import forking
 
 from clearwell import Replication
 
 _PATIENCE_SECONDS = 240
-# Each process is forked from one that has imported these, so that a kill costs little.
-_PRELOADED = [
-    __name__,
-    "clearwell.engine.changes.running",
-    "clearwell.connectors.sql.dialects.postgres.change_log.log",
-    "clearwell.connectors.sql.dialects.postgres.loading",
-    "clearwell.connectors.sql.dialects.mysql.change_log.log",
-]
 
 
 def replicate(source, target, folder, follow):
@@ -43,8 +35,6 @@ class Trial:
         self._source, self._target, self._servers, self._tell = source, target, servers, tell
         self._random = random.Random(seed)
         self._workload = Workload(source, self._random)
-        self._processes = multiprocessing.get_context("forkserver")
-        self._processes.set_forkserver_preload(_PRELOADED)
         self._ticks_with_all_tables = set()
         self._ticks, self._seconds_to_commit = set(), 1
         self.counts = Counter()
@@ -76,9 +66,7 @@ class Trial:
         return self.counts
 
     def _round(self, folder, crashes):
-        arguments = self._source.url, self._target.url, folder, True
-        follower = self._processes.Process(target=replicate, args=arguments)
-        follower.start()
+        follower = forking.start(replicate, self._source.url, self._target.url, folder, True)
         try:
             # Kills are spread over the time up to a first commit, and over that of the next batch.
             if crashes or self._random.random() < 0.25:
