@@ -159,7 +159,7 @@ class MySQL(Database):
         condition = super().cursor_condition(column, ranges, bindings)
         if condition is None or not isinstance(ranges[0].low, date):
             return condition
-        return f"{condition} OR {self.quote(column.name)} = 0"  # 0000-00-00 is read as null
+        return f"{condition} OR {self.quote(column.name)} = 0"  # 0000-00-00 is no cursor value
 
     def open_transactions(self) -> list[OpenTransaction] | None:
         try:

@@ -61,7 +61,8 @@ def read(
         for cells, name, dtype, field in zip(sent, headers, dtypes, fields, strict=True):
             cells = cells.alias(name)
             is_bits = field.type_code == FIELD_TYPE.BIT
-            columns.append(_bits(cells) if is_bits else typed(cells, dtype, notes))
+            nullable = not field.flags & FLAG.NOT_NULL
+            columns.append(_bits(cells) if is_bits else typed(cells, dtype, notes, nullable))
         rows.check_ended()
         return pl.DataFrame(columns)
 
@@ -146,7 +147,9 @@ def dtype_of(database: Database, declared: str) -> pl.DataType | None:
     return pl.Int64() if name == "year" else dtype or pl.String()
 
 
-def typed(cells: pl.Series, dtype: pl.DataType | None, notes: list[str]) -> pl.Series:
+def typed(
+    cells: pl.Series, dtype: pl.DataType | None, notes: list[str], nullable: bool = True
+) -> pl.Series:
     """Give a type to cells that are spelt as the server sends them, and add to `notes`."""
     if dtype == pl.Binary:
         return cells
@@ -162,13 +165,17 @@ def typed(cells: pl.Series, dtype: pl.DataType | None, notes: list[str]) -> pl.S
     if dtype == pl.Boolean:  # it is a TINYINT(1), which holds other numbers too
         numbers = text.cast(pl.Int16)
         return numbers.cast(dtype) if numbers.is_between(0, 1).all() else numbers
-    return _temporal(text, dtype, notes) if dtype.is_temporal() else text.cast(dtype)
+    return _temporal(text, dtype, notes, nullable) if dtype.is_temporal() else text.cast(dtype)
 
 
-def _temporal(text: pl.Series, dtype: pl.DataType, notes: list[str]) -> pl.Series:
-    """Parse dates or times. A column with a partial date, or a time beyond a day, is text."""
+def _temporal(text: pl.Series, dtype: pl.DataType, notes: list[str], nullable: bool) -> pl.Series:
+    """Parse dates or times. A column with a partial date, or a time beyond a day, is text.
+
+    In a `NOT NULL` column, 0000-00-00 is how MySQL writes no date, and null loses nothing. In any
+    other it differs from null, and is kept like a partial date.
+    """
     starts_at_zero = text.str.starts_with("0000")
-    if starts_at_zero.any():
+    if not nullable and starts_at_zero.any():
         is_zero = text.str.contains("^0000-00-00[ 0:.]*$").fill_null(False)
         note = f"0000-00-00 in {text.name!r} was read as null"
         if is_zero.any() and note not in notes:

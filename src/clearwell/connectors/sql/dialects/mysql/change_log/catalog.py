@@ -12,7 +12,8 @@ from clearwell.connectors.sql.change_log import fingerprint
 from clearwell.connectors.sql.database import Database, Name
 
 _COLUMNS = """SELECT table_name, ordinal_position - 1, column_name, column_type, character_set_name,
-    is_nullable = 'YES' AND COALESCE(column_default, 'NULL') = 'NULL' AND extra = ''
+    is_nullable = 'YES' AND COALESCE(column_default, 'NULL') = 'NULL' AND extra = '',
+    is_nullable = 'YES'
     FROM information_schema.columns WHERE table_schema = :schema ORDER BY ordinal_position"""
 _TABLES = """SELECT table_name, table_type, engine FROM information_schema.tables
     WHERE table_schema = :schema AND table_type NOT IN ('VIEW', 'SEQUENCE')"""
@@ -38,6 +39,7 @@ class Column(NamedTuple):
         type: Its type, as a statement spells it.
         charset: Its character set, if it has text.
         starts_as_null: Whether a row that is given no value for it has a null.
+        nullable: Whether it can hold a null.
     """
 
     position: int
@@ -45,6 +47,7 @@ class Column(NamedTuple):
     type: str
     charset: str | None
     starts_as_null: bool
+    nullable: bool
 
 
 @dataclass

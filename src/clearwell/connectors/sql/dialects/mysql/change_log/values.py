@@ -67,7 +67,7 @@ class ColumnDecoder:
         values = self._decoded(dtype) if present.any() else pl.Series(dtype=pl.String)
         if values.dtype in (pl.String, pl.Binary) or dtype == pl.Boolean:
             cells = values if values.dtype == pl.Binary else values.cast(pl.String).cast(pl.Binary)
-            values = reading.typed(cells, dtype, [])
+            values = reading.typed(cells, dtype, [], self._column.nullable)
         elif dtype is not None:
             values = values.cast(dtype)
         if present.all():
@@ -167,7 +167,11 @@ class ColumnDecoder:
         microseconds = fraction * 100 ** (3 - size)
         if code == TIMESTAMP2:
             counts = packed * 1_000_000 + microseconds
-            return with_nulls(pl.Series(counts), counts == 0).cast(ZONED)
+            times = with_nulls(pl.Series(counts), counts == 0).cast(ZONED)
+            if counts.all():
+                return times
+            zero = "0000-00-00 00:00:00" + ("." + "0" * places if places else "")
+            return times.dt.to_string("%Y-%m-%d %H:%M:%S%.6f").fill_null(zero)
         clock = [packed >> 12 & (1023 if code == TIME2 else 31), packed >> 6 & 63, packed & 63]
         if code == DATETIME2:
             day = [*np.divmod(packed >> 22 & 0x1FFFF, 13), packed >> 17 & 31]
