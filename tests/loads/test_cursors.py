@@ -2,6 +2,7 @@
 
 import random
 import secrets
+import threading
 from contextlib import closing, contextmanager
 from datetime import UTC, date, datetime, timedelta, timezone
 
@@ -10,7 +11,7 @@ import pytest
 from support.databases import PASSWORD, on, postgres_database, run_postgres
 from support.running import rows, run
 
-from clearwell import Phase, Pipeline, Query, Run, Table, check
+from clearwell import Phase, Pipeline, Query, Run, RunFailed, Table, check
 from clearwell.connectors.sql import reading
 from clearwell.connectors.sql.connecting import connect
 from clearwell.engine.feeds import watermark
@@ -24,6 +25,7 @@ def no_overlap(monkeypatch):
     """Leave it to the open transactions alone to hold the watermark back."""
     monkeypatch.setattr(watermark, "OVERLAP", timedelta(0))
     monkeypatch.setattr(watermark, "OVERLAP_ROWS", 1)
+    monkeypatch.setattr("clearwell.connectors.sql.dialects.postgres.transactions.WAIT_SECONDS", 0)
 
 
 @contextmanager
@@ -109,6 +111,38 @@ def test_a_transaction_that_outlasts_several_runs_is_loaded(
 ):
     database.through_pool = False
     loses_no_late_commit(database, sqlite, cursor, mode, by)
+
+
+@on("postgres", "mysql")
+def test_a_first_append_does_not_pass_a_long_transaction(database, sqlite, no_overlap, monkeypatch):
+    monkeypatch.setattr(watermark, "MOST_REMEMBERED", 3)
+    monkeypatch.setattr(watermark, "_BRIEF", timedelta(0))
+    events_table(database)
+    source = Table(reader_url(database, "PROCESS"), "events", cursor="id")
+    job = Pipeline("copy", source=source, target=Table(sqlite.url, "copy", mode="append"))
+    with session(database, "BEGIN", insert("late")) as late:
+        database.sql(*map(insert, "abcde"))
+        with pytest.raises(RunFailed, match="Run again once it has ended"):
+            job.run(run_id="first")
+        late.execute("COMMIT")
+    job.run(run_id="first")
+    assert len(sqlite.rows("copy")) == 6
+
+
+def test_postgres_dates_other_roles_transactions_by_waiting_for_the_older_ones(postgres):
+    events_table(postgres)
+    with (
+        connect(reader_url(postgres), "read") as ours,
+        session(postgres, "BEGIN", insert("old")) as old,
+        session(postgres) as new,
+    ):
+        steps = [(new, "BEGIN"), (new, insert("new")), (old, "COMMIT")]
+        later = threading.Timer(0.3, lambda: [each.execute(step) for each, step in steps])
+        later.start()
+        ages = [transaction.age for transaction in ours.open_transactions()]
+        later.join()
+    assert ages
+    assert all(timedelta(0) < age < timedelta(seconds=10) for age in ages)
 
 
 @on("mysql8", "pgbouncer")
@@ -343,15 +377,17 @@ def test_a_cursor_is_pushed_down_and_loses_no_tie(database, monkeypatch, no_over
     assert len(database.rows("copy")) == 4
 
 
-def test_a_new_mysql_row_with_a_zero_date_is_read(mysql, sqlite, no_overlap):
-    mysql.sql("CREATE TABLE t (id INT, made DATETIME)", "INSERT INTO t VALUES (1, '2024-01-01')")
-    target = Table(sqlite.url, "copy", key="id")
+@pytest.mark.parametrize(("column", "zero"), [("NOT NULL", None), ("NULL", "0000-00-00 00:00:00")])
+def test_a_new_mysql_row_with_a_zero_date_is_read(mysql, sqlite, no_overlap, column, zero):
+    mysql.sql(f"CREATE TABLE t (id INT, made DATETIME {column})")
+    mysql.sql("INSERT INTO t VALUES (1, '2024-01-01')")
+    target = Table(sqlite.url, "copy", key="id", allow_text="made")
     job = Pipeline("copy", source=Table(mysql.url, "t", cursor="made"), target=target)
     job.run()
     mysql.sql("INSERT INTO t VALUES (2, '0000-00-00')")
     later = job.run()
-    assert later.table().rows() == [(2, None)]
-    assert "0000-00-00 in 'made' was read as null" in later.summary()
+    assert later.table().rows() == [(2, zero)]
+    assert ("0000-00-00 in 'made' was read as null" in later.summary()) == (zero is None)
 
 
 def test_an_infinite_time_does_not_move_the_watermark(postgres, sqlite, no_overlap):

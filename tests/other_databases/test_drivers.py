@@ -56,6 +56,7 @@ def unknown_kind(monkeypatch):
 def no_overlap(monkeypatch):
     monkeypatch.setattr(watermark, "OVERLAP", timedelta(0))
     monkeypatch.setattr(watermark, "OVERLAP_ROWS", 1)
+    monkeypatch.setattr("clearwell.connectors.sql.dialects.postgres.transactions.WAIT_SECONDS", 0)
 
 
 class People:

@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from datetime import timedelta
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -29,8 +28,6 @@ Cause = Literal["transient", "row", "other"]
 Batches = Generator[pl.DataFrame, None, None]
 Parameters = Mapping[str, Any] | None
 """The values of a statement's `:name` parameters."""
-CLOCK_CHANGE = timedelta(hours=1)
-"""How far out an age may be, where the server has a transaction's start in its local time."""
 
 WAIT_SECONDS = 3600
 """How long a load waits for the one before it."""

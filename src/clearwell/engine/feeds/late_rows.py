@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from clearwell.common.advice import Advice
-from clearwell.common.errors import SourceError
+from clearwell.common.errors import DataError, SourceError
 from clearwell.common.wording import plural
 from clearwell.engine.feeds.matching import Feed
 
@@ -33,12 +33,12 @@ def came_too_late(feed: Feed, count: int, column: str, shown_floor: str) -> Sour
     )
 
 
-def transaction_still_open(label: str, transaction: str, most: int) -> SourceError:
+def transaction_still_open(label: str, transaction: str, most: int) -> DataError:
     """Say that an append cannot remember all the rows above what a transaction may yet commit."""
-    return SourceError(
-        f"Transaction {transaction} in the database of {label} has been open since an earlier run, "
-        f"and may yet commit rows below the {most:,} that an append can remember. Nothing was "
-        "loaded. Run again once it has ended, or load by key.",
+    # As an error of the data, it makes a resume read again. The saved rows would fail as before.
+    return DataError(
+        f"Transaction {transaction} was open when {label} was read, and may commit rows below the "
+        f"last {most:,}, which is all that an append can remember. Nothing was loaded. Run again "
+        "once it has ended, or load by key.",
         code="transaction_still_open",
-        transient=True,
     )

@@ -41,6 +41,8 @@ MOST_REMEMBERED = 1_000_000
 _MOST_REMEMBERED_BY_UPSERT = 100_000
 _IS_REJECTED = pl.col(STATUS) != TAKEN
 _CLOCK_SLACK = timedelta(minutes=1)
+_BRIEF = timedelta(seconds=2)
+"""A transaction this young is taken not to have been overtaken by `MOST_REMEMBERED` rows."""
 
 
 def advance(
@@ -61,13 +63,13 @@ def advance(
         remembered_from = _floor_for_count(highest, capacity)
         if appends:
             _refuse_wide_overlap(values, highest, overlap_floor, capacity)
-            for name in held_back.keys() & start.open_transactions.keys():
+            for name in held_back.keys() & _long_transactions(start, delivery):
                 if int(at_least(highest, held_back[name]).sum()) > capacity:
                     raise late_rows.transaction_still_open(values.label, name, capacity)
             floor = remembered_from
             notes.append(
-                f"a transaction has been open for more than {capacity:,} rows, so rows that it "
-                "commits below them would be missed"
+                f"a transaction that had only read or had just begun was open: a row that it "
+                f"commits below the last {capacity:,} would be missed"
             )
     rows, owed_lines, below = _remember(start, values, delivery, remembered_from, owed_values, last)
     rows = _with_places_needed(rows, start, delivery, appends=appends)
@@ -188,6 +190,15 @@ def _floors_of_transactions(
                 by_age = values.earlier_by(last, transaction.age + _CLOCK_SLACK)
             floors[transaction.id] = _highest(values.parse(start.overlap_floor), by_age)
     return floors
+
+
+def _long_transactions(start: Watermark, delivery: Delivery) -> set[str]:
+    """Name those that an earlier run saw too, and those that have written and are not brief."""
+    return set(start.open_transactions) | {
+        transaction.id
+        for transaction in delivery.open_transactions or ()
+        if transaction.has_written and (transaction.age is None or transaction.age > _BRIEF)
+    }
 
 
 def _remember(

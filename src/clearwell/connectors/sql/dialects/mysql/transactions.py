@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import random
 import time
-from datetime import timedelta
 from typing import Any
 
 from clearwell.connectors import OpenTransaction
-from clearwell.connectors.sql.database import CLOCK_CHANGE, Database
+from clearwell.connectors.sql.database import Database
+from clearwell.connectors.sql.transaction_ages import age_by_local_clock
 
 _TRIES = 5
 _REFRESH_SECONDS = 0.1
@@ -33,7 +33,7 @@ def open_transactions(database: Database) -> list[OpenTransaction] | None:
     for is_own, session, number, started, has_written in rows:
         if is_own:
             continue
-        age = max(now - started, timedelta()) + CLOCK_CHANGE
+        age = age_by_local_clock((now - started).total_seconds())
         # Its number changes at its first write, and it loses its session once it is prepared.
         ids = [f"{session} {started}"] if session else []
         if has_written:

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import time
 from datetime import timedelta
+from typing import Any
 
 from clearwell.connectors import OpenTransaction
 from clearwell.connectors.sql.database import Database
 
 READER = "clearwell (read only)"
 """The `application_name` of a connection that only reads."""
+
+WAIT_SECONDS = 1.0
+"""How long to wait for the end of other roles' transactions, whose ages are hidden."""
+_POLL_SECONDS = 0.02
 
 # Any role sees every lock. A transaction holds one on its virtual id from its start, and one on
 # its real id from its first write. To draw an id locks the sequence. Of another role's session,
@@ -36,9 +42,32 @@ def open_transactions(database: Database) -> list[OpenTransaction] | None:
     if database.query(f"SELECT {may_look} AND NOT pg_is_in_recovery()") != [(True,)]:
         return None
     found = []
-    for virtual_id, real_id, seconds, has_written in database.query(_OPEN, {"reader": READER}):
+    for virtual_id, real_id, seconds, has_written in _with_ages(database):
         age = None if seconds is None else timedelta(seconds=seconds)
         # Once it is prepared, only its real id is sure to stay the same.
         ids = [virtual_id, real_id] if real_id else [virtual_id]
         found += [OpenTransaction(name, age, has_written) for name in ids]
     return found
+
+
+def _with_ages(database: Database) -> list[tuple[Any, ...]]:
+    """List the transactions, once those of unknown age that have written have had time to end.
+
+    Any that has begun in the meantime is known to be no older than the wait. So on a busy database,
+    only a long transaction is left without an age.
+    """
+    began = time.monotonic()
+    rows = database.query(_OPEN, {"reader": READER})
+    earlier = {name for row in rows for name in row[:2] if name}
+    while time.monotonic() - began < WAIT_SECONDS and any(
+        seconds is None and has_written for _, _, seconds, has_written in rows
+    ):
+        time.sleep(_POLL_SECONDS)
+        database.query("SELECT pg_stat_clear_snapshot()")
+        listed = database.query(_OPEN, {"reader": READER})
+        waited = time.monotonic() - began
+        rows = [
+            (*ids, waited if seconds is None and earlier.isdisjoint(ids) else seconds, has_written)
+            for *ids, seconds, has_written in listed
+        ]
+    return rows

@@ -12,7 +12,7 @@ from sqlalchemy.dialects import oracle
 
 from clearwell.connectors import OpenTransaction
 from clearwell.connectors.sql.columns import ZONED
-from clearwell.connectors.sql.database import CLOCK_CHANGE, Parameters
+from clearwell.connectors.sql.database import Parameters
 from clearwell.connectors.sql.dialects.sqlalchemy.backend import (
     ANY_SCALE,
     UNKNOWN,
@@ -21,6 +21,7 @@ from clearwell.connectors.sql.dialects.sqlalchemy.backend import (
     SqlType,
     dtype_of,
 )
+from clearwell.connectors.sql.transaction_ages import age_by_local_clock
 from clearwell.tables.json import JSON
 
 _INT64_DIGITS = 18
@@ -93,7 +94,7 @@ class Oracle(Backend):
         if self.database.query(_ROLE) != [("PRIMARY",)]:
             return None
         return [
-            OpenTransaction(name, timedelta(seconds=max(int(seconds), 0) + 1) + CLOCK_CHANGE)
+            OpenTransaction(name, age_by_local_clock(int(seconds)))
             for name, seconds in self.database.query(_OPEN)
         ]
 

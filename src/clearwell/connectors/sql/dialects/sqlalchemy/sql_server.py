@@ -12,7 +12,7 @@ from sqlalchemy.dialects import mssql
 from clearwell.connectors import OpenTransaction
 from clearwell.connectors.sql import parameters
 from clearwell.connectors.sql.columns import ZONED, split_type
-from clearwell.connectors.sql.database import CLOCK_CHANGE, Name, Parameters
+from clearwell.connectors.sql.database import Name, Parameters
 from clearwell.connectors.sql.dialects.sqlalchemy.backend import (
     UNKNOWN,
     Backend,
@@ -20,6 +20,7 @@ from clearwell.connectors.sql.dialects.sqlalchemy.backend import (
     SqlType,
     dtype_of,
 )
+from clearwell.connectors.sql.transaction_ages import age_by_local_clock
 
 _NAIVE = pl.Datetime("us")
 # Style 121 is the ISO form with all seven digits after the seconds, of which drivers keep six.
@@ -89,7 +90,7 @@ class SqlServer(Backend):
         if self.database.query(_UPDATEABILITY) != [("READ_WRITE",)]:
             return None
         return [
-            OpenTransaction(str(number), timedelta(seconds=max(seconds, 0) + 1) + CLOCK_CHANGE)
+            OpenTransaction(str(number), age_by_local_clock(seconds))
             for number, seconds in self.database.query(_OPEN)
         ]
 
