@@ -23,6 +23,14 @@ def test_in_a_record_it_is_a_row_error_that_keeps_both_values(web, wrapping):
     assert values(run) == values(from_file)
 
 
+def test_so_it_is_in_a_document_that_is_too_large_to_hold(monkeypatch):
+    whole = read(RECORDS, "in.json", "drop_row")
+    monkeypatch.setattr("clearwell.common.settings.DOCUMENT_BYTES", 10)
+    streamed = read(f'{{"data":{RECORDS}}}', "in.json", "drop_row")
+    assert "too large to hold" in streamed.summary()
+    assert (faults(streamed), values(streamed)) == (faults(whole), values(whole))
+
+
 @pytest.mark.parametrize(
     ("answer", "records"),
     [('{"data":[{"a":1}],"data":[{"a":2}]}', None), ('[{"a":1,"a":2}]', "[].{b: a}")],

@@ -28,6 +28,19 @@ def test_a_value_that_is_a_little_like_a_name_is_none(content):
     assert "header=False" in refusal(content)
 
 
+@pytest.mark.parametrize("line", ["7,Leeds,5.00", "2024-01-05,York", "Ada,Leeds"])
+def test_a_lone_row_is_not_taken_for_a_header(line):
+    write("in.csv", f"{line}\n")
+    with pytest.raises(RunFailed, match="may be data or a header"):
+        Pipeline(source="in.csv").run()
+    assert Pipeline(source=File("in.csv", header=False)).run().table().height == 1
+
+
+@pytest.mark.parametrize("line", ["Shop,Day,Net", "id,foo", "Country,2023,2024", "Region,1,2,3"])
+def test_a_lone_header_is_an_empty_table(line):
+    assert cells(read(f"{line}\n")) == [tuple(line.split(","))]
+
+
 def test_so_does_fixed_width_text():
     content = "Ann Rome\nBo  Graz\nCy  Pau \n"
     assert "header=False" in refusal(content, widths=[4, 4])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import secrets
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from decimal import InvalidOperation
@@ -24,8 +25,18 @@ _PAIR_BYTES = len(r"\ud83d\ude00")
 _FIRST_KEY = re.compile(rb'\s*\[\s*(\{\s*"[^"]*")')
 _ESCAPE = re.compile(rb"\\(?:\\|u(?i:d[89ab]..\\ud[c-f]..|(d[89a-f]..)))")
 _NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+_AGAIN = secrets.token_hex()
 
 Events = Iterator[tuple[str, Any]]
+
+
+class _Members(dict[str, Any]):
+    """An object that keeps a repeated key, with `_AGAIN` after it, so that its row is refused."""
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        while key in self:
+            key += _AGAIN
+        self.setdefault(key, value)
 
 
 def outline(file: IO[bytes], origin: str) -> bytes:
@@ -91,9 +102,9 @@ class Records:
         self._file.seek(0)
         with _errors(self._origin):
             batch, size = [], 0
-            items = ijson.items(self._file, ".".join([*self._keys, "item"]))
+            items = ijson.items(self._file, ".".join([*self._keys, "item"]), map_type=_Members)
             for record in islice(items, skipped, None):
-                batch.append(json.dumps(record).encode())
+                batch.append(json.dumps(record).replace(_AGAIN, "").encode())
                 size += len(batch[-1])
                 if size >= settings.BATCH_BYTES or len(batch) >= settings.PYTHON_CELLS:
                     yield batch

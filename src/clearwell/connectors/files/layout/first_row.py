@@ -38,8 +38,10 @@ _OFTEN = 5
 def role_of(row: SampleRow, body: Sequence[SampleRow]) -> Role:
     """Judge the first row of a table, whose other rows start with `body`."""
     if not body:
-        are_figures = all(is_figure(cell) and not YEAR.fullmatch(cell) for cell in row.filled)
-        return "data" if are_figures else "header"
+        are_figures = [is_figure(cell) and not YEAR.fullmatch(cell) for cell in row.filled]
+        if all(are_figures):
+            return "data"
+        return "unclear" if any(are_figures) and not _has_column_name(row, body) else "header"
     below = [other for other in body if other.cells != row.cells] or body  # it may be repeated
     figures = sorted(figure_columns(body))
     alike = [position for position in figures if _is_like_column(row, position, below)]
@@ -64,7 +66,7 @@ def role_of(row: SampleRow, body: Sequence[SampleRow]) -> Role:
 
 def may_be_row_of_words(row: SampleRow, body: Sequence[SampleRow], options: Options) -> bool:
     """Tell whether nothing shows that the first row of a table with no figures is its header."""
-    if not body or options.has_header or figure_columns(body) or _has_column_name(row, body):
+    if options.has_header or figure_columns(body) or _has_column_name(row, body):
         return False
     below = [other for other in body if other.cells != row.cells] or body
     if any(shows(row, below) for shows in (_has_usual_name, _is_spelt_as_names, _stands_out)):

@@ -45,10 +45,12 @@ _SPANISH_PORTUGUESE_ITALIAN = """
 """
 _NAMES = frozenset(f"{_ENGLISH} {_GERMAN} {_FRENCH} {_SPANISH_PORTUGUESE_ITALIAN}".split())
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]")
+_NUMBER_SIGN = re.compile(r"(?i) n[or]\.?$")  # as in `Order No.`, though `No` alone is an answer
 
 
 def is_usual_name(cell: str) -> bool:
     """Tell whether a cell has only such words, as `Product group` has and `Acme Group` has not."""
+    cell = _NUMBER_SIGN.sub("", cell)
     letters = unicodedata.normalize("NFKD", cell.replace("ß", "ss"))
     plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
     words = [word.lower() for word in _WORD.findall(plain)]
