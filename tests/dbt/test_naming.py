@@ -99,7 +99,7 @@ def test_keys_and_cursors_go_by_the_old_names_on_later_runs(database):
 
     run("Order ID,Updated At,Net (€),Note\n1,2024-01-01,5,a\n2,2024-01-02,6,b\n")
     later = run("Order ID,Updated At,NET €,Group\n2,2024-01-03,7,y\n")
-    assert "no longer fed, and so empty in the rows of this load: note" in later.summary()
+    assert "no longer in the input, and so null in the rows of this load: note" in later.summary()
     assert run(Path("in.csv").read_text("utf-8")).table().is_empty()
     assert database.sql("SELECT order_id, net_euro, note, group_ FROM my_orders ORDER BY 1") == [
         *(("1", "5", "a", None), ("2", "7", None, "y"))

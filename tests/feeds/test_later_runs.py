@@ -372,7 +372,7 @@ class TestGuards:
 
     def test_a_column_that_is_no_longer_fed_is_named_and_does_not_freeze(self):
         job(table("upsert"), put("1,1,a", "2,2,b", header="id,v,note")).run()
-        assert "no longer fed" in job(table("upsert"), put("1,1")).run().summary()
+        assert "no longer in the input" in job(table("upsert"), put("1,1")).run().summary()
         assert rows(columns="id, note") == [(1, None), (2, "b")]
 
     def test_a_variable_takes_the_type_of_its_default(self):

@@ -2,6 +2,7 @@ import json
 from datetime import date
 from pathlib import Path
 
+import polars as pl
 import pytest
 from click.testing import CliRunner
 from support.databases import on
@@ -9,6 +10,8 @@ from support.remote import Reply
 from support.running import clearwell, query, write
 
 from clearwell.cli.main import main
+from clearwell.connectors import Batch, Lineage, Source
+from clearwell.connectors.interface import registry
 from clearwell.discovery import find_pipeline
 
 ORDERS = """
@@ -214,3 +217,42 @@ def test_what_a_pipelines_file_prints_stays_out_of_the_states_json():
         """,
     )
     assert json.loads(clearwell("state", "p.py", "--json").stdout) == []
+
+
+def test_load_words_the_advice_in_its_notes_as_flags():
+    write("in.csv", 'id,people\n1,"1,250"\n')
+    assert 'For decimal points, pass --decimal ".".' in call("load", "in.csv", "t.db")
+
+
+def test_a_misspelt_variable_does_not_leave_the_default_in_force():
+    write("in.jsonl", '{"id": 1}')
+    write("job.yaml", 'source: in.jsonl\ntarget: "{env}.csv"\nvariables: {env: prod}\n')
+    assert "Did you mean 'env'?" in call("run", "job.yaml", "--var", "evn=dev", status=2)
+    call("run", "job.yaml", "--var", "env=dev", "--var", "ticket=7")
+    assert [path.name for path in Path().glob("*.csv")] == ["dev.csv"]
+
+
+def test_the_list_of_commands_is_not_cut_short():
+    assert "..." not in call("--help").partition("Commands:")[2]
+
+
+def test_lineage_reaches_another_packages_source_or_is_refused(monkeypatch):
+    class Plain(Source):
+        origin = "acme://in"
+
+        def __init__(self, url):
+            self.lineage = None
+
+        def read(self, partition, context):
+            batch = Batch(pl.DataFrame({"id": [1]}), "in")
+            yield self.lineage.add(batch, context, "in") if self.lineage else batch
+
+    class Traced(Plain):
+        def __init__(self, url, lineage=False):
+            self.lineage = Lineage.of(lineage)
+
+    sources = {"plain": Plain, "traced": Traced}
+    monkeypatch.setattr(registry, "registered", lambda group, scheme: sources.get(scheme))
+    assert "take no --lineage" in call("load", "plain://in", "out.csv", "--lineage", status=2)
+    call("load", "traced://in", "out.csv", "--lineage")
+    assert Path("out.csv").read_text().startswith("id,LOADTIME,SOURCE")

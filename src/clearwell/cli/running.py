@@ -14,6 +14,7 @@ from clearwell.cli.progress import watching
 from clearwell.common.errors import RunFailed
 from clearwell.pipeline import Pipeline
 from clearwell.runs.run import Run
+from clearwell.runs.summary import summarize
 
 INTERRUPTED = 130
 
@@ -34,7 +35,7 @@ def run_and_report(
         with watching() as watcher, keep_stdout_for(as_json):
             run = pipeline.run(watcher=watcher, **options)
     except RunFailed as failure:
-        report(failure.run, as_json)
+        report(failure.run, as_json, flags)
         complain(failure.worded("command line", flags))
         sys.exit(FAILED)
     except KeyboardInterrupt:
@@ -42,16 +43,16 @@ def run_and_report(
         is_in_file = options.get("definition") or pipeline.file
         complain(f"Interrupted. To go on: {resume if is_in_file else 'run it again.'}", prefix="")
         sys.exit(INTERRUPTED)
-    report(run, as_json)
+    report(run, as_json, flags)
     return run
 
 
-def report(run: Run, as_json: bool = False) -> None:
+def report(run: Run, as_json: bool = False, flags: Collection[str] = ()) -> None:
     """Print what became of a run."""
     if as_json:
         print_json(run.to_dict())
         return
-    if summary := run.summary("command line"):
+    if summary := summarize(run.folder, interface="command line", flags=flags):
         click.echo(summary)
     if run.already_done:
         click.echo(f"Run {run.id} had already succeeded, so nothing was done.")

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from clearwell.common.advice import Advice
 from clearwell.common.errors import DataError
 from clearwell.common.events import KIND_OF_POLICY, Kind, Policy
 from clearwell.common.redaction import redact, secret_markers
@@ -212,8 +213,11 @@ class StepScope(Scope):
             f"{counts.name} renumbered the rows, so they no longer have lines; key= keeps them"
         )
 
-    def note(self, text: str) -> None:
-        self.table_record.notes.append(redact(text))
+    def note(self, text: str, advice: Iterable[Advice] = ()) -> None:
+        advice = list(advice)
+        ways = " ".join(way.worded() for way in advice)
+        self.table_record.notes.append(redact(f"{text}. {ways}" if ways else text))
+        self.table_record.advice_in_notes += advice
 
     @contextmanager
     def timed(self) -> Iterator[None]:

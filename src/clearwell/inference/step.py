@@ -97,8 +97,8 @@ class InferTypes(WholeStep):
             batches = (typed_rows(batch, verdicts, columns, {}) for batch in unified)
         for batch in batches:
             yield _with_null_type(batch, survey.empty)
-        for note in _notes(verdicts, columns):
-            scope.note(note)
+        for note, choices in _notes(verdicts, columns):
+            scope.note(note, choices)
 
 
 def _refuse_doubts(verdicts: Mapping[str, Verdict], types: Mapping[str, pl.DataType]) -> None:
@@ -136,23 +136,26 @@ def _learn_zones(batches: Iterator[pl.DataFrame], columns: dict[str, Column]) ->
         typed_rows(batch, {}, unsettled, {})
 
 
-def _notes(verdicts: dict[str, Verdict], columns: dict[str, Column]) -> list[str]:
+def _notes(
+    verdicts: dict[str, Verdict], columns: dict[str, Column]
+) -> list[tuple[str, Sequence[Advice]]]:
     """List the count of each type, and then what was settled, for the columns that it concerns."""
     types = pl.Series([type_name(typed.dtype) for typed in columns.values()], dtype=pl.String)  # type: ignore[attr-defined]
     counts = [f"{(types == kind).sum()} {kind}" for kind in types.unique(maintain_order=True)]
-    notes = [f"inferred {', '.join(counts)}"] if counts else []
+    notes: list[tuple[str, Sequence[Advice]]] = []
+    if counts:
+        notes.append((f"inferred {', '.join(counts)}", ()))
     concerned = defaultdict(list)
     for name, verdict in verdicts.items():
         if verdict.remark:
-            choices = (choice.worded().removesuffix(".") for choice in verdict.choices)
-            concerned[". ".join([verdict.remark, *choices])].append(name)
-    for remark, names in concerned.items():
+            concerned[verdict.remark, repr(verdict.choices)].append(name)
+    for (remark, _), names in concerned.items():
         more = f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else ""
-        notes.append(
-            f"{'each of ' * (len(names) > 1)}{', '.join(names[:_MOST_NAMES])}{more} {remark}"
-        )
+        subject = f"{'each of ' * (len(names) > 1)}{', '.join(names[:_MOST_NAMES])}{more}"
+        notes.append((f"{subject} {remark}", verdicts[names[0]].choices))
     if rest := notes[_MOST_NOTES:]:
-        notes[_MOST_NOTES:] = [f"and {len(rest)} more such notes: `clearwell init` lists them all"]
+        last = f"and {len(rest)} more such notes: `clearwell init` lists them all"
+        notes[_MOST_NOTES:] = [(last, ())]
     return notes
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from clearwell.common.advice import Advice
 from clearwell.common.events import Kind, Policy
 from clearwell.tables.identity import IDENTITY
 from clearwell.tables.values import to_text
@@ -102,8 +103,8 @@ class Scope(ABC):
         """Number afresh the output of a step that cannot say which row became which."""
 
     @abstractmethod
-    def note(self, text: str) -> None:
-        """Add a line to the run's summary."""
+    def note(self, text: str, advice: Iterable[Advice] = ()) -> None:
+        """Add a line to the run's summary, with any advice that goes with it."""
 
 
 def findings(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import polars as pl
@@ -21,17 +21,31 @@ WORDS = {"errors": "in error", "fewer": "filtered or merged"}
 
 _NOT_DONE = {"started": "may have been loaded", "superseded": "not loaded: superseded"}
 _EXAMPLES = 5
+_WIDEST_ALIGNED = 24
+"""Notes stand under the counts. Beside a longer name they start at the left, to have room."""
 _WORST_FIRST = ("error", "dropped", "warning")
 
 
-def summarize(folder: RunFolder, examples: int = _EXAMPLES, interface: Interface = "python") -> str:
-    """What was read, what each phase kept, and what each target took, with the first reasons."""
+def summarize(
+    folder: RunFolder,
+    examples: int = _EXAMPLES,
+    interface: Interface = "python",
+    flags: Collection[str] = (),
+) -> str:
+    """What was read, what each phase kept, and what each target took, with the first reasons.
+
+    `interface` and `flags` say how advice is worded, as for `Advice.worded`.
+    """
     manifest = folder.manifest
     sections = [
         (
             record.label or record.name,
             table_counts(record, is_running=manifest.status == "running"),
-            [*record.notes, *_renamed(manifest, record), *_examples(folder, record, examples)],
+            [
+                *_notes(record, interface, flags),
+                *_renamed(manifest, record),
+                *_examples(folder, record, examples),
+            ],
         )
         for record in manifest.of_kind()
         if (record.complete or record.total("errors") + record.total("table_errors"))
@@ -47,11 +61,12 @@ def summarize(folder: RunFolder, examples: int = _EXAMPLES, interface: Interface
     digits = max(
         (len(counts.split()[0]) for _, counts, _ in sections if counts[0].isdigit()), default=0
     )
+    indent = " " * (width + 5 if width <= _WIDEST_ALIGNED else 4)
     lines = []
     for name, counts, details in sections:
         number, _, rest = counts.partition(" ")
         lines.append(f"{name:<{width}}   {number:>{digits}} {rest}")
-        lines += [f"{'':<{min(width, 16)}}     {detail}" for detail in details]
+        lines += [indent + detail for detail in details]
     if manifest.dry_run and manifest.kind != "verification":
         lines.append("This was a dry run: no target was changed.")
     return "\n".join(map(printable, [*lines, *manifest.notes]))
@@ -117,6 +132,13 @@ def table_counts(record: TableRecord, *, is_running: bool = False) -> str:
         counts.append(f"{plural(record.skipped, 'empty row')} skipped")
     unfinished = " so far" if is_running else " when the run stopped"
     return ", ".join(counts) + ("" if record.complete else unfinished)
+
+
+def _notes(record: TableRecord, interface: Interface, flags: Collection[str]) -> Iterator[str]:
+    for note in record.notes:
+        for way in record.advice_in_notes:
+            note = note.replace(way.worded(), way.worded(interface, flags))
+        yield note
 
 
 def _renamed(manifest: Manifest, record: TableRecord) -> Iterator[str]:

@@ -195,6 +195,8 @@ def _source(place: str, flags: dict[str, Any]) -> Any:
         return lake.from_url(place, name=flags["source_table"], **options, **tracking)
     if registered := registered_source(place):
         _refuse_file_options(options, "other packages' sources")
+        if options:
+            registered = _with_lineage(place)
         registered.incremental = IncrementalOptions.of(**tracking) or registered.incremental
         return registered
     table, query = flags["source_table"], flags["query"]
@@ -220,6 +222,14 @@ def _source(place: str, flags: dict[str, Any]) -> Any:
     _refuse_file_options(options, "databases")
     kind = clearwell.Table if table else clearwell.Query
     return kind(url, table or query, **options, **tracking)
+
+
+def _with_lineage(place: str) -> Any:
+    """Make another package's source, which is known to be sound without this option."""
+    try:
+        return registered_source(place, lineage=True)
+    except TypeError:
+        raise click.UsageError(f"{scheme_of(place)}:// sources take no --lineage.") from None
 
 
 def _refuse_unknown_database(place: str) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import difflib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from clearwell.cli.options import (
 from clearwell.cli.running import keep_stdout_for, run_and_report
 from clearwell.discovery import find_pipeline, split_reference
 from clearwell.model.plan import MAIN_SOURCE
+from clearwell.model.schedule import TIME_VARIABLES
 from clearwell.pipeline import Pipeline
 
 
@@ -90,5 +93,21 @@ def command(
     )
     pipeline = find()
     options |= {"variables": pairs("--var", variables), "overrides": pairs("--source", named)}
+    _refuse_misspelt(pipeline, options["variables"])
     with connected(scheduler) as cluster:
         run_and_report(pipeline, as_json, definition=definition, cluster=cluster, **options)
+
+
+def _refuse_misspelt(pipeline: Pipeline, given: Collection[str]) -> None:
+    """Keep `--var evn=dev` from running with the default of `env`, which may be production."""
+    defaults = pipeline.variables or {}
+    left_at_default = [name for name in defaults if name not in given]
+    for name in sorted({*given} - {*defaults, *TIME_VARIABLES}):
+        if near := difflib.get_close_matches(name.casefold(), left_at_default, n=1):
+            from clearwell.jobs.variable_use import used_variables
+
+            used = used_variables(pipeline)
+            if used is not None and name not in used:
+                raise click.UsageError(
+                    f"{pipeline.name} has no variable {name!r}. Did you mean {near[0]!r}?"
+                )

@@ -53,7 +53,7 @@ def command(
         click.echo("Its tables have been pruned. Its counts, events and rejected rows are kept.")
     if manifest.failure:
         click.echo("\n".join(map(printable, manifest.failure.worded("command line").split("\n"))))
-    click.echo(f"\n{summarize(shown.folder, events)}\n")
+    click.echo(f"\n{summarize(shown.folder, events, 'command line')}\n")
     rows = [
         (
             table.name,

@@ -55,8 +55,7 @@ def fit(
     fitted = values
     if holds.dtype is not None and values.dtype != holds.dtype:
         fitted, lost = convert(values, holds.dtype)
-        hint = ": declare the column, to say how it is read" if values.dtype == pl.String else ""
-        misfits.append((lost, f"would not be stored exactly{hint}"))
+        misfits.append((lost, "would not be stored exactly"))
     misfits += _beyond_limits(fitted, holds, refused)
     return fitted, [(marks, why) for marks, why in misfits if marks.any()]
 

@@ -115,7 +115,7 @@ class RowCoercer:
         return ValueRefused(
             f"Its column {column.name!r} is {column.type}, and "
             f"{'the value' if text is None else json.dumps(shortened(text))} {why}. "
-            "Fix the value, or change the table's column.",
+            "Fix the value, convert it in a phase, or change the table's column.",
             self.count + index,
             field,
         )

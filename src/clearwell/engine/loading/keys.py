@@ -36,7 +36,7 @@ def check_keys(attempt: Attempt, node: TargetNode) -> None:
         folder=f"{9000 + node.position}-keys",
         input=node.table,
     )
-    record.label = f"{'keys of' if node.target.key else 'rows for'} {node.target.label}"
+    record.label = f"checks for {node.target.label}"
     attempt.folder.begin(record)
     policies = {table.name: table.policy for table in attempt.plan.nodes}
     policy = policies.get(node.table, "collect")

@@ -329,4 +329,4 @@ def _absent(columns: Iterable[str], written: list[str]) -> list[str]:
 def _no_longer_fed(columns: list[str]) -> list[str]:
     if not columns:
         return []
-    return [f"no longer fed, and so empty in the rows of this load: {', '.join(columns)}"]
+    return [f"no longer in the input, and so null in the rows of this load: {', '.join(columns)}"]

@@ -92,6 +92,8 @@ class TableRecord(msgspec.Struct, kw_only=True):
     """A phase's declared name for each header that had another."""
     renumbered: bool = False
     notes: list[str] = []
+    advice_in_notes: list[Advice] = []
+    """What the notes advise in Python's terms, so that a command can word it in its own."""
     checksum: str | None = None
     """Identifies a source's input."""
     partial: str | None = None
