@@ -8,6 +8,7 @@ from support.running import clearwell, fail, run
 
 from clearwell import (
     DefinitionError,
+    FunctionTarget,
     Pipeline,
     batch_step,
     dataframe_step,
@@ -85,6 +86,23 @@ def test_a_cap_makes_smaller_batches_and_the_same_result(monkeypatch):
     assert capped.table().equals(free.table())
     assert len(capped.manifest.tables["source"].parts) > 3
     assert len(free.manifest.tables["source"].parts) == 1
+
+
+def test_a_cap_keeps_the_blocks_of_a_wide_file_apart(monkeypatch):
+    row = ",".join(["123456789"] * 500)
+    Path("in.csv").write_text("\n".join([",".join(f"c{n}" for n in range(500)), *[row] * 660]))
+    monkeypatch.setenv(memory.VARIABLE, "200MB")
+    assert len(run("in.csv").manifest.tables["source"].parts) > 2
+
+
+def test_long_records_from_python_come_in_smaller_batches(monkeypatch):
+    monkeypatch.setenv(memory.VARIABLE, "200MB")
+    records = [{"id": n, "body": "x" * 100_000} for n in range(100)]
+    heights = []
+    target = FunctionTarget(lambda rows: heights.append(rows.height), in_batches=True)
+    Pipeline(source=lambda: iter(records), target=target).run()
+    assert sum(heights) == 100
+    assert max(heights) * 100_000 <= settings.BATCH_MEMORY
 
 
 def eager(table: pl.DataFrame):

@@ -84,10 +84,8 @@ def run_block(
         definition = replace(definition, keep_runs=_KEPT)
         store = _trial_store(working_dir or pipeline.working_dir)
         request = RunOptions(dict(variables or {}), dry_run=exports and not export)
-        plan, trial = (
-            definition.plan(request.variables),
-            Trial(skipped=request.dry_run and not rehearses),
-        )
+        plan = definition.plan(request.variables)
+        trial = Trial(skipped=request.dry_run and not rehearses)
         if block.upstream and not exports:
             request, reused = _on_checkpoints(store, plan, request)
             trial.reused = [earlier.name for earlier in upstream if earlier.name in reused]

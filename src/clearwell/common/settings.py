@@ -76,6 +76,8 @@ def follow_memory_cap() -> None:
     if (share := memory.share_of_usual_sizes()) != _share:
         _share = share
         globals().update({name: int(size * share) for name, size in _USUAL_SIZES.items()})
+        # PyArrow's own allocator keeps 40 MB that it has freed. It reads this on first use.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def batch_rows(width: int, cells: int | None = None) -> int:

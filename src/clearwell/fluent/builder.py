@@ -18,10 +18,7 @@ from clearwell.connectors.interface.target import Target
 from clearwell.connectors.resolving import SourceLike, TargetLike, as_target
 from clearwell.fluent.connectors import FileConnector
 from clearwell.fluent.extractors import SchemaHeaders, TableExtractor
-from clearwell.fluent.keywords import (
-    PipelineKeywords,
-    RunKeywords,
-)
+from clearwell.fluent.keywords import PipelineKeywords, RunKeywords
 from clearwell.fluent.loaders import CKANDatastoreLoader
 from clearwell.fluent.steps import FieldColumns, SchemaStep, keys_of
 from clearwell.model.step import Step

@@ -9,9 +9,7 @@ from urllib.parse import quote
 from clearwell.common.options import named_options
 from clearwell.connectors.files.file import File
 from clearwell.connectors.remote.access_options import AccessOptions
-from clearwell.fluent.keywords import (
-    ConnectorKeywords,
-)
+from clearwell.fluent.keywords import ConnectorKeywords
 
 
 class FileConnector:

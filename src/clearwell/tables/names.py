@@ -75,6 +75,4 @@ def table_name(text: str) -> str:
 
 def column(name: str) -> pl.Expr:
     """The column called `name`, even where `pl.col` would read the name as a pattern."""
-    if name == "*" or (name.startswith("^") and name.endswith("$")):
-        return pl.col(f"^{pl.escape_regex(name)}$")
-    return pl.col(name)
+    return pl.col(name if usable(name) == name else f"^{pl.escape_regex(name)}$")

@@ -102,9 +102,8 @@ class CkanSession(LoadSession):
             )
             self._sent = self._fields_to_send(options.dropped_columns)
             self._difference = difference = self._compare(options)
-            if (
-                not self._request.dry_run
-            ):  # here, since a failure of `commit` leaves a load in doubt
+            # Not left to `commit`, whose failure leaves a load in doubt.
+            if not self._request.dry_run:
                 self._state_table = self._open_state_table()
         new, changed = int(difference.new.sum()), int(difference.changed.sum())
         return LoadResult(

@@ -16,7 +16,6 @@ from typing import Any
 import msgspec
 import xxhash
 
-from clearwell.common import settings
 from clearwell.connectors import (
     Batch,
     DefinitionError,
@@ -26,7 +25,7 @@ from clearwell.connectors import (
     records_batch,
 )
 from clearwell.connectors.python.arguments import arguments_for, asks_for, origin_of
-from clearwell.connectors.python.in_memory import refuse_spent
+from clearwell.connectors.python.in_memory import records_to_a_batch, refuse_spent
 from clearwell.user_code.awaiting import resolved, wait_for
 from clearwell.user_code.inspection import overrides
 from clearwell.user_code.record_processor import (
@@ -212,9 +211,7 @@ class _Extraction:
                     yield self._batch()
                     self._schedule_save()
                 self._records.append(record)
-                size = size or settings.batch_rows(
-                    len(record) if type(record) is dict else 1, settings.BATCH_CELLS // 4
-                )
+                size = size or records_to_a_batch(record)
                 if len(self._records) >= size:
                     yield self._batch()
         finally:

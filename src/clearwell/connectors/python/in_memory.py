@@ -97,11 +97,18 @@ class InMemory(Source):
                     self.label,
                 )
             return
-        width = len(head[0]) if head and isinstance(head[0], dict) else 1
-        size, count = settings.batch_rows(width, settings.BATCH_CELLS // 4), 0
+        size, count = records_to_a_batch(head[0]) if head else 1, 0
         while chunk := list(islice(rest, size)):
             yield records_batch(chunk, range(count + 1, count + 1 + len(chunk)), self.label)
             count += len(chunk)
+
+
+def records_to_a_batch(first: Any) -> int:
+    """Count how many records like this one make a batch, by their cells and by their text."""
+    cells = first.values() if isinstance(first, dict) else [first]
+    text = sum(len(cell) for cell in cells if isinstance(cell, str | bytes))
+    by_cells = settings.batch_rows(len(cells), settings.BATCH_CELLS // 4)
+    return max(1, min(by_cells, settings.BATCH_MEMORY // max(text, 1)))
 
 
 def refuse_spent(iterator: Iterator[Any], name: str, read_before: bool) -> None:

@@ -12,6 +12,7 @@ from operator import add
 import msgspec
 import polars as pl
 
+from clearwell.common import memory
 from clearwell.common.wording import plural
 from clearwell.connectors import Advice, Batch, ReadContext, ReadReport, SourceError
 from clearwell.connectors.files import limits, text
@@ -118,6 +119,7 @@ class CsvTable:
         self.screen = RowScreen(origin, self.dialect.layout)
         self._layout = self.dialect.layout
         together = min(self.dialect.width // _COLUMNS_TO_A_BLOCK, _MOST_BLOCKS_TOGETHER)
+        together = int(together * memory.share_of_usual_sizes())  # a cap comes before speed
         self._blocks = _joined(chain(_after(top, len(self.head)), blocks), together or 1)
         self._subheaders = self.screen.subheaders()
         self._count = 0

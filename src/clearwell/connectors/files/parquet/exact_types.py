@@ -145,10 +145,12 @@ def read_with_pyarrow(
             coerce_int96_timestamp_unit="us",
             arrow_extensions_enabled=False,
         ) as file:
-            empty = pa.RecordBatch.from_pylist([], file.schema_arrow)
+            # Any way that starts from Python's values imports pandas, which takes 50 MB.
+            schema = file.schema_arrow
+            empty = pa.record_batch([pa.nulls(0, kind) for kind in schema.types], schema=schema)
             yield _frame(empty, special, origin)
             for group, size in enumerate(batch_rows):
-                for batch in file.iter_batches(size, row_groups=[group]):
+                for batch in file.iter_batches(size, row_groups=[group], use_threads=False):
                     yield _frame(batch, special, origin)
     except (pa.ArrowException, OSError) as error:
         raise ValueError(str(error)) from None
