@@ -43,6 +43,40 @@ def test_the_row_falls_under_the_policy(step):
     assert "overflows the integers" in message
 
 
+SHARES = pl.DataFrame({"a": [7, 7, None, 7], "b": [2, 0, 0, None]})
+
+
+@pytest.mark.parametrize(
+    "share",
+    [
+        col("a") // col("b"),
+        col("a") % col("b") + 2,
+        col("a").cast(pl.UInt8) // col("b").cast(pl.UInt8),
+    ],
+)
+def test_an_integer_divided_by_zero_is_a_bad_row(share):
+    result = run(SHARES, derive(share=share), error_policy="drop_row")
+    assert result.table()["share"].to_list() == [3, None, None]
+    ((line, message),) = events(result, "line", "message")
+    assert (line, "divided by zero" in message) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "share",
+    [
+        pl.when(col("b") != 0).then(col("a") // col("b")).otherwise(-1),
+        pl.when(col("b").sum().over("b") != 0)
+        .then(col("a") // col("b").sum().over("b"))
+        .otherwise(-1),
+        (col("a") // col("b")).fill_null(-1),
+        pl.sql_expr("COALESCE(a // b, -1)"),
+        pl.sql_expr("COALESCE(a // NULLIF(b, 0), -1)"),
+    ],
+)
+def test_a_division_that_provides_for_zero_is_left_alone(share):
+    assert run(SHARES, derive(share=share)).table()["share"].to_list() == [3, -1, -1, -1]
+
+
 def test_a_sum_over_the_table_fails_the_run():
     assert "overflows" in str(fail([{"a": 2**62}] * 2, derive(total=col("a").sum())))
 

@@ -2,7 +2,8 @@
 
 Polars computes in the type of the operands, and says nothing when that is too small: integers wrap
 around, and a product of decimals is rounded to the scale of a factor. Here each such operation gets
-room for its result, and a strict cast that raises where even that is too little.
+room for its result, and a strict cast that raises where even that is too little. An integer
+division by zero, which Polars makes null, raises in the same way.
 """
 
 from __future__ import annotations
@@ -128,6 +129,7 @@ class _Rewriter:
         self._probe = types_of
         self._known: dict[int, tuple[Node, Sequence[pl.DataType]]] = {}
         self._narrowed_sums: set[int] = set()
+        self._may_be_null: set[int] = set()
 
     def rewrite(self, node: Node) -> Node:
         match node:
@@ -144,8 +146,10 @@ class _Rewriter:
                 scales = [getattr(dtype, "scale", 0) for dtype in self._types_of(node)]
                 has_gained_places = rewritten != operand and min(scales, default=0) > places
                 return _cast(node, pl.Decimal(_DIGITS, places)) if has_gained_places else node
+        self._may_be_null.update(map(id, _provided_for(node)))
         if _operation(node) not in _ARITHMETIC:
             return with_children(node, self.rewrite)
+        may_be_null = id(node) in self._may_be_null
         name, inputs = operation_of(node)
         inputs = list(map(self.rewrite, inputs))
         node = with_operands(node, inputs)
@@ -153,7 +157,10 @@ class _Rewriter:
         types = [dtype for operand in operands for dtype in self._types_of(operand)]
         numbers = [_innermost(dtype) for dtype in types]
         if all(dtype.is_integer() or dtype == pl.Boolean for dtype in numbers):
-            return self._on_integers(node, operands, numbers)
+            node = self._on_integers(node, operands, numbers)
+            if name in _FLOOR_DIVISIONS and types == numbers and not may_be_null:
+                return _unless_by_zero(node, *operands)
+            return node
         if all(dtype.is_integer() or dtype.is_decimal() for dtype in types):
             return _on_decimals(node, [getattr(dtype, "scale", 0) for dtype in types])
         return node
@@ -228,6 +235,33 @@ def _unless_too_large(value: Node, estimate: Node, result: pl.DataType) -> Node:
     """Give `value`, or fail if its `estimate` in floats does not fit the type of the result."""
     above = _applied(pl.col("estimate") * (1 + 1e-9), estimate=estimate)  # floats are not exact
     return _unless_failing(value, _cast(above, result))
+
+
+def _provided_for(node: Node) -> list[Node]:
+    """List the divisions whose null `node` replaces, or whose divisor it tests first."""
+
+    def divisions(tree: Node) -> list[Node]:
+        return [part for part in walk(tree) if _operation(part) in _FLOOR_DIVISIONS]
+
+    def columns(tree: Node) -> set[str]:
+        return {part["Column"] for part in walk(tree) if _operation(part) == "Column"}
+
+    match _operation(node):
+        case "FillNull" | "Coalesce":
+            return divisions(operation_of(node)[1][:-1])
+        case "Ternary":  # Polars may compute both branches for every row
+            tested = columns(node["Ternary"]["predicate"])
+            return [part for part in divisions(node) if tested & columns(operation_of(part)[1][1])]
+    return []
+
+
+def _unless_by_zero(value: Node, dividend: Node, divisor: Node) -> Node:
+    """Give `value`, or fail where a number is divided by zero."""
+    if kind_of(divisor) == "Literal" and pl.select(expression_of(divisor) != 0).to_series().all():
+        return value
+    by_zero = pl.col("dividend").is_not_null() & (pl.col("divisor").cast(pl.Int128) == 0)
+    test = 1 // (~by_zero).cast(pl.Int8).cast(pl.Decimal(1, 0))  # decimals do raise
+    return _unless_failing(value, _applied(test, dividend=dividend, divisor=divisor))
 
 
 def _on_decimals(node: Node, scales: list[int]) -> Node:

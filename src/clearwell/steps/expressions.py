@@ -36,6 +36,13 @@ _OVERFLOW = (
 )
 
 
+def _wrong_result(error: PolarsError) -> str:
+    """Say why a check of exact arithmetic has failed."""
+    if "division by zero" in str(error):
+        return "An integer is divided by zero. To get a null, test the divisor first."
+    return _OVERFLOW
+
+
 class ExpressionStep(Step):
     """Computes `expressions` over the rows, and then does something with the values."""
 
@@ -97,22 +104,22 @@ class _ByBatch(LocalStep):
     def _apply(self, batch: pl.DataFrame, scope: Scope) -> pl.DataFrame:
         try:
             values = _evaluate(self._rewritten, _as_user_sees(batch))
-        except PolarsError:
+        except PolarsError as error:
             if batch.height > 1:  # halve the batch until the rows at fault stand alone
                 half = batch.height // 2
                 return pl.concat(
                     [self._apply(part, scope) for part in (batch[:half], batch[half:])]
                 )
-            return self._fail(batch, self._reason(batch), scope)
+            return self._fail(batch, self._reason(batch, error), scope)
         return self.step.use(batch, values, scope)
 
-    def _reason(self, row: pl.DataFrame) -> str:
+    def _reason(self, row: pl.DataFrame, failure: PolarsError) -> str:
         """Say why a row fails. If it passes the expressions as written, they had a wrong result."""
         try:
             _evaluate(self.step.expressions, _as_user_sees(row))
         except PolarsError as error:
             return _brief(error)
-        return _OVERFLOW
+        return _wrong_result(failure)
 
     def _fail(self, row: pl.DataFrame, message: str, scope: Scope) -> pl.DataFrame:
         self.failures += 1
@@ -147,9 +154,10 @@ class _OverTable(WholeStep):
         rows = without_identity(table.lazy()).with_columns(tagged)
         try:
             values = rows.select(self._rewritten).collect()
-        except PolarsError:
-            rows.select(self.step.expressions).collect()  # raises unless overflow was the cause
-            raise DataError(f"Step {self.name} failed: {_OVERFLOW}", code="overflow") from None
+        except PolarsError as error:
+            rows.select(self.step.expressions).collect()  # raises unless a check was the cause
+            problem = f"Step {self.name} failed: {_wrong_result(error)}"
+            raise DataError(problem, code="overflow") from None
         one_for_all = all(written.meta.is_scalar() for written in self.step.expressions)
         if one_for_all and self.step.use_once(values, scope):
             yield from table
