@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pytest
 from support.running import clearwell, fail, run
@@ -10,6 +11,7 @@ from clearwell import (
     DefinitionError,
     FunctionTarget,
     Pipeline,
+    Query,
     batch_step,
     dataframe_step,
     drop_duplicate_rows,
@@ -136,3 +138,11 @@ def test_the_flag_sets_the_cap():
     assert "a run needs at least 200 MB" in done.stderr
     clearwell("load", "in.csv", "out.csv", "--max-memory", "250MB", new_python=True)
     assert Path("out.csv").read_text() == Path("in.csv").read_text()
+
+
+@pytest.mark.parametrize(("cap", "limit"), [("300MiB", "100.0 MiB"), ("2.5GB", "1.8 GiB")])
+def test_a_duckdb_database_gets_a_part_of_the_cap(cap, limit, monkeypatch):
+    monkeypatch.setenv(memory.VARIABLE, cap)
+    duckdb.connect("shop.duckdb").close()
+    source = Query("duckdb:///shop.duckdb", "SELECT current_setting('memory_limit') AS most")
+    assert Pipeline("limit", source=source).run().table()["most"].to_list() == [limit]

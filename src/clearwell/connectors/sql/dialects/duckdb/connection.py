@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import duckdb
 
+from clearwell.common import memory
 from clearwell.common.retries import retried
 from clearwell.connectors import OpenTransaction
 from clearwell.connectors.sql.columns import DatabaseColumn
@@ -30,6 +31,8 @@ from clearwell.connectors.sql.urls import Address
 log = logging.getLogger(__name__)
 IN_SCOPE = "database_name = current_database() AND lower(schema_name) = lower(:schema)"
 OF_TABLE = f"{IN_SCOPE} AND lower(table_name) = lower(:table)"
+_RUN_BYTES = 500_000_000
+"""How much of a large memory cap is left for the rest of the run."""
 
 
 def _open(path: Path, access: Access) -> duckdb.DuckDBPyConnection:
@@ -72,6 +75,8 @@ class DuckDB(Database):
             tell=lambda attempt, _: _mention_wait(attempt, address),
         )
         with opened as connection:
+            if (cap := memory.cap()) is not None:  # past its limit, DuckDB works on disk
+                connection.execute(f"SET memory_limit = '{max(cap // 3, cap - _RUN_BYTES)}B'")
             yield cls(connection, address)
 
     @classmethod

@@ -41,6 +41,10 @@ class _Stream:
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._frame.__arrow_c_stream__()
 
+    def release(self) -> None:
+        """Let go of the rows. DuckDB keeps whatever it was given until the transaction ends."""
+        self._frame = self._frame.clear()
+
 
 def _column(name: str, declared: str) -> str:
     """Write a pattern for the start of a column's definition."""
@@ -138,10 +142,12 @@ class DuckDBLoader(Loader):
         held = pl.DataFrame()
 
         def insert(chunk: pl.DataFrame) -> None:
-            self.database.connection.register("_clearwell_rows", _Stream(chunk))
+            stream = _Stream(chunk)
+            self.database.connection.register("_clearwell_rows", stream)
             self.database.execute(
                 f"INSERT INTO {table} ({', '.join(columns)}) FROM _clearwell_rows"
             )
+            stream.release()
 
         def write(batch: pl.DataFrame) -> None:
             """Send whole row groups: one as soon as the database is free, or else two."""
