@@ -24,7 +24,7 @@ class Network:
         undo.callback(_ip, f"link delete {self._name}")
         _ip(f"address add {self.host}/24 dev {self._name}")
 
-    def machine(self, hidden):
+    def machine(self, hidden=None):
         """Make a machine to which the folder `hidden` is empty. Gives the way to launch on it."""
         self._count += 1
         name = f"{self._name}-{self._count}"
@@ -34,9 +34,10 @@ class Network:
         _ip(f"-n {name} address add {self._subnet}.{self._count + 1}/24 dev eth0")
         _ip(f"-n {name} link set eth0 up")
         _ip(f"-n {name} link set lo up")
+        launcher = ["ip", "netns", "exec", name]
         # `ip netns exec` also gives the command mounts of its own.
         hide = 'mount -t tmpfs none "$0" && exec "$@"'
-        return ["ip", "netns", "exec", name, "sh", "-c", hide, str(hidden)]
+        return [*launcher, "sh", "-c", hide, str(hidden)] if hidden else launcher
 
     @contextmanager
     def postgres(self):
