@@ -8,7 +8,7 @@ and not with one.
 import os
 import secrets
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +49,14 @@ def bench_minio(bench: Bench) -> None:
         site.compare(f"{rows:,} rows through MinIO")
 
 
+def bench_python(bench: Bench) -> None:
+    """The shared folder's job with a fuzzy match too, which runs in Python and is marked."""
+    rows = bench.size(400_000)
+    with _site(bench, rows, in_minio=False) as site, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRIPS_FUZZY", "1")
+        site.compare(f"{rows:,} rows through a fuzzy match", ["delta"])
+
+
 @dataclass(frozen=True)
 class _Measured:
     driver: Timing
@@ -69,13 +77,13 @@ class _Site:
     servers: list[int]
     dask: Dask
 
-    def compare(self, job: str) -> None:
+    def compare(self, job: str, kinds: Collection[str] = tuple(_TARGETS)) -> None:
         """Load each target with one worker and then with two, and report."""
         self._add_worker()
-        alone = {kind: self._run(kind) for kind in _TARGETS}
+        alone = {kind: self._run(kind) for kind in kinds}
         self._add_worker()
-        for kind, target in _TARGETS.items():
-            _report(self.bench, f"{job} into {target}", self._run(kind), alone[kind])
+        for kind in kinds:
+            _report(self.bench, f"{job} into {_TARGETS[kind]}", self._run(kind), alone[kind])
 
     def _add_worker(self) -> None:
         count = len(self.dask.workers) + 1

@@ -8,7 +8,7 @@ import pytest
 from support.cluster import both, read_by
 from support.running import write
 
-from clearwell import File, IntColumn, Phase, Pipeline
+from clearwell import Column, File, IntColumn, Phase, Pipeline
 from clearwell.connectors import Batch, Source
 
 
@@ -86,3 +86,16 @@ def test_a_source_of_the_users_can_give_partitions_to_the_workers(dask):
         "from the shards",
         "read on the workers in 2 partitions",
     ]
+
+
+@pytest.mark.parametrize("policy", ["drop_row", "collect"])
+def test_files_with_no_rows_or_bad_rows_give_the_same_events(dask, policy):
+    for number in range(20):
+        rows = f"{number},a{number}@example.org\nx,b@example.org\n1,2,3\n0,c@example.org\n"
+        write(f"in/{number:02}.csv", f"id,email\n{rows if number % 4 else ''}")
+    columns = [IntColumn("id"), Column("email", sensitive=True, allowed_values=["c@example.org"])]
+    phases = [Phase("clean", columns=columns)]
+    run = both(dask.cluster(), lambda: Pipeline(source="in", phases=phases, error_policy=policy))
+    assert read_by(run) == "workers"
+    assert run.status == {"drop_row": "succeeded", "collect": "failed"}[policy]
+    assert "@example.org" not in str(run.folder.events("clean").select("value").collect().rows())

@@ -189,6 +189,7 @@ class Stage:
         """Add the finished batches to the run. Give their output, and how many they are."""
         results, scope = iter(self._done), self._last.scope
         made: list[list[Output]] = []
+        event_keys: list[str] = []
         for slices in self._slices:
             if len(own := list(islice(results, len(slices)))) < len(slices):
                 break
@@ -197,6 +198,10 @@ class Stage:
                 shift = scope.counts.added if done.counts[-1].record.added else 0
                 made[-1].append(done.output.shifted(scope.first_id, shift))
                 self._count(done)
+                event_keys += done.events
+        scopes = {step.number: step.scope for step in self._steps}
+        for events in tasks.stored_events(self._space.storage, event_keys):
+            scopes[events["step_number"][0]].adopt(events)
         mask = scope.state.mask
         for planned in self._steps if mask else ():
             if lineage := planned.scope.counts.lineage:
@@ -204,7 +209,7 @@ class Stage:
         return StoredTable.joined(self._space.storage, made), len(made)
 
     def _count(self, done: StepResult) -> None:
-        record, scopes = self._record, {step.number: step.scope for step in self._steps}
+        record = self._record
         for planned, theirs in zip(self._steps, done.counts, strict=True):
             counts, runner = planned.scope.counts, planned.runner
             tasks.add_counts(counts, theirs.record)
@@ -217,8 +222,6 @@ class Stage:
         if done.learnt:
             record.renames = done.learnt.renames
         record.notes += [note for note in done.notes if note not in record.notes]
-        for events in tasks.stored_events(self._space.storage, done.events):
-            scopes[events["step_number"][0]].adopt(events)
 
 
 def _joined(scope: StepScope, first: StoredTable, rest: Rows) -> Spool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import pickle
 import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -36,6 +37,7 @@ from clearwell.user_code.inspection import explain
 Input = TypeVar("Input")
 Result = TypeVar("Result")
 
+_FILES_AT_ONCE = 8
 _COUNTS = (
     *("rows_in", "added", "rows_out", "dropped", "filtered", "errors"),
     *("warnings", "table_errors", "seconds"),
@@ -155,7 +157,11 @@ def store_events(storage: SharedStorage, attempt: Attempt, table: TableRecord) -
 
 def stored_events(storage: SharedStorage, keys: Sequence[str]) -> Iterator[pl.DataFrame]:
     """Read the events that `store_events` has stored. Each frame has those of one step."""
-    return (pl.read_parquet(storage.read(key)) for key in keys)
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as threads:  # as the workers are idle meanwhile
+        for start in range(0, len(keys), _FILES_AT_ONCE):
+            files = threads.map(storage.read, keys[start : start + _FILES_AT_ONCE])
+            events = pl.read_parquet(list(files))
+            yield from events.partition_by("step_number", maintain_order=True)
 
 
 def add_counts(total: StepRecord, task: StepRecord) -> None:

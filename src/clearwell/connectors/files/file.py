@@ -258,7 +258,7 @@ class File(Source, Target):
     def worker_partitions(self, context: ReadContext) -> list[groups.FileGroup]:
         listing = self._listing(None)
         files = self._stamped(listing, context.report)
-        return groups.groups_of(Listing(files, listing.passed_over), context.readers)
+        return groups.groups_of(Listing(files, listing.passed_over), context)
 
     def combine(
         self, partitions: Sequence[Any], reports: Sequence[ReadReport], context: ReadContext

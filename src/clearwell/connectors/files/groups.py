@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
@@ -44,15 +45,18 @@ class FileGroup:
         return Reader(Listing(files, []), context, file_encodings, self.whole, tally)
 
 
-def groups_of(listing: Listing, readers: int) -> list[FileGroup]:
-    """Group the files by their sizes, or by their number if they are in a bucket."""
+def groups_of(listing: Listing, context: ReadContext) -> list[FileGroup]:
+    """Group the files by their sizes, or by their number if they are in a bucket.
+
+    The checksum of local files is begun too, so that `sum_up` need not keep the workers waiting.
+    """
     files = listing.files
     if len(files) < 2:
         raise DriverOnly("it is a single file")
     if len({found.is_local for found in files}) > 1:
         raise DriverOnly("it has both local files and others")
     sizes = [max(found.stamp.size, 1) if found.stamp else 1 for found in files]
-    count, total = _GROUPS_FOR_A_READER * readers, sum(sizes)
+    count, total = _GROUPS_FOR_A_READER * context.readers, sum(sizes)
     grouped: dict[int, list[Found]] = {}
     for found, size, end in zip(files, sizes, accumulate(sizes), strict=True):
         found = replace(found, path=found.path.absolute())
@@ -64,6 +68,10 @@ def groups_of(listing: Listing, readers: int) -> list[FileGroup]:
         for own in grouped.values()
     ]
     groups[0].known.passed_over += listing.passed_over
+    if files[0].is_local:
+        thread = ThreadPoolExecutor(1, thread_name_prefix="clearwell")
+        context.report.details = thread.submit(changes.checksum, files)
+        thread.shutdown(wait=False)
     return groups
 
 
@@ -94,7 +102,7 @@ def sum_up(groups: Sequence[FileGroup], reports: Sequence[ReadReport], report: R
     if whole.checksums:  # one digest of all their bytes would have the driver download them all
         report.checksum = "files:" + xxhash.xxh3_128_hexdigest(" ".join(whole.checksums).encode())
     else:
-        report.checksum = changes.checksum(files)
+        report.checksum = report.details.result()
         changes.check_unchanged(files, report.checksum)
 
 

@@ -59,7 +59,7 @@ class ReadReport:
         request_starts: For a source that asks for its records in several overlapping requests, the
             line at which each one after the first begins. Where two of them give the same key, the
             record has changed meanwhile, and the later one is loaded.
-        details: On a cluster's worker, anything else that `Source.combine` needs to know.
+        details: On a cluster, anything else that `Source.combine` needs to know.
     """
 
     fixed_schema: bool = False
