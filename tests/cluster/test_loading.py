@@ -136,3 +136,13 @@ def test_other_targets_and_dry_runs_are_written_by_the_driver(dask):
     assert pl.read_csv("out.csv").height == 12
     run = job(Delta("lake")).run(cluster=dask.cluster(), dry_run=True)
     assert (written_by(run), Path("lake").exists()) == ("this is a dry run", False)
+
+
+@pytest.mark.parametrize("kind", ["postgres", "delta"])
+def test_a_task_whose_rows_are_all_taken_out_stages_nothing(dask, postgres, kind):
+    deliver([1, 1, 1, 1, 2, 2, 2, 2, 1, 2, 3, 4])
+    options = {"key": "id", "keep": "last"}
+    target = Table(postgres.url, "t", **options) if kind == "postgres" else Delta("t", **options)
+    run = job(target).run(cluster=dask.cluster())
+    assert written_by(run) == "workers"
+    assert sorted(Pipeline(source=target).run().table()["id"]) == [1, 2, 3, 4]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
@@ -51,10 +51,13 @@ class _StageRows:
             for batch in stored:
                 rows = keys.without_ids(batch.read(self.storage), self.taken_out)
                 heights.append(rows.height)
-                yield as_text(without_identity(rows), self.mixed)
+                if rows.height:
+                    yield as_text(without_identity(rows), self.mixed)
 
+        if (first := next(rest := batches(), None)) is None:
+            return _Staged(None, 0, {})
         with TemporaryDirectory() as folder:
-            result = self.stager.load().stage(number, batches(), Path(folder))
+            result = self.stager.load().stage(number, chain([first], rest), Path(folder))
             outbox = {
                 path.relative_to(folder).as_posix(): self.storage.add(path.read_bytes())
                 for path in Path(folder).rglob("*")
@@ -87,7 +90,7 @@ def stage_rows(
                 for name, key in done.outbox.items():
                     (inbox / name).parent.mkdir(parents=True, exist_ok=True)
                     (inbox / name).write_bytes(space.storage.read(key))
-                staged.append(done.result)
+                staged += [done.result] if done.rows else []
                 rows += done.rows
                 attempt.request.watcher.advanced(node.target.label, rows, rows / table.height)
         if rows != table.height - len(taken_out):

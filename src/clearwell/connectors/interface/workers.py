@@ -30,7 +30,7 @@ class Stager(ABC):
 
         Args:
             number: The place of these rows among those of the other calls, counted from 0.
-            batches: The rows, which have the request's schema. There is at least one.
+            batches: The rows, in the request's schema. There is a batch, and none is empty.
             outbox: An empty folder. The files that are left in it are carried to the driver, so
                 their paths must differ from those of other calls.
 
