@@ -39,7 +39,7 @@ class Trial:
     def __init__(self, scenario, folder, servers, can_fill=False, preamble=""):
         self.scenario, self.folder, self.servers = scenario, folder, servers
         self.can_fill, self.chance = can_fill, random.Random(f"trial {scenario.seed}")
-        self.result, self.preamble = Result(), preamble
+        self.result, self.preamble, self.damaged = Result(), preamble, set()
         self.run_id = "trial" if scenario.retry == "same id" else None
 
     def run(self):
@@ -104,10 +104,17 @@ class Trial:
         return False
 
     def _accept_refusal(self, ending, otherwise):
-        """Only for another input may a run have no way on but by the user's own judgement."""
-        if self.scenario.edit != "source" or not _NEEDS_JUDGEMENT.search(ending.output):
+        """Only after another input or a lost manifest may the way on be the user's to judge."""
+        is_excused = self.scenario.edit == "source" or self._has_landed_another_create()
+        if not (is_excused and _NEEDS_JUDGEMENT.search(ending.output)):
             raise Wrong(otherwise)
         self.result.refused = ending.output.strip().splitlines()[-1]
+
+    def _has_landed_another_create(self):
+        """A `create` has landed, from another lookup or by a run that can no longer be told."""
+        is_unrelated = self.scenario.edit == "lookup" or "manifest.json" in self.damaged
+        has_landed = any(each.rows() in self.job.results(each) for each in self.job.targets)
+        return self.scenario.mode == "create" and is_unrelated and has_landed
 
     def _advice(self, message):
         if "There is no unfinished run" in message:  # it had died before it had a folder
@@ -204,6 +211,7 @@ class Trial:
             }
             how = self.chance.choice([*spoilt, "deleted"])
             path.unlink(missing_ok=True) if how == "deleted" else path.write_bytes(spoilt[how])
+            self.damaged.add(path.name)
             self.result.log.append(f"({how}: {path.relative_to(runs)})")
 
     # What the targets must hold
