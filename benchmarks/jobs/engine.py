@@ -40,11 +40,6 @@ def bench_memory(bench: Bench) -> None:
     bench.under("Peak memory at 30 million rows", thirty, round(ten), "MB")
 
 
-def bench_duckdb_memory(bench: Bench) -> None:
-    peak = _ours(bench, trips_file(bench.size(10_000_000)), "duckdb", repeat=1).peak_mb
-    bench.under("Peak memory, 10 million rows into DuckDB", peak, 750, "MB")
-
-
 def bench_whole_table_steps(bench: Bench) -> None:
     """The file has 1 GB, and as a frame of text it would take 3 GB."""
     file = trips_file(bench.size(10_000_000))

@@ -34,6 +34,13 @@ def bench_postgres(bench: Bench) -> None:
         _trips(bench, "PostgreSQL", server.url, empty, lambda: server.sql(_TOTALS))
 
 
+def bench_duckdb(bench: Bench) -> None:
+    """DuckDB goes somewhat over the limit that it is given, but must not grow with the table."""
+    command = _trips_command(trips_file(bench.size(10_000_000)), "duckdb:///ours.db")
+    timing = bench.time(*command, "--max-memory", "500MiB", repeat=1)
+    bench.under("10 million trips rows into DuckDB, with a 500 MB cap", timing.peak_mb, 625, "MB")
+
+
 def bench_pruning(bench: Bench) -> None:
     """The second run removes the first one's tables, and keeps the rows that explain it."""
     command = _trips_command(trips_file(bench.size(3_000_000), with_id=True), "sqlite:///ours.db")
