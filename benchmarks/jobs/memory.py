@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from benchmarks.harness import CLEARWELL, PROGRAMS, Bench, Timing, remove
@@ -52,7 +53,8 @@ def bench_pruning(bench: Bench) -> None:
 def bench_large_cells(bench: Bench) -> None:
     count = bench.size(5_000)
     ids = pl.int_range(count).alias("id")
-    notes = pl.format("{} ", ids).str.pad_end(100_000, "x").alias("note")
+    words = np.random.default_rng(0).bytes(50_000).hex()  # mere padding would pack to nothing
+    notes = pl.format("{} {}", ids, pl.lit(words)).str.head(100_000).alias("note")
     pl.select(ids, notes).write_csv(bench.folder / "notes.csv")
     with databases.run_postgres() as port:
         server = databases.postgres_database(port, "postgres")

@@ -4,13 +4,16 @@ from pathlib import Path
 from unittest import mock
 
 import polars as pl
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import clearwell as cw
 from clearwell.common import settings
 from clearwell.tables.identity import identify, numbers
 from clearwell.tables.repeats import find_repeats
 from clearwell.tables.sorting import sort
+from clearwell.tables.spill import Spill
 from clearwell.tables.whole import Spool
 
 KEYS = st.lists(
@@ -56,3 +59,21 @@ def test_each_repeat_names_its_twin(keys, budget, keep):
 
     assert twins == list(map(twin_of, range(len(keys))))
     assert repeats.exist == any(twins)
+
+
+@pytest.mark.parametrize(
+    "step", [cw.sort_by("n"), cw.drop_duplicate_rows(), cw.lookup("other", "n", prefix="other_")]
+)
+def test_the_pieces_on_disk_do_not_grow_with_the_square_of_the_table(step, monkeypatch):
+    monkeypatch.setattr(settings, "BATCH_CELLS", 1600)
+    monkeypatch.setattr(settings, "SPOOL_BYTES", 10_000)
+
+    def pieces(count):
+        rows = pl.DataFrame({"n": pl.int_range(count, eager=True).shuffle(0), "text": "abc"})
+        phase = cw.Phase("p", [step], input="rows")
+        with mock.patch.object(Spill, "put", autospec=True, side_effect=Spill.put) as put:
+            run = cw.Pipeline(source={"rows": rows, "other": rows}, phases=[phase]).run()
+        assert sorted(run.table()["n"]) == list(range(count))
+        return put.call_count
+
+    assert 0 < pieces(10_000) < 9 * pieces(2500)

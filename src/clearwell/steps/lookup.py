@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,13 +23,12 @@ from clearwell.model.step import Columns, LocalStep, Step, Transform, WholeStep
 from clearwell.tables.identity import ID, IDENTITY, LINE, SOURCE, data_columns, place
 from clearwell.tables.names import column
 from clearwell.tables.schema import type_name
-from clearwell.tables.spill import Spill, Spilt, spill_in
+from clearwell.tables.spill import Spilt, gathered, reread, spill_in
 from clearwell.tables.values import joined_text
 from clearwell.tables.whole import WholeTable, size_of
 
 _MATCH = "__clearwell_match"
-_PARTITION = "__clearwell_partition"
-_MOST_PARTITIONS = 1024
+_BATCH = "__clearwell_batch"
 
 Pairs = str | NamedColumn | Sequence[str | NamedColumn] | Mapping[str, str]
 """A column, a list of columns, or a dict from one name to another."""
@@ -96,7 +95,7 @@ class Lookup(LocalStep):
         size = size_of(sample) * table.height // max(sample.height, 1)
         if size <= settings.SPOOL_BYTES:
             return self
-        return _LookupOnDisk(self, min(_MOST_PARTITIONS, 4 * size // settings.SPOOL_BYTES))
+        return _LookupOnDisk(self, 4 * size // settings.SPOOL_BYTES)
 
     @contextmanager
     def open(self, scope: Scope) -> Iterator[Transform]:
@@ -200,30 +199,44 @@ class _LookupOnDisk(WholeStep):
         step, other = self._step, scope.table(self._step.table)
         columns = step.other_columns(table.schema, other.schema)
         no_rows = step.indexed(pl.DataFrame(schema=other.schema).select(columns))
+        count, stretch_rows = self._partitions, 2 * other.height // self._partitions
         with spill_in(scope.scratch) as spill:
-            theirs = [
-                self._split(rows, step.hashes(rows), spill) for rows in other.select(*columns)
+            wanted = [
+                spill.put(step.hashes(keys).unique().to_frame().with_columns(_batch(number)))
+                for number, keys in enumerate(table.select(*map(column, step.on)))
             ]
-            ours = []
-            for keys in table.select(*map(column, step.on)):
-                hashes = step.hashes(keys).unique()
-                ours.append(self._split(hashes.to_frame(), hashes, spill))
-            candidates: list[list[Spilt]] = [[] for _ in ours]
-            for partition in sorted({number for pieces in theirs for number in pieces}):
-                parts = [pieces[partition].read() for pieces in theirs if partition in pieces]
-                rows = step.indexed(pl.concat(parts))
-                for pieces, found in zip(ours, candidates, strict=True):
-                    if partition in pieces:
-                        found.append(
-                            spill.put(_with_hashes(rows, pieces[partition].read()[_MATCH]))
-                        )
-            for batch, found in zip(table, candidates, strict=True):
-                yield step.join(batch, pl.concat([no_rows, *map(Spilt.read, found)]), scope)
+            hashed = (rows.with_columns(step.hashes(rows)) for rows in other.select(*columns))
+            theirs, ours = (
+                spill.partition(frames, pl.col(_MATCH) % count, count, stretch_rows)
+                for frames in (gathered(hashed), reread(wanted))
+            )
+            found = gathered(self._candidates(theirs, ours))
+            by_batch = spill.partition(found, pl.col(_BATCH), len(wanted), stretch_rows)
+            for batch, pieces in zip(table, by_batch, strict=True):
+                candidates = (piece.read().drop(_BATCH) for piece in pieces)
+                yield step.join(batch, pl.concat([no_rows, *candidates]), scope)
 
-    def _split(self, rows: pl.DataFrame, hashes: pl.Series, spill: Spill) -> dict[int, Spilt]:
-        numbered = rows.with_columns((hashes % self._partitions).alias(_PARTITION))
-        parts = numbered.partition_by(_PARTITION, as_dict=True, include_key=False)
-        return {number: spill.put(part) for (number,), part in parts.items()}
+    def _candidates(
+        self, theirs: Iterable[list[Spilt]], ours: Iterable[list[Spilt]]
+    ) -> Iterator[pl.DataFrame]:
+        """Yield the other table's rows, once for each batch that has the hash of their key."""
+        for their_pieces, our_pieces in zip(theirs, ours, strict=True):
+            if not their_pieces:
+                continue
+            rows = self._step.indexed(pl.concat(map(Spilt.read, their_pieces)).drop(_MATCH))
+            for wanted in reread(our_pieces):
+                start = rows[_MATCH].search_sorted(wanted[_MATCH], "left").cast(pl.Int64)
+                end = rows[_MATCH].search_sorted(wanted[_MATCH], "right").cast(pl.Int64)
+                spans = wanted.select(_BATCH, start=start, end=end).filter(end > start)
+                # Many batches may want the same rows, so take about one partition's worth at once.
+                taken = (pl.col("end") - pl.col("start")).cum_sum() // max(rows.height, 1)
+                for _, some in spans.group_by(taken.alias("turn"), maintain_order=True):
+                    places = some.select(_BATCH, at=pl.int_ranges("start", "end")).explode("at")
+                    yield rows[places["at"]].with_columns(places[_BATCH])
+
+
+def _batch(number: int) -> pl.Expr:
+    return pl.lit(number, pl.Int64).alias(_BATCH)
 
 
 def _with_hashes(indexed: pl.DataFrame, hashes: pl.Series) -> pl.DataFrame:

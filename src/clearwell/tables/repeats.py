@@ -6,16 +6,16 @@ keys meet in one pile. What is found there is dealt again, to be met in the tabl
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
 import polars as pl
 
 from clearwell.tables.identity import LINE, SOURCE, numbers
-from clearwell.tables.spill import Spill, Spilt, spill_in, stretches
+from clearwell.tables.spill import Spill, Spilt, gathered, reread, spill_in, stretches
 from clearwell.tables.whole import WholeTable
 
 Keep = Literal["first", "last"] | None
@@ -64,21 +64,22 @@ def find_repeats(
 def _found(
     table: WholeTable, key: Sequence[pl.Expr], keep: Keep, spill: Spill, memory: int | None
 ) -> Iterator[pl.DataFrame]:
-    piles: dict[int, list[Spilt]] = defaultdict(list)
-    count = 0
-    for keys, is_last in stretches(_keys(table, key), table.height, memory):
-        if is_last and not count:
-            yield _in_order(_search([keys], [keys], keep))
+    stretched = stretches(_keys(table, key), table.height, memory)
+    for first, is_last in islice(stretched, 1):
+        if is_last:
+            yield _in_order(_search([first], [first], keep))
             return
-        count = count or table.height * 5 // (keys.height * 4) + 1  # with room to spare
-        _deal(keys, pl.col(_HASH) % count, piles, spill)
-    del keys
-    windows: dict[int, list[Spilt]] = defaultdict(list)
-    for pile in piles.values():
-        for found in _search(_read(pile), _read(pile[::-1]), keep):
-            _deal(found, pl.col(_AT) * count // table.height, windows, spill)
-    for number in sorted(windows):
-        yield _in_order(map(Spilt.read, windows[number]))
+        rows = first.height
+        count = table.height * 5 // (rows * 4) + 1  # with room to spare
+        keys = chain(iter([first]), (keys for keys, _ in stretched))
+        del first
+        found = chain.from_iterable(
+            _search(reread(pile), reread(pile[::-1]), keep)
+            for pile in spill.partition(keys, pl.col(_HASH) % count, count, rows)
+        )
+        window = pl.col(_AT) * count // table.height
+        for pieces in filter(None, spill.partition(gathered(found, memory), window, count, rows)):
+            yield _in_order(map(Spilt.read, pieces))
 
 
 def _keys(table: WholeTable, key: Sequence[pl.Expr]) -> Iterator[pl.DataFrame]:
@@ -88,16 +89,6 @@ def _keys(table: WholeTable, key: Sequence[pl.Expr]) -> Iterator[pl.DataFrame]:
         at = numbers(start, keys.height).alias(_AT)
         yield keys.with_columns(at, pl.struct(_KEYS).hash().alias(_HASH))
         start += keys.height
-
-
-def _deal(rows: pl.DataFrame, number: pl.Expr, piles: dict[int, list[Spilt]], spill: Spill) -> None:
-    for (pile,), share in rows.group_by(number.alias("pile")):
-        piles[pile].append(spill.put(share))
-
-
-def _read(pile: list[Spilt]) -> Iterator[pl.DataFrame]:
-    """A pile is one stretch, unless a few keys fill much of the table."""
-    return (keys for keys, _ in stretches(map(Spilt.read, pile)))
 
 
 def _search(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,10 @@ import polars as pl
 
 from clearwell.common import settings
 from clearwell.tables.whole import size_of
+
+_FEWEST_WAYS = 8
+_SMALLEST_PIECE_ROWS = 2500
+"""Writing and reading a smaller piece costs more than another pass over its rows."""
 
 
 class Spilt(NamedTuple):
@@ -38,6 +43,50 @@ class Spill:
         """Move `rows` to disk."""
         start = self._file.seek(0, os.SEEK_END)
         return Spilt(self._file, start, self._file.write(rows.write_ipc(None).getbuffer()))
+
+    def partition(
+        self, frames: Iterable[pl.DataFrame], number: pl.Expr, count: int, stretch_rows: int
+    ) -> Iterator[list[Spilt]]:
+        """Yield the rows of each partition in turn, even an empty one, in their own order.
+
+        Args:
+            frames: The rows, in stretches.
+            number: Each row's partition, from 0 and below `count`.
+            count: How many partitions there are.
+            stretch_rows: About how many rows a stretch has.
+        """
+        width = math.ceil(count / ways_in_a_pass(count, stretch_rows))
+        shares: list[list[Spilt]] = [[] for _ in range(0, count, width)]
+        for rows in frames:
+            for (share,), piece in rows.group_by((number // width).alias("__clearwell_share")):
+                shares[share].append(self.put(piece))
+        if width == 1:
+            yield from shares
+            return
+        for start, pieces in zip(range(0, count, width), shares, strict=True):
+            within = min(width, count - start)
+            yield from self.partition(reread(pieces), number - start, within, stretch_rows)
+
+
+def ways_in_a_pass(count: int, stretch_rows: int) -> int:
+    """Choose how many ways to split or merge at once, for `count` ways in all.
+
+    To do all in one pass takes a piece for each pair of stretches, so the time would grow with
+    the square of the table.
+    """
+    most = max(_FEWEST_WAYS, stretch_rows // _SMALLEST_PIECE_ROWS)
+    passes = math.ceil(math.log(count, most)) or 1
+    return math.ceil(math.pow(count, 1 / passes))
+
+
+def reread(pieces: Iterable[Spilt]) -> Iterator[pl.DataFrame]:
+    """Read pieces back, joined into stretches."""
+    return gathered(map(Spilt.read, pieces))
+
+
+def gathered(batches: Iterable[pl.DataFrame], memory: int | None = None) -> Iterator[pl.DataFrame]:
+    """Join batches into stretches, where it does not matter which is the last."""
+    return (rows for rows, _ in stretches(batches, memory=memory))
 
 
 @contextmanager
