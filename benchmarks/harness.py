@@ -44,9 +44,10 @@ start = time.perf_counter()
 process = subprocess.Popen(sys.argv[1:], stdout=sys.stderr)
 while (limit := os.environ.get("KILL_AT_BYTES")) and process.poll() is None:
     with open(f"/proc/{process.pid}/statm") as pages:
-        if int(pages.read().split()[1]) * resource.getpagesize() > int(limit):
-            process.kill()
-            print(f"It was killed for taking more than {limit} bytes.", file=sys.stderr)
+        taken, mapped = (int(n) * resource.getpagesize() for n in pages.read().split()[1:3])
+    if taken > int(limit):
+        process.kill()
+        print(f"It was killed at {taken} bytes, of which {mapped} were files'.", file=sys.stderr)
     time.sleep(0.02)
 status = process.wait()
 usage = resource.getrusage(resource.RUSAGE_CHILDREN)

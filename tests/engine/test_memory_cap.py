@@ -1,5 +1,6 @@
 """The memory cap: where it comes from, what follows it, and what it refuses."""
 
+import os
 from pathlib import Path
 
 import duckdb
@@ -19,6 +20,7 @@ from clearwell import (
     sort_by,
     sql,
 )
+from clearwell.cli import allocators
 from clearwell.common import memory, settings
 
 
@@ -146,3 +148,11 @@ def test_a_duckdb_database_gets_a_part_of_the_cap(cap, limit, monkeypatch):
     duckdb.connect("shop.duckdb").close()
     source = Query("duckdb:///shop.duckdb", "SELECT current_setting('memory_limit') AS most")
     assert Pipeline("limit", source=source).run().table()["most"].to_list() == [limit]
+
+
+def test_the_allocator_is_set_even_where_a_parent_has_imported_polars(monkeypatch):
+    monkeypatch.setenv("_RJEM_MALLOC_CONF", "dirty_decay_ms:500")
+    monkeypatch.setattr(os, "cpu_count", lambda: 4)
+    allocators.tune()
+    allocators.tune()
+    assert os.environ["_RJEM_MALLOC_CONF"] == "narenas:2,tcache_max:4096,dirty_decay_ms:500"
