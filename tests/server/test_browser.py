@@ -196,6 +196,8 @@ def test_a_file_becomes_a_table_and_its_rejects_are_corrected_by_keyboard(page, 
     page.goto(f"{app.url}/import")
     page.get_by_label("Login token").fill(app.token)
     press(page, "Log in")
+    page.get_by_label("Upload a file").wait_for(state="attached")
+    page.wait_for_load_state()  # its script listens for the file only from then on
     page.get_by_label("Upload a file").set_input_files("visits.csv")
     page.get_by_role("button", name="day first").click()
     expect(page.get_by_role("cell", name="2024-02-01").first).to_be_visible()

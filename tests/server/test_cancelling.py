@@ -60,9 +60,11 @@ def test_a_cancel_just_before_or_after_the_commit(app, database, moment):
 def test_a_cancel_while_postgresql_is_inside_the_commit(app, postgres):
     postgres.sql(
         "CREATE TABLE t (n bigint)",
+        # PostgreSQL signals a cancel to the backend and then to its group, so it can strike twice.
         """CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
         BEGIN PERFORM pg_sleep(2); EXCEPTION WHEN query_canceled THEN PERFORM pg_sleep(2); END;
-        RETURN NULL; END $$""",
+        RETURN NULL;
+        EXCEPTION WHEN query_canceled THEN PERFORM pg_sleep(2); RETURN NULL; END $$""",
         """CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON t INITIALLY DEFERRED
         FOR EACH ROW WHEN (NEW.n = 1) EXECUTE FUNCTION slow()""",
     )

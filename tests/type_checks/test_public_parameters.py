@@ -29,7 +29,8 @@ MAY_BE_ANY = {
     "a path or any source, as a subclass chooses": "load.source",
     "whatever the connector itself has given": "read.partition read_encoded.partition "
     "committed.state set_state.state resume_from_checkpoint.checkpoint "
-    "save.value Batch.bookmark ReadContext.bookmark ReadContext.state ReadReport.state",
+    "save.value Batch.bookmark ReadContext.bookmark ReadContext.state ReadReport.state "
+    "ReadReport.details",
     "a value of the cursor's column": "ReadContext.since ReadContext.watermark "
     "IncrementalOptions.initial",
     "the driver's own object": "Database.connection diagnose.error is_denied.error",
