@@ -2,7 +2,9 @@
 
 import os
 import signal
+import sqlite3
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -21,6 +23,13 @@ def gone(pid):
     except ProcessLookupError:
         return True
     return False
+
+
+def wait_until_followed(upstream):
+    """Only runs that start once the scheduler has seen a follower are followed."""
+    query = "SELECT 1 FROM marks WHERE rule = ?"
+    with closing(sqlite3.connect(".clearwell/server/state.sqlite")) as state:
+        until(lambda: state.execute(query, [f"after {upstream}"]).fetchall())
 
 
 def test_retries_continue_one_run_and_only_the_last_failure_alerts(webhook):
@@ -120,6 +129,7 @@ def test_a_pipeline_follows_others_with_their_variables():
     pipeline("b", working_dir="elsewhere")
     pipeline("both", after=["a", "b"])
     with serving() as server:
+        wait_until_followed("b")
         for month in "12":
             server.ended(server.start("a", month=month))
         assert server.runs("both") == []
@@ -135,7 +145,8 @@ def test_a_follower_gets_the_variables_of_a_commands_run_that_the_server_retried
     pipeline("b", after="a")
     Path("a.fail").touch()
     with serving() as server:
-        server.ended(server.start("a", month="1"), "failed")  # by now `b` is watching `a`
+        server.ended(server.start("a", month="1"), "failed")
+        wait_until_followed("a")
         clearwell("run", "a.py", "--var", "month=2", "--run-id", "by-hand", status=1)
         Path("a.fail").unlink()
         server.post("/api/pipeline_runs/by-hand/retry")
